@@ -1,0 +1,3 @@
+from genepanel.cli.app import main
+
+main()

@@ -1,0 +1,40 @@
+"""The `genepanel` program. Commands import the heavy libraries only when they run."""
+
+from typing import Annotated
+
+import typer
+
+from genepanel import __version__
+from genepanel.cli.command import Debug
+from genepanel.cli.console import emit
+from genepanel.cli.evaluate import evaluate
+from genepanel.cli.example import example
+from genepanel.cli.select import select
+
+app = typer.Typer(
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for function in (select, evaluate, example):
+    app.command()(function)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        emit(f"genepanel {__version__}\n")
+        raise typer.Exit
+
+
+@app.callback()
+def _program(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+    debug: Debug = False,
+) -> None:
+    """Design gene panels for FISH from a single-cell or microarray reference."""
+
+
+def main() -> None:
+    app(prog_name="genepanel")

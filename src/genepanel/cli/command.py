@@ -1,0 +1,91 @@
+"""What every command shares: options made from the option models, and one error handler."""
+
+import inspect
+import os
+import sys
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Annotated, Any
+
+import typer
+from pydantic.fields import FieldInfo
+
+from genepanel.cli.console import complain
+from genepanel.errors import GenepanelError, UsageError
+from genepanel.options import Options, flag
+
+Quiet = Annotated[bool, typer.Option("--quiet", "-q", help="No progress or summary. Warnings still show.")]
+Force = Annotated[bool, typer.Option("--force", help="Replace what genepanel wrote in --out before.")]
+Debug = Annotated[bool, typer.Option("--debug", help="Show the traceback of an error.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+Command = Callable[..., None]
+
+
+def command(model: type[Options] = Options) -> Callable[[Command], Command]:
+    """Give a function an option for each field of the model. It gets those that the user set as `given`."""
+
+    def decorate(function: Command) -> Command:
+        own = inspect.signature(function).parameters
+
+        def run(context: typer.Context, debug: bool, **values: Any) -> None:
+            fields = {name: values.pop(name) for name in model.model_fields}
+            if "given" in own:
+                sources = {name: context.get_parameter_source(name) for name in fields}
+                values["given"] = {n: fields[n] for n, source in sources.items() if source and source.name != "DEFAULT"}
+            with _handled(debug or context.find_root().params.get("debug", False)):
+                function(**values)
+
+        keyword = inspect.Parameter.KEYWORD_ONLY
+        parameters = [
+            inspect.Parameter("context", keyword, annotation=typer.Context),
+            *(parameter.replace(kind=keyword) for name, parameter in own.items() if name != "given"),
+            inspect.Parameter("debug", keyword, default=False, annotation=Debug),
+        ]
+        for group in model.__mro__:
+            for name in inspect.get_annotations(group):
+                if name in model.model_fields:
+                    parameters.append(_option(name, model.model_fields[name], group.__doc__))
+        run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+        run.__name__, run.__doc__ = function.__name__, function.__doc__
+        return run
+
+    return decorate
+
+
+def _option(name: str, field: FieldInfo, panel: str | None) -> inspect.Parameter:
+    # A switch that is off by default needs no --no- form.
+    names = [flag(name)] if field.annotation is bool else []
+    option = typer.Option(*names, help=field.description, rich_help_panel=panel)
+    default = inspect.Parameter.empty if field.is_required() else field.default
+    annotation = Annotated[field.annotation, option]  # type: ignore[name-defined]
+    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
+
+
+@contextmanager
+def _handled(debug: bool) -> Iterator[None]:
+    try:
+        yield
+    except BrokenPipeError:
+        # Python flushes stdout again on its way out, and would complain then.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except KeyboardInterrupt:
+        complain("error", "interrupted.")
+        raise typer.Exit(130) from None
+    except Exception as error:
+        if debug:
+            traceback.print_exc()
+        complain("error", _explain(error))
+        raise typer.Exit(2 if isinstance(error, UsageError) else 1) from None
+
+
+def _explain(error: Exception) -> str:
+    if isinstance(error, GenepanelError):
+        return str(error)
+    if isinstance(error, MemoryError):
+        return "out of memory. Lower --max-candidates or --trials."
+    if isinstance(error, OSError):
+        return f"{error.filename or 'input or output failed'}: {error.strerror or error}."
+    return f"genepanel failed unexpectedly ({type(error).__name__}: {error}). Run it with --debug, and report this."

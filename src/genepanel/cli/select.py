@@ -1,0 +1,48 @@
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from genepanel.cli.command import Force, Quiet, command
+from genepanel.cli.console import emit, progress_bars, tell, warn_all
+from genepanel.options import SelectOptions, validated
+
+
+@command(SelectOptions)
+def select(
+    given: dict[str, Any],
+    data: Annotated[Path, typer.Argument(help="The reference, or - for a table on stdin.")],
+    out: Annotated[Path | None, typer.Option(help="Run folder. Default: a fresh name.")] = None,
+    no_report: Annotated[bool, typer.Option("--no-report", help="The same panel; no scores or files.")] = False,
+    force: Force = False,
+    quiet: Quiet = False,
+) -> None:
+    """Choose the k genes that best stand in for all the others, and print them, best first.
+
+    Example: genepanel select brain.h5ad --k 50 --labels cell_type --out run
+    """
+    options = validated(SelectOptions, given)
+    from genepanel.io.output_folder import check_output, fresh_name, write_output
+    from genepanel.report.run_folder import SELECT_FILES, selection_files
+    from genepanel.report.terminal import select_summary
+    from genepanel.workflows.select import run_select
+
+    def folder() -> Path:
+        return out or fresh_name(data.name.partition(".")[0], options.method, f"k{options.k}")
+
+    if not no_report:
+        check_output(folder(), SELECT_FILES, force)
+    elif out:
+        warn_all([f"--no-report writes no files, so nothing will be written to {out}."])
+    with progress_bars(quiet) as progress:
+        selection = run_select(data, options, not no_report, progress)
+    try:
+        if not no_report:
+            selection.folder = folder()
+            write_output(selection.folder, selection_files(selection), force)
+    finally:  # a full disk must not cost the user the panel
+        tell(select_summary(selection.report), quiet)
+        warn_all(selection.report.warnings)
+        emit("".join(f"{gene}\n" for gene in selection.panel))
+    if selection.folder:
+        tell(f"Wrote {selection.folder}", quiet)

@@ -1,0 +1,54 @@
+"""Telling cell types from a panel."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from genepanel.evaluation.inputs import PanelInputs
+from genepanel.io.columns import Groups
+from genepanel.models.network import StackedNetwork
+from genepanel.models.training import Schedule, cross_entropy, train_stack
+from genepanel.preprocess.dataset import Dataset
+
+FAST = Schedule((100, 100), 4e-3, 128, patience=3, most_checks=40, steps_per_check=40, averaged=True)
+
+
+def fit_classifiers(dataset: Dataset, panels: Sequence[PanelInputs], seed: int) -> list[StackedNetwork]:
+    """For panels of one size."""
+    known, held_out = dataset.train.labels, dataset.validation.labels
+    assert known is not None
+    assert held_out is not None
+    train = _labelled([panel.train for panel in panels], known, known)
+    validation = _labelled([panel.validation for panel in panels], held_out, known)
+    checked = validation if len(validation[1]) else train
+    stack = train_stack(train, checked, len(known.names), cross_entropy, FAST, [seed] * len(panels))
+    return [stack.member(index) for index in range(len(panels))]
+
+
+def _labelled(inputs: list[Tensor], labels: Groups, known: Groups) -> tuple[Tensor, Tensor]:
+    """Leaves out types that training lacks too: their loss only grows, and would stop it early."""
+    rows = np.flatnonzero(np.isin(labels.codes, np.flatnonzero(known.sizes())))
+    return torch.stack(inputs)[:, rows], torch.from_numpy(labels.codes[rows]).to(inputs[0].device)
+
+
+def predict_types(classifier: StackedNetwork, inputs: Tensor) -> np.ndarray:
+    return classifier(inputs[None])[0].argmax(1).cpu().numpy()
+
+
+def confusion_matrix(labels: Groups, predicted: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
+    """True types × predicted types, over the labelled cells."""
+    types, cells = len(labels.names), labels.codes >= 0
+    pairs = labels.codes[cells] * types + predicted[cells]
+    return np.bincount(pairs, None if weights is None else weights[cells], types**2).reshape(types, types)
+
+
+def accuracy(confusion: np.ndarray) -> float:
+    return float(confusion.trace() / confusion.sum())
+
+
+def balanced_accuracy(confusion: np.ndarray) -> float:
+    """The mean recall of the types that are present."""
+    sizes = confusion.sum(1)
+    return float((confusion.diagonal()[sizes > 0] / sizes[sizes > 0]).mean())

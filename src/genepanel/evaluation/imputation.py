@@ -1,0 +1,119 @@
+"""Predicting every gene from a panel, and the error of that on test cells."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from genepanel.evaluation.inputs import PanelInputs
+from genepanel.models.network import StackedNetwork
+from genepanel.models.training import Schedule, squared_error, train_stack
+from genepanel.preprocess.components import principal_axes
+from genepanel.preprocess.dataset import Dataset
+from genepanel.preprocess.expression import Expression
+
+COMPONENTS = 96
+FAST = Schedule((100, 100), 4e-3, 128, patience=3, most_checks=40, steps_per_check=40, averaged=True)
+RIDGES = (1e-8, 1e-4, 1e-3, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 100.0, 1e6)  # times the number of cells
+
+
+@dataclass(frozen=True)
+class Imputer:
+    """Expression is predicted as `network(x) @ decoder + x @ linear`."""
+
+    network: StackedNetwork | None
+    decoder: Tensor
+    """Network outputs × genes."""
+    linear: Tensor
+    """Panel genes × genes: what a few components miss, and what few samples can support."""
+
+    def __call__(self, inputs: Tensor) -> Tensor:
+        prediction = inputs @ self.linear
+        return prediction if self.network is None else prediction.addmm_(self.network(inputs[None])[0], self.decoder)
+
+
+@dataclass(frozen=True)
+class Errors:
+    """Squared errors on test cells. Panel genes are measured, and have none."""
+
+    by_cell: np.ndarray
+    by_gene: np.ndarray
+    total_by_cell: np.ndarray
+    """Squared distance from the training mean, panel included."""
+    total_by_gene: np.ndarray
+    correlation: np.ndarray
+
+    def loss(self, cells: np.ndarray | slice = slice(None)) -> float:
+        return float(self.by_cell[cells].sum() / max(self.total_by_cell[cells].sum(), 1e-30))
+
+    def explained_by_gene(self) -> np.ndarray:
+        """R², or NaN for a gene that does not vary among the test cells."""
+        known = ~np.isnan(self.correlation)
+        return np.where(known, 1 - self.by_gene / np.maximum(self.total_by_gene, 1e-30), np.nan)
+
+
+class Imputation:
+    def __init__(self, dataset: Dataset, seed: int, device: torch.device) -> None:
+        self.dataset, self.seed, self.device = dataset, seed, device
+        axes = principal_axes(dataset.train.expression, COMPONENTS, seed)
+        self.axes = self._tensor(axes)
+        self.scores = [self._tensor(cells.expression.times(axes)) for cells in (dataset.train, dataset.validation)]
+
+    def fit(self, panels: Sequence[PanelInputs]) -> list[Imputer]:
+        """For panels of one size."""
+        scale = self.scores[0].square().mean().sqrt().clamp_min(1e-12)
+        stack = train_stack(
+            (torch.stack([panel.train for panel in panels]), self.scores[0] / scale),
+            (torch.stack([panel.validation for panel in panels]), self.scores[1] / scale),
+            self.axes.shape[1],
+            squared_error,
+            FAST,
+            [self.seed] * len(panels),
+        )
+        return [self._with_ridge(panel, stack.member(i), self.axes.T * scale) for i, panel in enumerate(panels)]
+
+    def fit_linear(self, panel: PanelInputs) -> Imputer:
+        return self._with_ridge(panel, None, self.axes.T[:0])
+
+    def errors(self, imputer: Imputer, panel: PanelInputs) -> Errors:
+        by_cell, sums = [], torch.zeros(6, len(self.dataset.genes), dtype=torch.float64)
+        for span, block in self.dataset.test.expression.dense_blocks():
+            truth, guess = self._tensor(block), imputer(panel.test[span])
+            guess[:, panel.genes] = truth[:, panel.genes]
+            error, total = (truth - guess).square_(), truth.square()
+            by_cell.append(torch.stack([error.sum(1), total.sum(1)]).cpu())
+            sums += torch.stack([x.sum(0) for x in (error, total, truth, guess, guess * guess, truth * guess)]).cpu()
+        error, total, truth, guess, guess_squared, product = sums
+        cells = len(self.dataset.test)
+        spreads = (total - truth**2 / cells), (guess_squared - guess**2 / cells)
+        correlation = (product - truth * guess / cells) / (spreads[0] * spreads[1]).clamp_min(1e-30).sqrt()
+        correlation = torch.where(spreads[1] > 1e-5 * guess_squared, correlation.clamp(-1, 1), 0)
+        correlation[spreads[0] <= 1e-5 * total] = torch.nan
+        cell_error, cell_total = torch.cat(by_cell, 1).double().numpy()
+        return Errors(cell_error, error.numpy(), cell_total, total.numpy(), correlation.numpy())
+
+    def _with_ridge(self, panel: PanelInputs, network: StackedNetwork | None, decoder: Tensor) -> Imputer:
+        """Regress what the network leaves on the panel, with the ridge that suits the validation cells."""
+
+        def cross(inputs: Tensor, expression: Expression) -> Tensor:
+            product = self._tensor(expression.transposed_times(inputs.cpu().numpy())).T
+            if network is not None:
+                product = product - (inputs.T @ network(inputs[None])[0]) @ decoder
+            product[:, panel.genes] = 0
+            return product
+
+        values, vectors = torch.linalg.eigh((panel.train.T @ panel.train).cpu().double())
+        values, vectors = values.clamp_min(0).float().to(self.device), vectors.float().to(self.device)
+        seen = vectors.T @ cross(panel.train, self.dataset.train.expression)
+        unseen = vectors.T @ cross(panel.validation, self.dataset.validation.expression)
+        rotated = panel.validation @ vectors
+        curvature, agreement = (rotated.T @ rotated) * (seen @ seen.T), (seen * unseen).sum(1)
+        supported = values > 1e-6 * values.max()
+        choices = [supported / (values + ridge * len(panel.train)) for ridge in RIDGES]
+        shrink = min(choices, key=lambda s: float(s @ curvature @ s - 2 * s @ agreement))
+        return Imputer(network, decoder, vectors @ (shrink[:, None] * seen))
+
+    def _tensor(self, values: np.ndarray) -> Tensor:
+        return torch.from_numpy(values).to(self.device)

@@ -1,0 +1,36 @@
+"""What a model is shown of a panel's genes."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from genepanel.preprocess.dataset import Dataset
+
+
+@dataclass(frozen=True)
+class PanelInputs:
+    """Cells × panel genes for each part, standardised on the training cells."""
+
+    genes: list[int]
+    mean: np.ndarray
+    spread: np.ndarray
+    train: Tensor
+    validation: Tensor
+    test: Tensor
+
+    @classmethod
+    def of(cls, genes: list[int], parts: list[np.ndarray], device: torch.device) -> "PanelInputs":
+        mean, spread = parts[0].mean(0), parts[0].std(0)
+        # A gene seen in hardly any training cell must not explode when it turns up in a test cell.
+        spread = np.maximum(spread, 0.05 * min(1.0, float(spread.max())) or 1.0)
+        tensors = (torch.from_numpy(((part - mean) / spread).astype(np.float32)).to(device) for part in parts)
+        return cls(genes, mean, spread, *tensors)
+
+
+def reference_inputs(dataset: Dataset, panel: list[int], device: torch.device) -> PanelInputs:
+    """The panel's preprocessed values. Genes are sorted, so that a score does not depend on their order."""
+    genes = sorted(panel)
+    parts = [cells.expression.columns(genes) for cells in (dataset.train, dataset.validation, dataset.test)]
+    return PanelInputs.of(genes, parts, device)

@@ -1,0 +1,41 @@
+"""How far trials agree."""
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+from itertools import combinations
+from math import comb
+from typing import NamedTuple
+
+
+class Agreement(NamedTuple):
+    first: int
+    second: int
+    jaccard: float
+    adjusted_rand: float
+
+
+def jaccard(first: Collection[int], second: Collection[int]) -> float:
+    return len(set(first) & set(second)) / len(set(first) | set(second))
+
+
+def adjusted_rand(first: Collection[int], second: Collection[int], candidates: int) -> float:
+    """Of the two in-or-out splits of the candidates. In closed form, as scikit-learn takes seconds to import."""
+    both = len(set(first) & set(second))
+    table = [both, len(first) - both, len(second) - both, candidates - len(first) - len(second) + both]
+    together = sum(comb(size, 2) for size in table)
+    rows, columns = (comb(len(panel), 2) + comb(candidates - len(panel), 2) for panel in (first, second))
+    expected = rows * columns / max(comb(candidates, 2), 1)
+    most = (rows + columns) / 2
+    return 1.0 if most == expected else (together - expected) / (most - expected)
+
+
+def pairwise_agreement(trials: Sequence[Sequence[int]], candidates: int) -> list[Agreement]:
+    return [
+        Agreement(i + 1, j + 1, jaccard(first, second), adjusted_rand(first, second, candidates))
+        for (i, first), (j, second) in combinations(enumerate(trials), 2)
+    ]
+
+
+def selection_frequency(trials: Sequence[Sequence[int]]) -> dict[int, float]:
+    counts = Counter(gene for trial in trials for gene in trial)
+    return {gene: count / len(trials) for gene, count in counts.most_common()}

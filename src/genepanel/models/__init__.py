@@ -1,0 +1,1 @@
+"""The networks and decoders that selectors and scores share."""

@@ -1,0 +1,89 @@
+"""Many small networks as one, so that a step trains them all."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Literal
+
+import torch
+from torch import Tensor
+from torch.optim.adam import adam
+
+from genepanel.compute import generator
+
+Activation = Literal["elu", "relu", "sigmoid"]
+
+
+@dataclass
+class StackedNetwork:
+    """Tensors lead with the member: weights are members × inputs × outputs."""
+
+    weights: list[Tensor]
+    biases: list[Tensor]
+    activation: Activation = "elu"
+
+    @classmethod
+    def start(
+        cls, sizes: Sequence[int], seeds: Sequence[int], device: torch.device, activation: Activation = "elu"
+    ) -> "StackedNetwork":
+        """Each member is drawn from its own seed, so it does not depend on the others."""
+        streams = [generator(seed) for seed in seeds]
+        weights, biases = [], []
+        for inputs, outputs in pairwise(sizes):
+            draws = torch.stack([torch.rand(inputs + 1, outputs, generator=stream) for stream in streams])
+            layer = ((2 * draws - 1) / inputs**0.5).to(device)
+            weights.append(layer[:, :-1].contiguous().requires_grad_())
+            biases.append(layer[:, -1:].contiguous().requires_grad_())
+        return cls(weights, biases, activation)
+
+    def parameters(self) -> list[Tensor]:
+        return [*self.weights, *self.biases]
+
+    def copy(self) -> "StackedNetwork":
+        weights, biases = ([p.detach().clone() for p in group] for group in (self.weights, self.biases))
+        return StackedNetwork(weights, biases, self.activation)
+
+    def member(self, index: int) -> "StackedNetwork":
+        weights, biases = ([p[index : index + 1].detach() for p in group] for group in (self.weights, self.biases))
+        return StackedNetwork(weights, biases, self.activation)
+
+    def __call__(self, inputs: Tensor) -> Tensor:
+        """Members × cells × inputs to members × cells × outputs."""
+        activate = torch.sigmoid if self.activation == "sigmoid" else getattr(torch.nn.functional, self.activation)
+        for layer, (weight, bias) in enumerate(zip(self.weights, self.biases, strict=True)):
+            inputs = torch.baddbmm(bias, activate(inputs) if layer else inputs, weight)
+        return inputs
+
+
+class Adam:
+    """torch's functional Adam. Its optimiser class imports the compiler, which costs over a second."""
+
+    def __init__(self, parameters: Sequence[Tensor], rate: float) -> None:
+        self.parameters, self.rate = list(parameters), rate
+        self.first = [torch.zeros_like(p) for p in parameters]
+        self.second = [torch.zeros_like(p) for p in parameters]
+        self.fused = parameters[0].device.type in ("cpu", "cuda")
+        self.steps = [torch.zeros((), device=p.device if self.fused else "cpu") for p in parameters]
+
+    @torch.no_grad()
+    def step(self, gradients: Sequence[Tensor]) -> None:
+        adam(
+            self.parameters,
+            [gradient.contiguous() for gradient in gradients],
+            self.first,
+            self.second,
+            [],
+            self.steps,
+            fused=self.fused,
+            foreach=False,
+            amsgrad=False,
+            beta1=0.9,
+            beta2=0.999,
+            lr=self.rate,
+            weight_decay=0.0,
+            eps=1e-8,
+            maximize=False,
+        )
+
+    def descend(self, loss: Tensor) -> None:
+        self.step(torch.autograd.grad(loss, self.parameters))

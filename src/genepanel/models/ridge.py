@@ -1,0 +1,43 @@
+"""The cheap decoder: fixed random ReLU units and a closed-form ridge solve."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from genepanel.compute import generator, precise
+
+MOST_UNITS = 192
+RIDGE = 0.01  # times the number of cells
+
+
+@dataclass(frozen=True)
+class RandomUnits:
+    weights: Tensor
+    """Slots × units. A gene's weights come from its place in the panel, so rivals for it meet the same."""
+    biases: Tensor
+
+    @classmethod
+    def draw(cls, slots: int, cells: int, seed: int, device: torch.device) -> "RandomUnits":
+        units = min(MOST_UNITS, cells // 5)
+        draws = torch.randn(slots + 1, units, generator=generator(seed)).to(device)
+        return cls(draws[1:], draws[0])
+
+    def features(self, standardised: Tensor) -> Tensor:
+        """… × cells × genes to the genes beside their units, not yet centred."""
+        genes = standardised.shape[-1]
+        hidden = standardised @ (self.weights[:genes] / max(genes, 1) ** 0.5)
+        return torch.cat([standardised, hidden.add_(self.biases).relu_()], -1)
+
+
+def solve_ridge(gram: Tensor, cross: Tensor, ridge: float) -> Tensor:
+    """(ΦᵀΦ + λI)⁻¹ ΦᵀY, for one problem or a batch."""
+    system = precise(gram) + ridge * torch.eye(gram.shape[-1], device=gram.device)
+    return torch.cholesky_solve(precise(cross), torch.linalg.cholesky_ex(system).L).to(cross.dtype)
+
+
+def fit_decoder(features: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+    """Coefficients for centred features and targets, and the fall in the penalised squared error."""
+    cross = features.mT @ targets
+    coefficients = solve_ridge(features.mT @ features, cross, RIDGE * len(targets))
+    return coefficients, (precise(coefficients) * cross).sum((-2, -1))

@@ -1,0 +1,1 @@
+"""From raw values to what selectors see: fitted on training cells, applied to any."""

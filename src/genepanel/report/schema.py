@@ -1,0 +1,113 @@
+"""The figures of a run. report.json is these objects, written out."""
+
+from functools import reduce
+from importlib.metadata import version
+from platform import python_version
+from typing import Any
+
+from pydantic import BaseModel, Field
+
+from genepanel import __version__
+from genepanel.options import Values
+
+SCHEMA_VERSION = 1
+
+
+class ImputationScores(BaseModel):
+    loss: float
+    linear_loss: float
+    loss_by_batch: dict[str, float] | None = None
+
+
+class ClassificationScores(BaseModel):
+    accuracy: float
+    balanced_accuracy: float
+    accuracy_by_batch: dict[str, float] | None = None
+
+
+class PanelScores(BaseModel):
+    name: str
+    panel: list[str]
+    imputation: ImputationScores | None = None
+    classification: ClassificationScores | None = None
+
+    def figure(self, path: str) -> Any:
+        """The value at a path such as "imputation.loss", or None if that part is absent."""
+        return reduce(lambda part, name: getattr(part, name, None), path.split("."), self)
+
+
+class PanelGene(BaseModel):
+    rank: int
+    gene: str
+    gene_id: str
+    column: int
+    """Its position among the genes in use, which tells apart features that share a symbol."""
+    gain: float
+    frequency: float
+    expression: float
+    marks: list[str]
+    backups: list[str] = []
+
+
+class TrialPair(BaseModel):
+    first: int
+    second: int
+    jaccard: float
+    adjusted_rand: float
+
+
+class Stability(BaseModel):
+    trials: list[list[str]]
+    trials_differ_in: str
+    validation_losses: list[float]
+    candidates: int
+    jaccard: float | None
+    adjusted_rand: float | None
+    pairs: list[TrialPair]
+    frequency: dict[str, float]
+
+
+class Input(BaseModel):
+    name: str
+    path: str | None
+    format: str
+    samples: int
+    genes: int
+    matrix: str
+    why: str
+    values: Values
+    dropped: dict[str, int]
+    fingerprint: str
+
+
+def current_versions() -> dict[str, str]:
+    libraries = {name: version(name) for name in ("torch", "numpy", "scipy", "anndata", "scikit-learn")}
+    return {"genepanel": __version__, "python": python_version(), **libraries}
+
+
+class Report(BaseModel):
+    schema_version: int = SCHEMA_VERSION
+    command: str
+    versions: dict[str, str] = Field(default_factory=current_versions)
+    options: dict[str, Any]
+    device: str
+    input: Input
+    split: dict[str, int]
+    preprocessing: list[str]
+    notes: list[str]
+    warnings: list[str]
+    files: list[str] = []
+    """What genepanel wrote in the folder, and so all that --force may replace."""
+
+
+class SelectReport(PanelScores, Report):
+    command: str = "select"
+    genes: list[PanelGene] = []
+    stability: Stability
+    baselines: list[PanelScores] = []
+
+
+class EvaluateReport(Report):
+    command: str = "evaluate"
+    panels: list[PanelScores]
+    baselines: list[PanelScores]

@@ -1,0 +1,1 @@
+"""Ways to choose genes: a problem goes in, ranked genes come out."""

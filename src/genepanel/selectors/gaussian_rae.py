@@ -1,0 +1,21 @@
+"""The Gaussian RAE (equation 9): each gene gets noise of a learned deviation σ."""
+
+import torch
+from torch import Tensor
+
+from genepanel.selectors.elimination import RestrictedAutoencoder
+
+
+class GaussianRae(RestrictedAutoencoder):
+    def draw(self, shape: tuple[int, int], stream: torch.Generator, device: torch.device) -> Tensor:
+        return torch.randn(shape, generator=stream, device=device)
+
+    def corrupt(self, inputs: Tensor, noise: Tensor, draws: Tensor) -> Tensor:
+        return torch.addcmul(inputs, noise.exp(), draws)
+
+    def regulariser(self, noise: Tensor) -> Tensor:
+        """log(1 + 1/σ²)"""
+        return torch.nn.functional.softplus(-2 * noise)
+
+    def paper_penalty(self, single_cell: bool) -> float:
+        return 0.1 if single_cell else 10.0

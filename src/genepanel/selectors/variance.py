@@ -1,0 +1,11 @@
+"""The genes of highest variance, measured before any scaling."""
+
+from genepanel.selectors.problem import Problem
+from genepanel.selectors.protocol import Ranking, Selector, Tick, highest
+
+
+class Variance(Selector):
+    refits = True
+
+    def select(self, problem: Problem, k: int, seed: int, tick: Tick) -> Ranking:
+        return Ranking(highest(problem.variances, k))

@@ -1,0 +1,1 @@
+"""What each command does, from a path or an AnnData to a result."""

@@ -1,0 +1,49 @@
+"""The part of every report that says what was read and what was done to it."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+
+from genepanel.feedback import Messages
+from genepanel.io.load import Data
+from genepanel.io.table import STDIN
+from genepanel.options import DataOptions
+from genepanel.preprocess.dataset import Dataset
+from genepanel.preprocess.split import PARTS
+from genepanel.report.schema import Input
+
+
+def provenance(
+    data: Data, dataset: Dataset, options: DataOptions, device: torch.device, messages: Messages
+) -> dict[str, Any]:
+    reference = dataset.reference
+    source = Input(
+        name=reference.name,
+        path=str(data.absolute()) if isinstance(data, Path) and data != STDIN else None,
+        format=reference.format,
+        samples=reference.matrix.shape[0],
+        genes=len(reference.genes),
+        matrix=reference.layer,
+        why=reference.reason,
+        values=dataset.values,
+        dropped=reference.dropped,
+        fingerprint=dataset.fingerprint,
+    )
+    # Absolute, so that the run can be evaluated from any folder.
+    paths = {name: str(value.absolute()) for name, value in options if isinstance(value, Path) and value != STDIN}
+    return {
+        "options": options.model_dump(mode="json") | paths,
+        "device": device.type,
+        "input": source,
+        "split": dict(zip(PARTS, np.bincount(dataset.parts, minlength=len(PARTS)).tolist(), strict=True)),
+        "preprocessing": dataset.steps,
+        "notes": messages.notes,
+        "warnings": messages.warnings,
+    }
+
+
+def split_table(dataset: Dataset) -> pd.DataFrame:
+    return pd.DataFrame({"sample": dataset.reference.samples.index.astype(str), "part": np.array(PARTS)[dataset.parts]})

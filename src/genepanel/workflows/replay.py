@@ -1,0 +1,48 @@
+"""Preparing the data of an earlier run exactly as that run did."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from genepanel.errors import GenepanelError, UsageError
+from genepanel.feedback import Messages
+from genepanel.io.load import Data, load_reference
+from genepanel.options import DataOptions, flag, validated
+from genepanel.preprocess.dataset import Dataset, prepare
+from genepanel.report.run_folder import StoredRun
+
+FIXED_BY_THE_SPLIT = ("seed", "test_fraction", "split_by")
+
+
+def replay_options(run: StoredRun, given: Mapping[str, Any]) -> DataOptions:
+    """The run's options under those given now. The device and threads belong to this machine."""
+    names = set(DataOptions.model_fields) - {"device", "threads"}
+    stored = {name: value for name, value in run.report.options.items() if name in names}
+    for name in FIXED_BY_THE_SPLIT:
+        if given.get(name, stored[name]) != stored[name]:
+            raise UsageError(
+                f"{flag(name)} cannot change for a run folder, whose split is reused. "
+                f"For a new split, give the data and --panel {run.folder}."
+            )
+    return validated(DataOptions, stored | dict(given))
+
+
+def locate_data(run: StoredRun, data: "Data | None") -> Data:
+    if data is not None:
+        return data
+    path = run.report.input.path
+    if path is None or not Path(path).exists():
+        where = "came from a pipe or from memory" if path is None else f"is no longer at {path}"
+        raise GenepanelError(f"the data of {run.folder} {where}. Give it with --data.")
+    return Path(path)
+
+
+def replay_dataset(run: StoredRun, data: Data, options: DataOptions, messages: Messages) -> Dataset:
+    reference, parts = load_reference(data, options, messages), run.parts()
+    dataset = prepare(reference, options, messages, parts) if len(parts) == reference.matrix.shape[0] else None
+    if dataset is None or dataset.fingerprint != run.report.input.fingerprint:
+        raise GenepanelError(
+            f"{reference.name} is not the data that {run.folder} was made from, so its split cannot be reused. "
+            f"Give the original with --data, or evaluate this file with --panel {run.folder}."
+        )
+    return dataset

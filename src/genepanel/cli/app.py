@@ -1,5 +1,7 @@
 """The `genepanel` program. Commands import the heavy libraries only when they run."""
 
+import atexit
+import gc
 from typing import Annotated
 
 import typer
@@ -37,4 +39,7 @@ def _program(
 
 
 def main() -> None:
+    # Importing torch makes a million lasting objects. Tracing them at start and exit costs a second.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     app(prog_name="genepanel")

@@ -117,7 +117,7 @@ def _too_large(path: Path, limit: int) -> GenepanelError:
 def _find_separator(lines: list[str]) -> str:
     """The one on most of the first lines. Decimal commas lose, as the header has none."""
     content = (line for line in lines if line.strip() and not line.lstrip('"').startswith(("#", "!")))
-    unquoted = [re.sub(r'"[^"]*"', "", line) for line in islice(content, 40)]
+    unquoted = [re.sub(r'"[^"]*"', "x", line) for line in islice(content, 40)]
     # A title may hold any punctuation, so only lines with a typical share of it count.
     scores = {}
     for separator in SEPARATORS:

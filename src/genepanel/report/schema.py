@@ -1,6 +1,5 @@
 """The figures of a run. report.json is these objects, written out."""
 
-from functools import reduce
 from importlib.metadata import version
 from platform import python_version
 from typing import Any
@@ -33,7 +32,10 @@ class PanelScores(BaseModel):
 
     def figure(self, path: str) -> Any:
         """The value at a path such as "imputation.loss", or None if that part is absent."""
-        return reduce(lambda part, name: getattr(part, name, None), path.split("."), self)
+        part: Any = self
+        for name in path.split("."):
+            part = getattr(part, name, None)
+        return part
 
 
 class PanelGene(BaseModel):

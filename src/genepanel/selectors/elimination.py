@@ -75,6 +75,10 @@ class RestrictedAutoencoder(Selector):
         """Whether the paper's recipe doubles λ and trains again."""
         return False
 
+    def noise_goal(self, excess: float) -> float:
+        """The mean of sigmoid(noise) that the fast recipe steers λ towards, with `excess` times k genes left."""
+        return 0.5  # the paper's threshold
+
     def stack_size(self) -> int:
         # The paper's trials stop at different times, and wide outputs gain nothing from stacking.
         return 32 if self.recipe == "fast" else 1
@@ -117,8 +121,7 @@ class RestrictedAutoencoder(Selector):
                 weights.step(gradients)
                 noise.step([noise_gradient])
                 if step % 10 == 9:
-                    # Steer towards the paper's threshold, a mean corruption of one half.
-                    shortfall = 0.5 - stack.noise.detach().sigmoid().mean(1)
+                    shortfall = self.noise_goal(size / k) - stack.noise.detach().sigmoid().mean(1)
                     stack.penalty = stack.penalty * (3 * shortfall).exp()
             stack.keep(next_size)
             stack.penalty = stack.penalty * (size / next_size)

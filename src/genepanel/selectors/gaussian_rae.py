@@ -19,3 +19,7 @@ class GaussianRae(RestrictedAutoencoder):
 
     def paper_penalty(self, single_cell: bool) -> float:
         return 0.1 if single_cell else 10.0
+
+    def noise_goal(self, excess: float) -> float:
+        # Noise as strong as the signal blurs curves away, and among the last genes the curves decide.
+        return 0.5 if excess > 4 else 0.25

@@ -1,0 +1,49 @@
+import os
+from pathlib import Path
+
+import pytest
+import torch
+from planted import planted_counts
+from typer.testing import CliRunner
+
+from genepanel.cli.app import app
+
+SHARED = Path(os.environ.get("GENEPANEL_SHARED", Path(__file__).resolve().parents[2] / "shared"))
+
+# The suite runs in parallel processes, whose thread pools would only fight.
+torch.set_num_threads(1)
+os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1")
+
+
+@pytest.fixture(autouse=True)
+def _in_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def shared():
+    if not SHARED.is_dir():
+        pytest.skip("the shared public data is not here")
+    return SHARED
+
+
+@pytest.fixture(scope="session")
+def reference(tmp_path_factory):
+    """A small h5ad of counts with four types. Do not change it."""
+    path = tmp_path_factory.mktemp("reference") / "cells.h5ad"
+    planted_counts().write_h5ad(path)
+    return path
+
+
+@pytest.fixture(scope="session")
+def cli():
+    """Run the command line in this process, and check its exit status."""
+
+    def run(*arguments, status=0, stdin=None):
+        result = CliRunner().invoke(app, list(map(str, arguments)), input=stdin, catch_exceptions=False)
+        assert result.exit_code == status, result.stderr
+        assert "unexpectedly" not in result.stderr
+        assert "Traceback" not in result.stderr
+        return result
+
+    return run

@@ -1,0 +1,135 @@
+import gzip
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from planted import planted_counts
+
+from genepanel.errors import GenepanelError
+from genepanel.feedback import Messages
+from genepanel.io.columns import as_groups, find_column
+from genepanel.io.load import load_reference
+from genepanel.options import InputOptions
+
+CLEAN = "gene,s1,s2,s3\nACTB,1.5,2,0\nNA,0,1234.25,4\n7SK,3,0.5,6\n"
+VALUES = [[1.5, 0, 3], [2, 1234.25, 0.5], [0, 4, 6]]
+EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
+
+
+def read(content, sheet=None, messages=None, **options):
+    Path("table").write_bytes(content.encode() if isinstance(content, str) else content)
+    if sheet:
+        options["metadata"] = Path("sheet")
+        options["metadata"].write_text(sheet)
+    return load_reference(Path("table"), InputOptions(**options), messages or Messages())
+
+
+def values_of(reference):
+    return reference.matrix.take(np.arange(reference.matrix.shape[0])).toarray()
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN,
+        CLEAN.replace(",", "\t"),
+        CLEAN.replace(",", " "),
+        CLEAN.replace(",", ", "),
+        EUROPEAN,
+        EUROPEAN.replace("1234", "1.234"),
+        CLEAN.replace("1234.25", '"1,234.25"'),
+        "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        CLEAN.replace("\n", ",\n"),
+        CLEAN.replace("\n", "\n\n,,,\n"),
+        "Expression of three genes\n\n" + CLEAN,
+        "My title, with a comma;;;\n" + EUROPEAN + "Source: our lab;;;\n",
+        "# made by a pipeline\n#" + CLEAN,
+        CLEAN + "Total,4.5,1236.75,10\n",
+        CLEAN.replace(",", "\t").encode("utf-16"),
+        ("Größe\n" + CLEAN).encode("cp1252"),
+        gzip.compress(CLEAN.encode()),
+    ],
+)
+def test_a_table_reads_the_same_however_it_was_saved(content):
+    reference = read(content)
+    assert list(reference.genes.names) == ["ACTB", "NA", "7SK"]
+    assert list(reference.samples.index) == ["s1", "s2", "s3"]
+    np.testing.assert_array_equal(values_of(reference), VALUES)
+
+
+@pytest.mark.parametrize(
+    ("content", "said"),
+    [
+        ("", "is empty"),
+        (CLEAN[:-6], "line 4 of table has 3 cells"),
+        (CLEAN.replace("0.5", "oops"), "line 4 of table has 'oops' in column s2"),
+        (CLEAN.partition("\n")[2], "starts with values"),
+        ("gene;a;b;c\nA;1.234;20;7\nB;15;2.500;8\n", "decimal or a thousand"),
+        (",a,b\nc,1,2\nd,3,4\n", "--genes-in"),
+        ("gene,a,b\n", "no rows"),
+        (gzip.compress(CLEAN.encode())[:-12], "cut short"),
+        (bytes(range(256)), "not a text table"),
+    ],
+)
+def test_a_bad_table_is_refused_with_the_cause(content, said):
+    with pytest.raises(GenepanelError, match=said):
+        read(content)
+
+
+@pytest.mark.parametrize(
+    ("rows", "columns", "expected"),
+    [
+        (["ENSG00000000003", "ENSG00000000005"], ["a", "b", "c"], 2),
+        (["AAACATACAACCAC-1", "AAACATTGAGCTAC-1"], ["a", "b", "c"], 3),
+        (["x1", "x2"], ["Gad1", "Sst", "Slc17a7"], 3),
+        (["1007_s_at", "1053_at"], ["GSM1", "GSM2", "GSM3"], 2),
+    ],
+)
+def test_orientation_follows_the_names(rows, columns, expected):
+    assert len(read(pd.DataFrame([[1, 2, 3], [4, 5, 6]], rows, columns).to_csv()).genes) == expected
+
+
+def test_orientation_follows_the_metadata_or_the_option():
+    content = ",a,b,c\nd,1,2,3\ne,4,5,6\n"
+    assert list(read(content, "id,kind\nb,T\na,B\nc,T\n").genes.names) == ["d", "e"]
+    assert list(read(content, genes_in="columns").genes.names) == ["a", "b", "c"]
+
+
+def test_text_and_named_columns_describe_the_samples_and_are_no_genes():
+    reference = read("cell,A1,kind,B2,run\nc1,1,T,2,7\nc2,3,B,4,8\n", batch="RUN")
+    assert list(reference.genes.names) == ["A1", "B2"]
+    assert reference.samples[["kind", "run"]].to_numpy().tolist() == [["T", "7"], ["B", "8"]]
+
+
+@pytest.mark.parametrize(
+    "sheet",
+    [
+        "sample,kind\ns3,C\ns1,A\ns2,B\n",
+        "kind;sample\nC;S3\nA; s1\n\nB;s2\nZ;s9\n",
+        "Sample sheet\n,kind\ns9,Z\ns1,A\ns2,B\ns3,C\ns3,C\n",
+        '"kind" "age"\n"s2" "B" 3\n"s1" "A" 3\n"s3" "C" 4\n',
+    ],
+)
+def test_metadata_is_matched_by_name(sheet):
+    assert list(read(CLEAN, sheet).samples["kind"]) == ["A", "B", "C"]
+
+
+def test_metadata_that_does_not_fit():
+    with pytest.raises(GenepanelError, match="no column of sheet holds the sample names"):
+        read(CLEAN, "sample,kind\nx,A\ny,B\nz,C\n")
+    with pytest.raises(GenepanelError, match="differing rows for s1"):
+        read(CLEAN, "sample,kind\ns1,A\ns1,B\ns2,B\n")
+    messages = Messages()
+    reference = read(CLEAN, "sample,kind\ns1,A\ns2,B\n", messages)
+    assert as_groups(find_column(reference, "--labels", "Kind")).codes.tolist() == [0, 1, -1]
+    assert "s3" in messages.warnings[0]
+
+
+def test_a_table_with_metadata_gives_the_panel_of_the_h5ad(cli, reference):
+    adata = planted_counts()
+    adata.obs.sample(frac=1, random_state=0).to_csv("cells.csv")
+    options = ("--k", 5, "--labels", "cell_type", "--trials", 1, "--no-report")
+    piped = cli("select", "-", "--metadata", "cells.csv", *options, stdin=adata.to_df().T.to_csv(sep="\t"))
+    assert piped.stdout == cli("select", reference, *options).stdout

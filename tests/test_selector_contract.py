@@ -1,0 +1,65 @@
+"""What every method must do."""
+
+import numpy as np
+import pytest
+import torch
+from planted import annotated, factor_model, planted_counts, problem_of, select
+
+from genepanel.selectors.registry import METHODS, selector_class
+
+pytestmark = pytest.mark.parametrize("method", METHODS)
+
+
+def panel(method, adata, k, **options):
+    genes = select(adata, method=method, k=k, **options).panel
+    assert len(set(genes)) == len(genes) == k
+    assert set(genes) <= set(adata.var_names)
+    return genes
+
+
+def test_test_cells_never_alter_the_panel_and_the_seed_repeats_it(method):
+    adata = planted_counts(cells=120, genes=20)
+    options = {"k": 8, "method": method, "labels": "cell_type", "batch": "donor", "trials": 2, "scale": True}
+    first = select(adata, **options)
+    test = (first.split["part"] == "test").to_numpy()
+    values = adata.X.toarray()
+    values[test] = np.random.default_rng(1).exponential(500, (test.sum(), 20))
+    values[test, 3] = np.nan
+    values[np.flatnonzero(test)[0]] = 0
+    adata.X = values
+    adata.obs.loc[test, "cell_type"] = "a new type"
+    adata.obs.loc[test, "donor"] = "a new donor"
+    second = select(adata, **options)
+    assert len(set(first.panel)) == 8
+    assert second.panel == first.panel
+    assert second.report.stability == first.report.stability
+
+
+@pytest.mark.parametrize("k", [1, 6])
+def test_the_smallest_and_the_largest_panel(method, k):
+    panel(method, annotated(factor_model(cells=60, genes=6, factors=2)), k)
+
+
+def test_few_samples_with_constant_and_copied_genes(method):
+    values = factor_model(cells=24, genes=14)
+    values[:, 0], values[:, 1], values[:, 3] = 0, 1.7, values[:, 2]
+    assert not {"gene0", "gene1"} & set(panel(method, annotated(values), 8))
+
+
+def test_the_problem_is_left_as_it_was(method):
+    problem = problem_of(factor_model(cells=60, genes=6))
+    before = [tensor.clone() for tensor in (problem.inputs, problem.standardised, problem.targets)]
+    shares = []
+    selector_class(method)().select(problem, 4, 0, shares.append)
+    assert all(map(torch.equal, before, (problem.inputs, problem.standardised, problem.targets)))
+    assert all(0 <= share <= 1 for share in shares)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_on_cuda(method):
+    adata = planted_counts()
+    options = {"k": 4, "method": method, "labels": "cell_type", "trials": 2, "device": "cuda"}
+    run = select(adata, report=True, **options)
+    assert run.report.device == "cuda"
+    assert 0 < run.report.imputation.loss < 1.05
+    assert run.panel == panel(adata=adata, **options)

@@ -1,0 +1,137 @@
+"""What each of the main methods in particular must find."""
+
+import numpy as np
+import pytest
+import torch
+from planted import annotated, choose, factor_model, planted_counts, problem_of, select
+
+from genepanel.selectors.bernoulli_rae import BernoulliRae
+from genepanel.selectors.gaussian_rae import GaussianRae
+from genepanel.selectors.greedy import Greedy
+from genepanel.selectors.variance import Variance
+
+NONLINEAR = ["forward-rae", "bernoulli-rae", "gaussian-rae"]
+
+
+def cause_and_effects(seed):
+    """gene0 fixes gene1 to gene3 but is uncorrelated with them. gene4 and gene5 are a weaker, separate pair."""
+    random = np.random.default_rng(seed)
+    cause, other = random.uniform(-1.7, 1.7, (2, 1200))
+    effects = [np.abs(cause), cause**2, np.cos(1.8 * cause)]
+    values = np.column_stack([1.3 * cause, *(e / e.std() for e in effects), 0.8 * other, 0.8 * other])
+    return annotated(values + 0.05 * random.normal(size=values.shape))
+
+
+@pytest.mark.parametrize("method", NONLINEAR)
+def test_nonlinear_methods_keep_the_causes_and_drop_their_squares(method):
+    random = np.random.default_rng(0)
+    causes = random.normal(size=(1500, 4))
+    adata = annotated(np.column_stack([causes, 0.8 * causes**2, 0.5 * random.normal(size=(1500, 20))]))
+    assert sorted(select(adata, k=4, method=method, values="scaled").panel) == [f"gene{j}" for j in range(4)]
+    assert sorted(select(adata, k=4, method="greedy", values="scaled").panel) == [f"gene{j}" for j in range(4, 8)]
+
+
+@pytest.mark.parametrize("method", ["forward-rae", "bernoulli-rae"])
+def test_a_cause_beats_its_three_correlated_effects(method):
+    adata = cause_and_effects(0)
+    found = select(adata, k=2, method=method, values="scaled", trials=3).panel
+    assert found[0] == "gene0"
+    assert found[1] in ("gene4", "gene5")
+    assert not {"gene4", "gene5"} & set(select(adata, k=2, method="greedy", values="scaled").panel)
+
+
+@pytest.mark.parametrize("method", ["bernoulli-rae", "gaussian-rae"])
+def test_the_paper_recipe_keeps_the_genes_that_carry_the_variance(method):
+    random = np.random.default_rng(0)
+    values = random.normal(size=(200, 5)) * [0.3, 6, 0.3, 6, 0.3]
+    found = select(annotated(values), k=2, method=method, recipe="paper", values="scaled").panel
+    assert set(found) == {"gene1", "gene3"}
+
+
+@pytest.mark.parametrize("method", [*NONLINEAR, "greedy"])
+def test_each_type_gets_its_own_marker(method):
+    found = select(planted_counts(genes=30), k=4, method=method).panel
+    assert len({int(gene[4:]) // 3 for gene in found} & {0, 1, 2, 3}) >= 3
+
+
+@pytest.mark.parametrize(("cells", "seed"), [(20, 0), (200, 1)])
+def test_greedy_agrees_with_brute_force(cells, seed):
+    values = factor_model(cells=cells, genes=15, seed=seed)
+    centred = values - values.mean(0)
+
+    def loss(panel):
+        return np.square(centred - centred[:, panel] @ np.linalg.lstsq(centred[:, panel], centred)[0]).sum()
+
+    expected = []
+    for _ in range(10):
+        expected.append(min(set(range(15)) - set(expected), key=lambda gene: loss([*expected, gene])))
+    assert choose(Greedy(), values, 10) == expected
+
+
+def test_variance_ranks_by_the_variance_before_scaling():
+    values = np.random.default_rng(0).normal(size=(200, 5)) * [1, 8, 0.1, 4, 2]
+    assert choose(Variance(), values, 3) == [1, 3, 4]
+    run = select(annotated(values), k=3, method="variance", scale=True, values="scaled", trials=2)
+    assert run.panel == run.report.stability.trials[0] == ["gene1", "gene3", "gene4"]
+
+
+def test_random_follows_the_seed():
+    panels = {tuple(select(planted_counts(), k=5, method="random", seed=seed).panel) for seed in range(3)}
+    assert len(panels) == 3
+
+
+def test_the_objectives_are_equations_8_and_9():
+    p, sigma = torch.tensor([0.1, 0.5, 0.9]), torch.tensor([0.2, 1.0, 3.0])
+    torch.testing.assert_close(BernoulliRae().regulariser(p.logit()), -p.log())
+    torch.testing.assert_close(GaussianRae().regulariser(sigma.log()), (1 + sigma**-2).log())
+    ones, stream, cpu = torch.ones(50_000, 3), torch.Generator().manual_seed(0), torch.device("cpu")
+    kept = BernoulliRae().corrupt(ones, p.logit(), BernoulliRae().draw(ones.shape, stream, cpu))
+    noisy = GaussianRae().corrupt(ones, sigma.log(), GaussianRae().draw(ones.shape, stream, cpu))
+    torch.testing.assert_close(1 - kept.mean(0), p, atol=0.01, rtol=0)
+    torch.testing.assert_close(noisy.std(0), sigma, atol=0, rtol=0.02)
+
+
+def test_the_paper_recipe_drops_a_fifth_each_round():
+    assert BernoulliRae(recipe="paper").sizes(100, 45) == [100, 80, 64, 51, 45, 45]
+
+
+def test_a_trial_is_the_same_alone_and_in_a_stack():
+    problem, rae = problem_of(factor_model(genes=10)), GaussianRae(steps=20)
+    stacked = rae.select_stack(problem, 4, [5, 6, 7], lambda share: None)
+    assert stacked[1] == rae.select(problem, 4, 6, lambda share: None)
+
+
+@pytest.mark.parametrize("rae", [BernoulliRae(steps=10), GaussianRae(steps=10)])
+def test_fast_training_never_reads_from_the_device(rae):
+    """A meta tensor has no values, so a host sync or a stray CPU tensor raises."""
+    stack = rae.train_fast(problem_of(factor_model(genes=5), device="meta"), 4, [0, 1], lambda share: None)
+    assert stack.genes.shape == (2, 4)
+    assert stack.noise.is_meta
+
+
+@pytest.mark.parametrize(("method", "options"), [("forward-rae", {}), ("gaussian-rae", {"label_weight": 1})])
+def test_labels_bring_in_a_quiet_marker(method, options):
+    random = np.random.default_rng(0)
+    values = factor_model(cells=400, genes=12, factors=4)
+    kind = random.integers(2, size=400)
+    values[:, 0] = 0.3 * kind + 0.03 * random.normal(size=400)
+    adata = annotated(values, kind=kind)
+    assert "gene0" not in select(adata, k=3, method=method).panel
+    assert "gene0" in select(adata, k=3, method=method, labels="kind", **options).panel
+
+
+def test_labels_do_not_guide_other_methods_unless_asked():
+    adata = planted_counts(genes=16)
+    labelled = select(adata, k=5, method="gaussian-rae", labels="cell_type")
+    assert labelled.panel == select(adata, k=5, method="gaussian-rae").panel
+    assert any("did not guide" in note for note in labelled.report.notes)
+
+
+def test_a_rare_marker_survives_the_candidate_filter():
+    adata = planted_counts(cells=600)
+    values = adata.X.toarray()
+    values[:, 59] = 0
+    values[:12, 59] = 8
+    adata.X = values
+    adata.obs["cell_type"] = ["rare"] * 12 + list(adata.obs["cell_type"][12:])
+    assert "gene59" in select(adata, k=5, labels="cell_type", max_candidates=15).panel

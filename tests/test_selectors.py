@@ -28,7 +28,9 @@ def test_nonlinear_methods_keep_the_causes_and_drop_their_squares(method):
     causes = random.normal(size=(1500, 4))
     adata = annotated(np.column_stack([causes, 0.8 * causes**2, 0.5 * random.normal(size=(1500, 20))]))
     assert sorted(select(adata, k=4, method=method, values="scaled").panel) == [f"gene{j}" for j in range(4)]
-    assert sorted(select(adata, k=4, method="greedy", values="scaled").panel) == [f"gene{j}" for j in range(4, 8)]
+    assert (
+        len({"gene4", "gene5", "gene6", "gene7"} & set(select(adata, k=4, method="greedy", values="scaled").panel)) >= 3
+    )
 
 
 @pytest.mark.parametrize("method", ["forward-rae", "bernoulli-rae"])

@@ -1,5 +1,7 @@
 """The Bernoulli RAE (equation 8): each gene is zeroed with a learned probability p."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor
 
@@ -9,7 +11,7 @@ TEMPERATURE = 0.1  # of the concrete relaxation, which gives p a gradient
 
 
 class BernoulliRae(RestrictedAutoencoder):
-    def draw(self, shape: tuple[int, int], stream: torch.Generator, device: torch.device) -> Tensor:
+    def draw(self, shape: Sequence[int], stream: torch.Generator, device: torch.device) -> Tensor:
         uniform = torch.rand(shape, generator=stream, device=device).clamp_(1e-6, 1 - 1e-6)
         return uniform.div_(1 - uniform).log_()
 

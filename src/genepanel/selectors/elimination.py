@@ -12,6 +12,7 @@ from math import ceil
 import torch
 from pydantic import Field
 from torch import Tensor
+from torch.nn.functional import embedding
 
 from genepanel.compute import derive_seed, generator
 from genepanel.models.network import Adam, StackedNetwork
@@ -25,6 +26,8 @@ KEPT_SHARE = 0.8
 FAST_BATCH, FAST_RATE, FAST_NOISE_RATE = 128, 3e-3, 3e-2
 PAPER_RATE, PAPER_PATIENCE = 1e-3, 5
 MOST_DOUBLINGS = 40
+FAR_FROM_K = 8  # times k
+STRIDE = 997
 
 
 @dataclass
@@ -53,11 +56,11 @@ class RestrictedAutoencoder(Selector):
     nested = False
 
     recipe: Recipe = Field(default="fast", description="Set by --recipe.")
-    steps: int = Field(default=120, ge=10, description="Fast recipe: steps in a round, and thrice that in the first.")
+    steps: int = Field(default=70, ge=10, description="Fast recipe: the fewest steps in a round.")
     eliminate: bool = Field(default=True, description="false ranks once and keeps the top k (the paper's Appendix G).")
 
     @abstractmethod
-    def draw(self, shape: tuple[int, int], stream: torch.Generator, device: torch.device) -> Tensor:
+    def draw(self, shape: Sequence[int], stream: torch.Generator, device: torch.device) -> Tensor:
         """The random part of the corruption."""
 
     @abstractmethod
@@ -98,57 +101,66 @@ class RestrictedAutoencoder(Selector):
         sizes = [genes]
         while self.eliminate and sizes[-1] > k:
             # Far from k, the fast recipe halves: the lower half is plainly not in the running.
-            share = 0.5 if self.recipe == "fast" and sizes[-1] > 16 * k else KEPT_SHARE
+            share = 0.5 if self.recipe == "fast" and sizes[-1] > FAR_FROM_K * k else KEPT_SHARE
             sizes.append(max(k, int(sizes[-1] * share)))
         return [*sizes, k]  # a last round on the k genes themselves ranks them
 
     def train_fast(self, problem: Problem, k: int, seeds: Sequence[int], tick: Tick) -> Stack:
-        device, cells = problem.device, len(problem.cells)
         targets = problem.targets / problem.targets.square().mean().sqrt()
         stack = self._start(problem, (100, 100, targets.shape[1]), seeds, penalty=1 / len(problem.candidates))
         sizes = self.sizes(len(problem.candidates), k)
-        trials = torch.arange(len(seeds), device=device)[:, None]
+        # Few rounds get more steps each: the network needs time to learn curves.
+        steps = max(self.steps, 12 * self.steps // (len(sizes) - 1))
         for round, (size, next_size) in enumerate(pairwise(sizes)):
-            # In the first round every trial has every gene, and one copy serves them all.
-            inputs = problem.standardised[:, stack.genes].movedim(1, 0).contiguous() if round else None
-            steps = self.steps * (1 if round else 3)
-            draws = [torch.randint(cells, (steps, FAST_BATCH), generator=s, device=s.device) for s in stack.streams]
-            weights, noise = Adam(stack.network.parameters(), FAST_RATE), Adam([stack.noise], FAST_NOISE_RATE)
-            for step, rows in enumerate(torch.stack(draws, 1).to(device)):
-                batch = problem.standardised[rows] if inputs is None else inputs[trials, rows]
-                loss = self._objective(stack, batch, targets[rows], stack.streams).sum()
-                *gradients, noise_gradient = torch.autograd.grad(loss, [*weights.parameters, stack.noise])
-                weights.step(gradients)
-                noise.step([noise_gradient])
-                if step % 10 == 9:
-                    shortfall = self.noise_goal(size / k) - stack.noise.detach().sigmoid().mean(1)
-                    stack.penalty = stack.penalty * (3 * shortfall).exp()
+            self._fast_round(stack, problem.standardised, targets, steps * (1 if round else 2), size / k)
             stack.keep(next_size)
             stack.penalty = stack.penalty * (size / next_size)
             tick((round + 1) / (len(sizes) - 1))
         return stack
 
+    def _fast_round(self, stack: Stack, inputs: Tensor, targets: Tensor, steps: int, excess: float) -> None:
+        device, (trials, genes) = inputs.device, stack.genes.shape
+        batch = FAST_BATCH // 2 if excess > FAR_FROM_K else FAST_BATCH
+        # Until the first drop every trial has every gene, and one copy serves them all.
+        own = inputs[:, stack.genes].movedim(1, 0).flatten(0, 1) if genes < inputs.shape[1] else None
+        starts = len(inputs) * torch.arange(trials, device=device)[:, None]
+        picks = [torch.randint(len(inputs), (steps, batch), generator=s, device=s.device) for s in stack.streams]
+        # Fresh random numbers would cost more than the network, so each step takes a new window on one bank.
+        bank = torch.stack([self.draw((batch * genes + steps * STRIDE,), s, device) for s in stack.streams])
+        weights, noise = Adam(stack.network.parameters(), FAST_RATE), Adam([stack.noise], FAST_NOISE_RATE)
+        for step, rows in enumerate(torch.stack(picks, 1).to(device)):
+            cells = embedding(rows, inputs) if own is None else embedding(rows + starts, own)
+            draws = bank.narrow(1, step * STRIDE, batch * genes).view(cells.shape)
+            loss = self._objective(stack, cells, embedding(rows, targets), draws).sum()
+            *gradients, noise_gradient = torch.autograd.grad(loss, [*weights.parameters, stack.noise])
+            weights.step(gradients)
+            noise.step([noise_gradient])
+            if step % 10 == 9:
+                shortfall = self.noise_goal(excess) - stack.noise.detach().sigmoid().mean(1)
+                stack.penalty = stack.penalty * (3 * shortfall).exp()
+
     def _follow_paper(self, problem: Problem, k: int, seed: int, tick: Tick) -> Stack:
         single_cell = problem.cells.counts is not None
         hidden, batch = ((100,) * 4, 256) if single_cell else ((100,) * 2, 32)
         targets = _every_gene(problem, problem.cells)
-        held_out = problem.held_out[0], _every_gene(problem, problem.validation)
+        held_out = problem.held_out[0] * problem.spread, _every_gene(problem, problem.validation)
         stack = self._start(problem, (*hidden, targets.shape[1]), [seed], self.paper_penalty(single_cell))
         batches = minibatches(len(targets), batch, generator(seed), problem.device)
         sizes = self.sizes(len(problem.candidates), k)
         for round, next_size in enumerate(sizes[1:]):
             genes = stack.genes[0]
-            inputs, check = problem.standardised[:, genes], held_out[0][None, :, genes]
+            inputs, check = problem.inputs[:, genes], held_out[0][None, :, genes]
+            check_draws = self.draw(check.shape, stack.streams[0], problem.device)
             for _ in range(MOST_DOUBLINGS):
                 optimiser = Adam([*stack.network.parameters(), stack.noise], PAPER_RATE)
                 lowest, stale = float("inf"), 0
                 while stale < PAPER_PATIENCE:
                     for _ in range(ceil(len(targets) / batch)):
                         rows = next(batches)
-                        optimiser.descend(self._objective(stack, inputs[None, rows], targets[rows], stack.streams))
+                        draws = self.draw((1, len(rows), len(genes)), stack.streams[0], problem.device)
+                        optimiser.descend(self._objective(stack, inputs[None, rows], targets[rows], draws))
                     with torch.no_grad():
-                        streams = [generator(derive_seed(seed, "validation noise"), problem.device)]
-                        loss = float(self._objective(stack, check, held_out[1], streams))
+                        loss = float(self._objective(stack, check, held_out[1], check_draws))
                     lowest, stale = (loss, 0) if loss < lowest else (lowest, stale + 1)
                 if not self.needs_more_noise(stack.noise.detach()):
                     break
@@ -167,10 +179,8 @@ class RestrictedAutoencoder(Selector):
             [generator(derive_seed(seed, "noise"), device) for seed in seeds],
         )
 
-    def _objective(self, stack: Stack, inputs: Tensor, targets: Tensor, streams: Sequence[torch.Generator]) -> Tensor:
+    def _objective(self, stack: Stack, inputs: Tensor, targets: Tensor, draws: Tensor) -> Tensor:
         """Equation 8 or 9 for each trial, with the error summed over genes and averaged over cells."""
-        shape = inputs.shape[1], inputs.shape[2]
-        draws = torch.stack([self.draw(shape, stream, inputs.device) for stream in streams])
         outputs = stack.network(self.corrupt(inputs, stack.noise[:, None], draws))
         return squared_error(outputs, targets) + stack.penalty * self.regulariser(stack.noise).sum(1)
 

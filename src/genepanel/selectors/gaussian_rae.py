@@ -1,5 +1,7 @@
 """The Gaussian RAE (equation 9): each gene gets noise of a learned deviation σ."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor
 
@@ -7,7 +9,7 @@ from genepanel.selectors.elimination import RestrictedAutoencoder
 
 
 class GaussianRae(RestrictedAutoencoder):
-    def draw(self, shape: tuple[int, int], stream: torch.Generator, device: torch.device) -> Tensor:
+    def draw(self, shape: Sequence[int], stream: torch.Generator, device: torch.device) -> Tensor:
         return torch.randn(shape, generator=stream, device=device)
 
     def corrupt(self, inputs: Tensor, noise: Tensor, draws: Tensor) -> Tensor:

@@ -34,7 +34,7 @@ def test_real_structure_beats_the_random_baseline():
 def test_the_loss_is_the_error_on_other_genes_over_the_total_variance():
     dataset, panel = dataset_of(annotated(factor_model(cells=2000))), [2, 7, 11]
     imputation, inputs = Imputation(dataset, 0, CPU), reference_inputs(dataset, panel, CPU)
-    errors = imputation.errors(imputation.fit_linear(inputs), inputs)
+    errors = imputation.errors(next(imputation.fit([inputs]))[1], inputs)
     train, test = dense(dataset.train.expression), dense(dataset.test.expression)
     guess = test[:, panel] @ np.linalg.lstsq(train[:, panel], train)[0]
     assert errors.loss() == pytest.approx(np.square(test - guess).sum() / np.square(test).sum(), rel=0.01)

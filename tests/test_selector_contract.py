@@ -46,6 +46,13 @@ def test_few_samples_with_constant_and_copied_genes(method):
     assert not {"gene0", "gene1"} & set(panel(method, annotated(values), 8))
 
 
+def test_a_ranked_method_gives_smaller_panels_as_prefixes(method):
+    if not selector_class(method).nested:
+        pytest.skip("it searches anew for each size")
+    adata = annotated(factor_model(cells=80, genes=12))
+    assert panel(method, adata, 3) == panel(method, adata, 7)[:3]
+
+
 def test_the_problem_is_left_as_it_was(method):
     problem = problem_of(factor_model(cells=60, genes=6))
     before = [tensor.clone() for tensor in (problem.inputs, problem.standardised, problem.targets)]

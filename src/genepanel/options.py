@@ -1,10 +1,19 @@
 """Every option, defined once for the command line, the Python API and report.json."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, TypeVar, get_args
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    PositiveInt,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from genepanel.errors import UsageError, suggestion
 
@@ -50,22 +59,59 @@ class DataOptions(ComputeOptions, PrepareOptions, InputOptions):
     """The options that mean the same in every command."""
 
 
-class SearchOptions(Options):
+class EvaluateOptions(DataOptions):
+    """Scoring"""
+
+    recipe: Recipe = Field(default="fast", description="paper trains the RAEs and the evaluators as published.")
+
+
+class SearchOptions(EvaluateOptions):
     """Choosing genes"""
 
     trials: int = Field(default=5, ge=1, le=1000, description="Searches to run. Validation cells pick the best.")
-    recipe: Recipe = Field(default="fast", description="paper trains the RAEs exactly as published.")
     label_weight: float | None = Field(
         default=None, ge=0, description="Weight of cell types against expression. Default: 1 for forward-rae, else 0."
     )
     max_candidates: int = Field(default=3000, ge=1, description="Choose among this many genes of highest variance.")
+    set: list[str] = Field(
+        default=[], description="A method's setting, as NAME=VALUE or METHOD.NAME=VALUE. Repeatable."
+    )
 
 
-class SelectOptions(SearchOptions, DataOptions):
+class SelectOptions(SearchOptions):
     """Choosing genes"""
 
     k: int = Field(ge=1, description="Number of genes in the panel.")
-    method: str = Field(default="forward-rae", description="How to choose them; see docs/methods.md.")
+    method: str = Field(default="forward-rae", description="How to choose them; see `genepanel methods`.")
+
+
+Experiment = Literal["simulated", "linear-models", "elimination", "spread", "error-curve"]
+
+
+class CompareOptions(SearchOptions):
+    """Comparing"""
+
+    k: list[PositiveInt] = Field(min_length=1, description="Panel sizes, such as 5,10,20.")
+    method: list[str] = Field(default=["all"], min_length=1, description="Methods with commas between, or all.")
+    random_panels: int = Field(default=10, ge=2, le=1000, description="Random panels of each size, for the band.")
+    experiment: list[Experiment] = Field(
+        default=[], description=f"Further experiments, or all: {', '.join(get_args(Experiment))}."
+    )
+    experiment_k: int | None = Field(default=None, description="The size that they use. Default: the middle one.")
+    tasks: int = Field(default=250, ge=1, le=2000, description="Simulated tasks of each kind.")
+
+    @field_validator("k", "method", "experiment", mode="before")
+    @classmethod
+    def _split_at_commas(cls, given: Any, info: ValidationInfo) -> list[str]:
+        parts = [given] if isinstance(given, str | int) else given
+        items = list(dict.fromkeys(item for part in parts for item in str(part).replace(",", " ").split()))
+        return list(get_args(Experiment)) if info.field_name == "experiment" and "all" in items else items
+
+    @model_validator(mode="after")
+    def _experiment_size_is_compared(self) -> "CompareOptions":
+        if self.experiment_k is not None and self.experiment_k not in self.k:
+            raise ValueError(f"--experiment-k {self.experiment_k} must be one of --k")
+        return self
 
 
 Model = TypeVar("Model", bound=BaseModel)
@@ -75,16 +121,18 @@ def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
-def validated(model: type[Model], given: Mapping[str, Any]) -> Model:
+def validated(model: type[Model], given: Mapping[str, Any], spell: Callable[[str], str] = flag) -> Model:
     """Build options from what a user gave, with an error in the user's terms."""
     try:
         return model(**given)
     except ValidationError as error:
         first = error.errors()[0]
+        if not first["loc"]:
+            raise UsageError(f"{first['ctx']['error']}.") from None
         name = str(first["loc"][0])
         if first["type"] == "extra_forbidden":
-            raise UsageError(f"{name} is not an option. {suggestion(name, model.model_fields)}") from None
+            raise UsageError(f"{spell(name)} is unknown. {suggestion(name, model.model_fields)}") from None
         if first["type"] == "missing":
-            raise UsageError(f"{flag(name)} is required.") from None
+            raise UsageError(f"{spell(name)} is required.") from None
         reason = first["msg"].replace("Input should", "it must")
-        raise UsageError(f"{flag(name)} {first['input']}: {reason}.") from None
+        raise UsageError(f"{spell(name)} {first['input']}: {reason}.") from None

@@ -8,9 +8,11 @@ import typer
 
 from genepanel import __version__
 from genepanel.cli.command import Debug
+from genepanel.cli.compare import compare
 from genepanel.cli.console import emit
 from genepanel.cli.evaluate import evaluate
 from genepanel.cli.example import example
+from genepanel.cli.methods import methods
 from genepanel.cli.select import select
 
 app = typer.Typer(
@@ -18,7 +20,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for function in (select, evaluate, example):
+for function in (select, evaluate, compare, methods, example):
     app.command()(function)
 
 

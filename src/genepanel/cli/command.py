@@ -6,7 +6,7 @@ import sys
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Annotated, Any
+from typing import Annotated, Any, get_origin
 
 import typer
 from pydantic.fields import FieldInfo
@@ -60,7 +60,8 @@ def _option(name: str, field: FieldInfo, panel: str | None) -> inspect.Parameter
     names = [flag(name)] if field.annotation is bool else []
     option = typer.Option(*names, help=field.description, rich_help_panel=panel)
     default = inspect.Parameter.empty if field.is_required() else field.default
-    annotation = Annotated[field.annotation, option]  # type: ignore[name-defined]
+    # The model parses lists, so that they can be written with commas.
+    annotation: Any = Annotated[list[str] if get_origin(field.annotation) is list else field.annotation, option]
     return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
 
 

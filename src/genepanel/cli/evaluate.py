@@ -6,10 +6,10 @@ import typer
 from genepanel.cli.command import AsJson, Quiet, command
 from genepanel.cli.console import emit, progress_bars, render, tell, warn_all
 from genepanel.errors import UsageError
-from genepanel.options import DataOptions
+from genepanel.options import EvaluateOptions
 
 
-@command(DataOptions)
+@command(EvaluateOptions)
 def evaluate(
     given: dict[str, Any],
     source: Annotated[Path, typer.Argument(metavar="DATA_OR_RUN", help="The reference, or a run folder.")],

@@ -10,21 +10,28 @@ from genepanel.evaluation.inputs import PanelInputs
 from genepanel.io.columns import Groups
 from genepanel.models.network import StackedNetwork
 from genepanel.models.training import Schedule, cross_entropy, train_stack
+from genepanel.options import Recipe
 from genepanel.preprocess.dataset import Dataset
 
 FAST = Schedule((100, 100), 4e-3, 128, patience=3, most_checks=40, steps_per_check=40, averaged=True)
+# Table 6 of the RAE paper
+PAPER_CELL_TYPES = Schedule((100, 100), 1e-3, 64, patience=5, most_checks=2000)
+PAPER_SUBTYPES = Schedule((16,), 1e-3, 32, patience=5, most_checks=2000)
 
 
-def fit_classifiers(dataset: Dataset, panels: Sequence[PanelInputs], seed: int) -> list[StackedNetwork]:
-    """For panels of one size."""
+def fit_classifiers(
+    dataset: Dataset, panels: Sequence[PanelInputs], seeds: Sequence[int], recipe: Recipe
+) -> list[list[StackedNetwork]]:
+    """For each panel, a classifier for each seed. The panels have one size."""
     known, held_out = dataset.train.labels, dataset.validation.labels
     assert known is not None
     assert held_out is not None
-    train = _labelled([panel.train for panel in panels], known, known)
-    validation = _labelled([panel.validation for panel in panels], held_out, known)
+    train = _labelled([panel.train for panel in panels for _ in seeds], known, known)
+    validation = _labelled([panel.validation for panel in panels for _ in seeds], held_out, known)
     checked = validation if len(validation[1]) else train
-    stack = train_stack(train, checked, len(known.names), cross_entropy, FAST, [seed] * len(panels))
-    return [stack.member(index) for index in range(len(panels))]
+    schedule = FAST if recipe == "fast" else PAPER_CELL_TYPES if dataset.values == "counts" else PAPER_SUBTYPES
+    stack = train_stack(train, checked, len(known.names), cross_entropy, schedule, [*seeds] * len(panels))
+    return [[stack.member(place * len(seeds) + i) for i in range(len(seeds))] for place in range(len(panels))]
 
 
 def _labelled(inputs: list[Tensor], labels: Groups, known: Groups) -> tuple[Tensor, Tensor]:

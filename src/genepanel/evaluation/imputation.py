@@ -1,6 +1,6 @@
 """Predicting every gene from a panel, and the error of that on test cells."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,12 +10,16 @@ from torch import Tensor
 from genepanel.evaluation.inputs import PanelInputs
 from genepanel.models.network import StackedNetwork
 from genepanel.models.training import Schedule, squared_error, train_stack
+from genepanel.options import Recipe
 from genepanel.preprocess.components import principal_axes
 from genepanel.preprocess.dataset import Dataset
 from genepanel.preprocess.expression import Expression
 
 COMPONENTS = 96
 FAST = Schedule((100, 100), 4e-3, 128, patience=3, most_checks=40, steps_per_check=40, averaged=True)
+# Table 5 of the RAE paper, which does give a minibatch of 264
+PAPER_SINGLE_CELL = Schedule((100,) * 4, 1e-3, 264, patience=5, most_checks=2000)
+PAPER_MICROARRAY = Schedule((500,) * 2, 1e-3, 256, patience=5, most_checks=2000)
 RIDGES = (1e-8, 1e-4, 1e-3, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 100.0, 1e6)  # times the number of cells
 
 
@@ -55,14 +59,17 @@ class Errors:
 
 
 class Imputation:
-    def __init__(self, dataset: Dataset, seed: int, device: torch.device) -> None:
-        self.dataset, self.seed, self.device = dataset, seed, device
+    def __init__(self, dataset: Dataset, seed: int, device: torch.device, recipe: Recipe = "fast") -> None:
+        self.dataset, self.seed, self.device, self.recipe = dataset, seed, device, recipe
         axes = principal_axes(dataset.train.expression, COMPONENTS, seed)
         self.axes = self._tensor(axes)
         self.scores = [self._tensor(cells.expression.times(axes)) for cells in (dataset.train, dataset.validation)]
 
-    def fit(self, panels: Sequence[PanelInputs]) -> list[Imputer]:
-        """For panels of one size."""
+    def fit(self, panels: Sequence[PanelInputs]) -> Iterator[tuple[Imputer, Imputer]]:
+        """The imputer and the linear imputer of each panel. The panels have one size."""
+        if self.recipe == "paper":
+            yield from ((self._follow_paper(panel), self._with_ridge(panel, None, self.axes.T)[1]) for panel in panels)
+            return
         scale = self.scores[0].square().mean().sqrt().clamp_min(1e-12)
         stack = train_stack(
             (torch.stack([panel.train for panel in panels]), self.scores[0] / scale),
@@ -72,10 +79,29 @@ class Imputation:
             FAST,
             [self.seed] * len(panels),
         )
-        return [self._with_ridge(panel, stack.member(i), self.axes.T * scale) for i, panel in enumerate(panels)]
+        for index, panel in enumerate(panels):
+            error, imputer = self._with_ridge(panel, stack.member(index), self.axes.T * scale)
+            linear_error, linear = self._with_ridge(panel, None, self.axes.T)
+            # With few samples the network only adds noise, and the imputer shrinks to the line.
+            yield (imputer if error < linear_error else linear), linear
 
-    def fit_linear(self, panel: PanelInputs) -> Imputer:
-        return self._with_ridge(panel, None, self.axes.T[:0])
+    def _follow_paper(self, panel: PanelInputs) -> Imputer:
+        left_out = np.setdiff1d(np.arange(len(self.dataset.genes)), panel.genes)
+        linear = torch.zeros(len(panel.genes), len(self.dataset.genes), device=self.device)
+        if not len(left_out):
+            return Imputer(None, linear, linear)
+        parts = self.dataset.train, self.dataset.validation
+        train, validation = (self._tensor(cells.expression.columns(left_out)) for cells in parts)
+        schedule = PAPER_SINGLE_CELL if self.dataset.values == "counts" else PAPER_MICROARRAY
+        data = (panel.train[None], train), (panel.validation[None], validation)
+        network = train_stack(*data, len(left_out), squared_error, schedule, [self.seed])
+        # Its last layer, with the bias as one more unit, becomes the decoder.
+        last = torch.cat([network.weights[-1][0], network.biases[-1][0]])
+        decoder = last.new_zeros(len(last), linear.shape[1])
+        decoder[:, left_out] = last
+        identity = torch.eye(len(last), device=self.device)[None]
+        network.weights[-1], network.biases[-1] = identity[:, :-1], identity[:, -1:]
+        return Imputer(network, decoder, linear)
 
     def errors(self, imputer: Imputer, panel: PanelInputs) -> Errors:
         by_cell, sums = [], torch.zeros(6, len(self.dataset.genes), dtype=torch.float64)
@@ -94,26 +120,39 @@ class Imputation:
         cell_error, cell_total = torch.cat(by_cell, 1).double().numpy()
         return Errors(cell_error, error.numpy(), cell_total, total.numpy(), correlation.numpy())
 
-    def _with_ridge(self, panel: PanelInputs, network: StackedNetwork | None, decoder: Tensor) -> Imputer:
-        """Regress what the network leaves on the panel, with the ridge that suits the validation cells."""
+    def _with_ridge(self, panel: PanelInputs, network: StackedNetwork | None, decoder: Tensor) -> tuple[float, Imputer]:
+        """Regress what the network leaves on the panel, with the ridge that suits the validation cells.
 
-        def cross(inputs: Tensor, expression: Expression) -> Tensor:
-            product = self._tensor(expression.transposed_times(inputs.cpu().numpy())).T
-            if network is not None:
-                product = product - (inputs.T @ network(inputs[None])[0]) @ decoder
+        Also gives the error on those cells, less that of predicting the mean.
+        """
+        decoder = decoder[: 0 if network is None else None].clone()
+        decoder[:, panel.genes] = 0
+
+        def outputs(inputs: Tensor) -> Tensor:
+            return inputs[:, :0] if network is None else network(inputs[None])[0]
+
+        def cross(features: Tensor, expression: Expression) -> Tensor:
+            product = self._tensor(expression.transposed_times(features.cpu().numpy())).T
             product[:, panel.genes] = 0
             return product
 
         values, vectors = torch.linalg.eigh((panel.train.T @ panel.train).cpu().double())
         values, vectors = values.clamp_min(0).float().to(self.device), vectors.float().to(self.device)
-        seen = vectors.T @ cross(panel.train, self.dataset.train.expression)
-        unseen = vectors.T @ cross(panel.validation, self.dataset.validation.expression)
-        rotated = panel.validation @ vectors
-        curvature, agreement = (rotated.T @ rotated) * (seen @ seen.T), (seen * unseen).sum(1)
+        rotated, guesses = panel.train @ vectors, outputs(panel.train)
+        seen = cross(rotated, self.dataset.train.expression) - rotated.T @ guesses @ decoder
+        # The validation error is a quadratic in the weight given to each row of `seen` and `decoder`.
+        features = torch.cat([panel.validation @ vectors, outputs(panel.validation)], 1)
+        rows = torch.cat([seen, decoder])
+        curvature = (features.T @ features) * (rows @ rows.T)
+        agreement = (rows * cross(features, self.dataset.validation.expression)).sum(1)
+
+        def error(shrink: Tensor) -> float:
+            weights = torch.cat([shrink, shrink.new_ones(len(decoder))])
+            return float(weights @ curvature @ weights - 2 * weights @ agreement)
+
         supported = values > 1e-6 * values.max()
-        choices = [supported / (values + ridge * len(panel.train)) for ridge in RIDGES]
-        shrink = min(choices, key=lambda s: float(s @ curvature @ s - 2 * s @ agreement))
-        return Imputer(network, decoder, vectors @ (shrink[:, None] * seen))
+        shrink = min((supported / (values + ridge * len(rotated)) for ridge in RIDGES), key=error)
+        return error(shrink), Imputer(network, decoder, vectors @ (shrink[:, None] * seen))
 
     def _tensor(self, values: np.ndarray) -> Tensor:
         return torch.from_numpy(values).to(self.device)

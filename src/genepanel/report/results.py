@@ -5,7 +5,17 @@ from pathlib import Path
 
 import pandas as pd
 
-from genepanel.report.schema import EvaluateReport, SelectReport
+from genepanel.report.schema import CompareReport, EvaluateReport, SelectReport
+
+RESULT_COLUMNS = {
+    "loss": "imputation.loss",
+    "linear_loss": "imputation.linear_loss",
+    "accuracy": "classification.accuracy",
+    "balanced_accuracy": "classification.balanced_accuracy",
+    "jaccard": "jaccard",
+    "adjusted_rand": "adjusted_rand",
+    "seconds": "seconds",
+}
 
 
 @dataclass
@@ -25,3 +35,19 @@ class Selection:
 @dataclass
 class Evaluation:
     report: EvaluateReport
+
+
+@dataclass
+class Comparison:
+    report: CompareReport
+
+    @property
+    def results(self) -> pd.DataFrame:
+        """A row for each method and size."""
+        rows = [
+            {"method": result.name, "k": result.k}
+            | {name: result.figure(path) for name, path in RESULT_COLUMNS.items()}
+            | {"panel": ",".join(result.panel), "error": result.error}
+            for result in self.report.results
+        ]
+        return pd.DataFrame(rows)

@@ -113,3 +113,34 @@ class EvaluateReport(Report):
     command: str = "evaluate"
     panels: list[PanelScores]
     baselines: list[PanelScores]
+
+
+class MethodResult(PanelScores):
+    """One method at one size. `name` is the method."""
+
+    k: int
+    seconds: float | None = None
+    """Of all its trials. A ranked method runs once, and gives that time for every size."""
+    jaccard: float | None = None
+    adjusted_rand: float | None = None
+    frequency: dict[str, float] = {}
+    trial_losses: list[float] = []
+    notes: list[str] = []
+    error: str | None = None
+
+
+class Experiments(BaseModel):
+    k: int
+    task_errors: dict[str, dict[str, list[float]]] = {}
+    """By kind of task, then method: the test error of each task, as a share of its variance."""
+    linear_model_errors: dict[str, list[float]] = {}
+    """By method: the same for the linear tasks, with a linear model in place of the network."""
+    error_curves: dict[str, dict[int, float]] = {}
+    """By method, then number of genes: the mean squared error of the ELM paper's evaluator."""
+
+
+class CompareReport(Report):
+    command: str = "compare"
+    results: list[MethodResult]
+    random_panels: list[PanelScores]
+    experiments: Experiments

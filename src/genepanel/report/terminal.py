@@ -1,6 +1,7 @@
 """The short summary for a terminal. Users' names go in as plain text, never as markup."""
 
 from collections.abc import Sequence
+from statistics import fmean
 
 from rich.console import Group, RenderableType
 from rich.table import Table
@@ -8,7 +9,7 @@ from rich.text import Text
 
 from genepanel.errors import listing
 from genepanel.io.values import DESCRIPTIONS
-from genepanel.report.schema import EvaluateReport, PanelScores, Report, SelectReport, Stability
+from genepanel.report.schema import CompareReport, EvaluateReport, PanelScores, Report, SelectReport, Stability
 
 COLUMNS = {
     "loss": "imputation.loss",
@@ -27,6 +28,24 @@ def select_summary(report: SelectReport) -> RenderableType:
 
 def evaluate_summary(report: EvaluateReport) -> RenderableType:
     return facts(input_lines(report))
+
+
+def compare_summary(report: CompareReport) -> RenderableType:
+    notes = dict.fromkeys((result.name, note) for result in report.results for note in result.notes)
+    sizes = sorted(report.options["k"])
+    table = Table(box=None, pad_edge=False)
+    table.add_column("loss on test cells")
+    for k in sizes:
+        table.add_column(f"k = {k}", justify="right")
+    rows: dict[str, list[float | None]] = {}
+    for result in report.results:
+        rows.setdefault(result.name, []).append(result.figure("imputation.loss"))
+    rows["random panels, mean"] = [
+        fmean(panel.figure("imputation.loss") for panel in report.random_panels if len(panel.panel) == k) for k in sizes
+    ]
+    for name, losses in sorted(rows.items(), key=lambda row: sum(9 if loss is None else loss for loss in row[1])):
+        table.add_row(name, *("failed" if loss is None else f"{loss:.3f}" for loss in losses))
+    return Group(facts([*input_lines(report), *notes]), "", table)
 
 
 def input_lines(report: Report) -> list[tuple[str, str]]:

@@ -45,6 +45,11 @@ class Problem:
         return self.cells.expression.shifted(-self.mean)
 
     @cached_property
+    def gene_variance(self) -> float:
+        """The mean over all genes."""
+        return float(self.expression.variances().mean())
+
+    @cached_property
     def inputs(self) -> Tensor:
         """Cells × candidates, centred."""
         return self.tensor(self.expression.columns(self.candidates))
@@ -80,8 +85,8 @@ class Problem:
         """The components, and the cell types if they guide the choice."""
         return self.with_labels(self.components, self.cells)
 
-    def with_labels(self, targets: Tensor, cells: Cells) -> Tensor:
-        """Append one-hot types, rare ones weighted up, with `label_weight` times the components' variance."""
+    def with_labels(self, targets: Tensor, cells: Cells, like: Tensor | None = None) -> Tensor:
+        """Append one-hot types, rare ones weighted up, with `label_weight` times the variance of `like`."""
         if not self.label_weight or self.cells.labels is None or cells.labels is None:
             return targets
         sizes = self.cells.labels.sizes()
@@ -91,7 +96,7 @@ class Problem:
         weights /= np.sqrt((weights**2 * shares * (1 - shares)).sum().clip(1e-12))
         codes = cells.labels.codes[:, None]
         one_hot = ((codes == types) - shares) * weights * (codes >= 0)
-        size = (self.label_weight * self.components.square().sum(1).mean()).sqrt()
+        size = (self.label_weight * (self.components if like is None else like).var(0).sum()).sqrt()
         return torch.cat([targets, self.tensor(one_hot.astype(np.float32)) * size], 1)
 
     @cached_property

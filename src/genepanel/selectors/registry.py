@@ -12,8 +12,18 @@ METHODS = {
     "forward-rae": "forward_rae.ForwardRae",
     "bernoulli-rae": "bernoulli_rae.BernoulliRae",
     "gaussian-rae": "gaussian_rae.GaussianRae",
+    "u-fs-elm": "u_fs_elm.UFsElm",
     "greedy": "greedy.Greedy",
     "variance": "variance.Variance",
+    "leverage": "leverage.Leverage",
+    "jolliffe": "jolliffe.Jolliffe",
+    "pfs": "pfs.Pfs",
+    "laplacian": "laplacian.Laplacian",
+    "mcfs": "mcfs.Mcfs",
+    "udfs": "udfs.Udfs",
+    "aefs": "aefs.Aefs",
+    "rsr": "rsr.Rsr",
+    "u-tsfs": "u_tsfs.UTsfs",
     "random": "random.Random",
 }
 

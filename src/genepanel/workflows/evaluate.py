@@ -12,14 +12,14 @@ from genepanel.io.gene_list import read_gene_list
 from genepanel.io.gene_match import GeneIndex
 from genepanel.io.load import Data, load_reference
 from genepanel.io.table import STDIN
-from genepanel.options import DataOptions, validated
+from genepanel.options import EvaluateOptions, validated
 from genepanel.preprocess.dataset import prepare
 from genepanel.report.results import Evaluation
 from genepanel.report.run_folder import is_run_folder, read_run
 from genepanel.report.schema import EvaluateReport
 from genepanel.workflows.provenance import provenance
 from genepanel.workflows.replay import locate_data, replay_dataset, replay_options
-from genepanel.workflows.scoring import baseline_panels, score_panels
+from genepanel.workflows.scoring import Scorer, baseline_panels
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ def run_evaluate(
         raise UsageError("evaluate needs --panel, or a run folder in place of the data.")
     if run is None and moved_data is not None:
         raise UsageError("--data says where the data of a run folder is now, but no run folder was given.")
-    options = replay_options(run, given) if run else validated(DataOptions, given)
+    options = replay_options(run, given) if run else validated(EvaluateOptions, given)
     if not options.test_fraction:
         raise GenepanelError(
             "with --test-fraction 0 there are no test cells to score. "
@@ -75,7 +75,7 @@ def run_evaluate(
         progress("Reading", 1)
         sizes = sorted({len(columns) for _, columns in chosen})
         baselines = [item for k in sizes for item in baseline_panels(dataset, k, options.seed).items()]
-        scored = score_panels(dataset, chosen + baselines, options.seed, device, messages, progress)
+        scored = Scorer(dataset, options, device, messages).score(chosen + baselines, progress)
     scores = [panel.scores for panel in scored]
     return Evaluation(
         EvaluateReport(

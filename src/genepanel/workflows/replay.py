@@ -7,16 +7,16 @@ from typing import Any
 from genepanel.errors import GenepanelError, UsageError
 from genepanel.feedback import Messages
 from genepanel.io.load import Data, load_reference
-from genepanel.options import DataOptions, flag, validated
+from genepanel.options import EvaluateOptions, flag, validated
 from genepanel.preprocess.dataset import Dataset, prepare
 from genepanel.report.run_folder import StoredRun
 
 FIXED_BY_THE_SPLIT = ("seed", "test_fraction", "split_by")
 
 
-def replay_options(run: StoredRun, given: Mapping[str, Any]) -> DataOptions:
+def replay_options(run: StoredRun, given: Mapping[str, Any]) -> EvaluateOptions:
     """The run's options under those given now. The device and threads belong to this machine."""
-    names = set(DataOptions.model_fields) - {"device", "threads"}
+    names = set(EvaluateOptions.model_fields) - {"device", "threads"}
     stored = {name: value for name, value in run.report.options.items() if name in names}
     for name in FIXED_BY_THE_SPLIT:
         if given.get(name, stored[name]) != stored[name]:
@@ -24,7 +24,7 @@ def replay_options(run: StoredRun, given: Mapping[str, Any]) -> DataOptions:
                 f"{flag(name)} cannot change for a run folder, whose split is reused. "
                 f"For a new split, give the data and --panel {run.folder}."
             )
-    return validated(DataOptions, stored | dict(given))
+    return validated(EvaluateOptions, stored | dict(given))
 
 
 def locate_data(run: StoredRun, data: "Data | None") -> Data:
@@ -37,7 +37,7 @@ def locate_data(run: StoredRun, data: "Data | None") -> Data:
     return Path(path)
 
 
-def replay_dataset(run: StoredRun, data: Data, options: DataOptions, messages: Messages) -> Dataset:
+def replay_dataset(run: StoredRun, data: Data, options: EvaluateOptions, messages: Messages) -> Dataset:
     reference, parts = load_reference(data, options, messages), run.parts()
     dataset = prepare(reference, options, messages, parts) if len(parts) == reference.matrix.shape[0] else None
     if dataset is None or dataset.fingerprint != run.report.input.fingerprint:

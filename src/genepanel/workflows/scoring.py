@@ -1,8 +1,7 @@
 """Scoring panels on the test cells: the one place that looks at them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import groupby
 
 import numpy as np
 import pandas as pd
@@ -18,12 +17,18 @@ from genepanel.evaluation.classification import (
 )
 from genepanel.evaluation.imputation import Errors, Imputation
 from genepanel.evaluation.inputs import reference_inputs
-from genepanel.feedback import Messages, Progress
+from genepanel.feedback import Messages, Progress, no_progress
+from genepanel.options import EvaluateOptions
 from genepanel.preprocess.candidates import choose_candidates
 from genepanel.preprocess.dataset import Cells, Dataset
 from genepanel.report.schema import ClassificationScores, ImputationScores, PanelScores
 
 BASELINE_CANDIDATES = 3000
+PAPER_CLASSIFIERS = 10
+STACK = 8
+
+Panel = tuple[str, list[int]]
+"""A name, and columns of the dataset."""
 
 
 @dataclass(frozen=True)
@@ -41,42 +46,53 @@ def baseline_panels(dataset: Dataset, k: int, seed: int) -> dict[str, list[int]]
     return {"variance": by_variance[:k].tolist(), "random": at_random[:k].tolist()}
 
 
-def score_panels(
-    dataset: Dataset,
-    panels: list[tuple[str, list[int]]],
-    seed: int,
-    device: torch.device,
-    messages: Messages,
-    progress: Progress,
-) -> list[Scored]:
-    progress("Scoring", 0)
-    seed = derive_seed(seed, "scoring")
-    imputation = Imputation(dataset, seed, device)
-    labels = dataset.test.labels
-    if labels and not labels.sizes().any():
-        messages.warn("No test cell has a label, so there are no cell-type scores.")
-        labels = None
-    scored: dict[int, Scored] = {}
-    by_size = sorted(range(len(panels)), key=lambda index: len(panels[index][1]))
-    for _, group in groupby(by_size, key=lambda index: len(panels[index][1])):
-        indices = list(group)
-        inputs = [reference_inputs(dataset, panels[index][1], device) for index in indices]
-        imputers = imputation.fit(inputs)
-        classifiers = fit_classifiers(dataset, inputs, seed) if labels else []
-        for place, (index, panel) in enumerate(zip(indices, inputs, strict=True)):
-            name, columns = panels[index]
-            errors = imputation.errors(imputers[place], panel)
+class Scorer:
+    def __init__(
+        self, dataset: Dataset, options: EvaluateOptions, device: torch.device, messages: Messages, classifiers: int = 1
+    ) -> None:
+        self.dataset, self.device, self.recipe = dataset, device, options.recipe
+        self.seed = derive_seed(options.seed, "scoring")
+        self.imputation = Imputation(dataset, self.seed, device, options.recipe)
+        self.classifiers = PAPER_CLASSIFIERS if options.recipe == "paper" else classifiers
+        if dataset.test.labels is None:
+            self.classifiers = 0
+        elif not dataset.test.labels.sizes().any():
+            messages.warn("No test cell has a label, so there are no cell-type scores.")
+            self.classifiers = 0
+
+    def score(self, panels: Sequence[Panel], progress: Progress = no_progress) -> list[Scored]:
+        progress("Scoring", 0)
+        scored: dict[int, Scored] = {}
+        for stack in stacks_of_one_size([len(columns) for _, columns in panels]):
+            scored |= zip(stack, self._score_stack([panels[index] for index in stack]), strict=True)
+            progress("Scoring", len(scored) / len(panels))
+        return [scored[index] for index in range(len(panels))]
+
+    def _score_stack(self, panels: Sequence[Panel]) -> Iterator[Scored]:
+        dataset, imputation = self.dataset, self.imputation
+        inputs = [reference_inputs(dataset, columns, self.device) for _, columns in panels]
+        seeds = [derive_seed(self.seed, "classifier", index) for index in range(self.classifiers)]
+        classifiers = fit_classifiers(dataset, inputs, seeds, self.recipe) if seeds else []
+        for place, (imputer, linear) in enumerate(imputation.fit(inputs)):
+            (name, columns), panel = panels[place], inputs[place]
+            errors = imputation.errors(imputer, panel)
             scores = PanelScores(name=name, panel=list(dataset.genes.names[columns]))
             scores.imputation = ImputationScores(
                 loss=errors.loss(),
-                linear_loss=imputation.errors(imputation.fit_linear(panel), panel).loss(),
+                linear_loss=imputation.errors(linear, panel).loss(),
                 loss_by_batch=_by_batch(dataset.test, errors.loss),
             )
-            if labels:
-                scores.classification = _classification(dataset.test, predict_types(classifiers[place], panel.test))
-            scored[index] = Scored(columns, scores, errors)
-            progress("Scoring", len(scored) / len(panels))
-    return [scored[index] for index in range(len(panels))]
+            if classifiers:
+                predicted = np.array([predict_types(network, panel.test) for network in classifiers[place]])
+                scores.classification = _classification(dataset.test, predicted)
+            yield Scored(columns, scores, errors)
+
+
+def stacks_of_one_size(sizes: Sequence[int]) -> Iterator[list[int]]:
+    """Positions of panels whose networks can be trained together."""
+    for size in sorted(set(sizes)):
+        alike = [index for index, other in enumerate(sizes) if other == size]
+        yield from (alike[start : start + STACK] for start in range(0, len(alike), STACK))
 
 
 def imputation_table(dataset: Dataset, scored: Scored) -> pd.DataFrame:
@@ -93,11 +109,12 @@ def imputation_table(dataset: Dataset, scored: Scored) -> pd.DataFrame:
 
 
 def _classification(test: Cells, predicted: np.ndarray) -> ClassificationScores:
+    """`predicted` is classifiers × cells, and scores are means over the classifiers."""
     labels = test.labels
     assert labels is not None
-    confusion = confusion_matrix(labels, predicted)
+    confusion = np.mean([confusion_matrix(labels, guesses) for guesses in predicted], 0)
     labelled = labels.codes >= 0
-    right = (predicted == labels.codes)[labelled]
+    right = (predicted == labels.codes).mean(0)[labelled]
     return ClassificationScores(
         accuracy=accuracy(confusion),
         balanced_accuracy=balanced_accuracy(confusion),

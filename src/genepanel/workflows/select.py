@@ -3,7 +3,6 @@
 from statistics import fmean
 
 from genepanel.compute import computing
-from genepanel.errors import UsageError
 from genepanel.evaluation.panel_genes import linear_gains, marked_types
 from genepanel.evaluation.stability import pairwise_agreement, selection_frequency
 from genepanel.feedback import Messages, Progress, no_progress
@@ -13,17 +12,16 @@ from genepanel.preprocess.dataset import Dataset, prepare
 from genepanel.report.results import Selection
 from genepanel.report.schema import PanelGene, SelectReport, Stability, TrialPair
 from genepanel.selectors.protocol import Selector
+from genepanel.workflows.methods import configure
 from genepanel.workflows.provenance import provenance, split_table
-from genepanel.workflows.scoring import baseline_panels, imputation_table, score_panels
-from genepanel.workflows.trials import Outcome, label_weight, make_problem, make_selector, search
+from genepanel.workflows.scoring import Scorer, baseline_panels, imputation_table
+from genepanel.workflows.trials import Outcome, make_problem, search
 
 
 def run_select(data: Data, options: SelectOptions, report: bool = True, progress: Progress = no_progress) -> Selection:
     """Without `report` the panel is the same, but nothing is scored."""
-    selector = make_selector(options.method, options)
-    if options.recipe == "paper" and "recipe" not in type(selector).model_fields:
-        raise UsageError(f"--recipe paper is for bernoulli-rae and gaussian-rae, not --method {options.method}.")
-    weight = label_weight(selector, options.method, options, options.labels is not None)
+    (method,) = configure([options.method], options)
+    selector, weight = method.selector, method.label_weight
     messages = Messages()
     with computing(options) as device:
         progress("Reading", 0)
@@ -49,7 +47,7 @@ def run_select(data: Data, options: SelectOptions, report: bool = True, progress
                 (options.method, outcome.panel),
                 *baseline_panels(dataset, options.k, options.seed).items(),
             ]
-            scored = score_panels(dataset, panels, options.seed, device, messages, progress)
+            scored = Scorer(dataset, options, device, messages).score(panels, progress)
         elif report:
             messages.note("With --test-fraction 0 there are no test cells, and so no test scores.")
         figures = SelectReport(

@@ -7,15 +7,13 @@ import numpy as np
 import torch
 
 from genepanel.compute import derive_seed
-from genepanel.errors import GenepanelError, UsageError
+from genepanel.errors import GenepanelError
 from genepanel.feedback import Progress
-from genepanel.options import SearchOptions
 from genepanel.preprocess.candidates import choose_candidates
 from genepanel.preprocess.dataset import Dataset
 from genepanel.selectors.problem import Problem
 from genepanel.selectors.protocol import Ranking, Selector, Tick
 from genepanel.selectors.reconstruction import Reconstruction
-from genepanel.selectors.registry import selector_class
 
 RESAMPLED_SHARE = 0.8
 
@@ -28,21 +26,6 @@ class Outcome:
     trials: list[list[int]]
     validation_losses: list[float]
     notes: list[str]
-
-
-def make_selector(method: str, options: SearchOptions) -> Selector:
-    selector = selector_class(method)
-    return selector(recipe=options.recipe) if "recipe" in selector.model_fields else selector()  # type: ignore[call-arg]
-
-
-def label_weight(selector: Selector, method: str, options: SearchOptions, labelled: bool) -> float:
-    if options.label_weight and not labelled:
-        raise UsageError("--label-weight needs --labels.")
-    if options.label_weight and selector.labels == "never":
-        raise UsageError(f"--method {method} cannot use labels. Leave out --label-weight, or choose a learned method.")
-    if options.label_weight is None:
-        return float(labelled and selector.labels == "default")
-    return options.label_weight
 
 
 def make_problem(dataset: Dataset, k: int, most: int, weight: float, seed: int, device: torch.device) -> Problem:

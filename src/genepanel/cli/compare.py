@@ -1,0 +1,42 @@
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from genepanel.cli.command import Force, Quiet, command
+from genepanel.cli.console import emit, progress_bars, tell, warn_all
+from genepanel.options import CompareOptions, validated
+
+
+@command(CompareOptions)
+def compare(
+    given: dict[str, Any],
+    data: Annotated[Path, typer.Argument(help="The reference, or - for a table on stdin.")],
+    out: Annotated[Path | None, typer.Option(help="Folder for the table and plots. Default: a fresh name.")] = None,
+    force: Force = False,
+    quiet: Quiet = False,
+) -> None:
+    """See which method to trust on your data. If interrupted, the same command resumes.
+
+    Example: genepanel compare brain.h5ad --k 5,10,20 --method all --labels cell_type --out comparison
+    """
+    options = validated(CompareOptions, given)
+    from genepanel.io.output_folder import check_output, fresh_name, write_output
+    from genepanel.io.work_folder import remove_work, work_path
+    from genepanel.report.compare_folder import COMPARE_FILES, comparison_files
+    from genepanel.report.terminal import compare_summary
+    from genepanel.workflows.compare import run_compare
+
+    out = out or fresh_name(data.name.partition(".")[0], "compare")
+    check_output(out, COMPARE_FILES, force)
+    with progress_bars(quiet) as progress:
+        comparison = run_compare(data, options, work_path(out), progress)
+    files = comparison_files(comparison)
+    write_output(out, files, force)
+    # After a failure the finished fits stay, so that a second try runs only what failed.
+    if not any(result.error for result in comparison.report.results):
+        remove_work(work_path(out))
+    tell(compare_summary(comparison.report), quiet)
+    warn_all(comparison.report.warnings)
+    tell(f"Wrote {out}", quiet)
+    emit(files["results.tsv"].decode())

@@ -1,0 +1,62 @@
+"""From method names and --set to selectors that are ready to run."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from genepanel.errors import UsageError, suggestion
+from genepanel.options import SearchOptions, validated
+from genepanel.selectors.protocol import Selector
+from genepanel.selectors.registry import selector_class
+
+
+@dataclass(frozen=True)
+class Method:
+    name: str
+    selector: Selector
+    label_weight: float
+
+
+def configure(names: Sequence[str], options: SearchOptions) -> list[Method]:
+    classes = {name: selector_class(name) for name in names}
+    settings = _parse_settings(options.set, classes)
+    if options.label_weight and options.labels is None:
+        raise UsageError("--label-weight needs --labels.")
+    if options.label_weight and all(kind.labels == "never" for kind in classes.values()):
+        raise UsageError(
+            f"--method {','.join(names)} cannot use labels. Leave out --label-weight, or choose a learned method."
+        )
+    return [_configure(name, kind, settings[name], options) for name, kind in classes.items()]
+
+
+def settings_of(kind: type[Selector]) -> list[str]:
+    return [name for name in kind.model_fields if name != "recipe"]
+
+
+def _configure(name: str, kind: type[Selector], settings: dict[str, str], options: SearchOptions) -> Method:
+    recipe = {"recipe": options.recipe} if "recipe" in kind.model_fields else {}
+    selector = validated(kind, settings | recipe, lambda setting: f"--set {name}.{setting}")
+    if options.labels is None or kind.labels == "never":
+        return Method(name, selector, 0)
+    weight = float(kind.labels == "default") if options.label_weight is None else options.label_weight
+    return Method(name, selector, weight)
+
+
+def _parse_settings(assignments: Sequence[str], classes: dict[str, type[Selector]]) -> dict[str, dict[str, str]]:
+    """A setting without a method goes to every method that has it."""
+    settings: dict[str, dict[str, str]] = {name: {} for name in classes}
+    for assignment in assignments:
+        key, equals, value = assignment.partition("=")
+        if not equals:
+            raise UsageError(f"--set {assignment} must be NAME=VALUE. `genepanel methods` lists the names.")
+        method, _, setting = key.strip().lower().rpartition(".")
+        setting = setting.replace("-", "_")
+        if method and method not in classes:
+            raise UsageError(f"--set {assignment} is for {method}, which is not being run.")
+        known = {name: settings_of(classes[name]) for name in ([method] if method else classes)}
+        takers = [name for name, fields in known.items() if setting in fields]
+        if not takers:
+            choices = sorted({field for fields in known.values() for field in fields})
+            raise UsageError(f"--set {setting} is no setting of {', '.join(known)}. {suggestion(setting, choices)}")
+        for name in takers:
+            settings[name][setting] = value.strip()
+    return settings

@@ -17,6 +17,8 @@ from pydantic import (
 
 from genepanel.errors import UsageError, suggestion
 
+MOST_PANEL_GENES = 20_000
+
 Values = Literal["counts", "linear", "log", "scaled"]
 Recipe = Literal["fast", "paper"]
 GenesIn = Literal["rows", "columns"]
@@ -81,7 +83,7 @@ class SearchOptions(EvaluateOptions):
 class SelectOptions(SearchOptions):
     """Choosing genes"""
 
-    k: int = Field(ge=1, description="Number of genes in the panel.")
+    k: int = Field(ge=1, le=MOST_PANEL_GENES, description="Number of genes in the panel.")
     method: str = Field(default="forward-rae", description="How to choose them; see `genepanel methods`.")
 
 

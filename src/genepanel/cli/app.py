@@ -12,6 +12,7 @@ from genepanel.cli.compare import compare
 from genepanel.cli.console import emit
 from genepanel.cli.evaluate import evaluate
 from genepanel.cli.example import example
+from genepanel.cli.inspect import inspect
 from genepanel.cli.methods import methods
 from genepanel.cli.select import select
 
@@ -20,7 +21,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for function in (select, evaluate, compare, methods, example):
+for function in (inspect, select, evaluate, compare, methods, example):
     app.command()(function)
 
 

@@ -6,6 +6,7 @@ import sys
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Annotated, Any, get_origin
 
 import typer
@@ -18,6 +19,7 @@ from genepanel.options import Options, flag
 Quiet = Annotated[bool, typer.Option("--quiet", "-q", help="No progress or summary. Warnings still show.")]
 Force = Annotated[bool, typer.Option("--force", help="Replace what genepanel wrote in --out before.")]
 Debug = Annotated[bool, typer.Option("--debug", help="Show the traceback of an error.")]
+References = Annotated[list[Path], typer.Argument(help="One reference or several to join, or - for stdin.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 Command = Callable[..., None]

@@ -3,7 +3,7 @@ from typing import Annotated, Any
 
 import typer
 
-from genepanel.cli.command import Force, Quiet, command
+from genepanel.cli.command import Force, Quiet, References, command
 from genepanel.cli.console import emit, progress_bars, tell, warn_all
 from genepanel.options import CompareOptions, validated
 
@@ -11,7 +11,7 @@ from genepanel.options import CompareOptions, validated
 @command(CompareOptions)
 def compare(
     given: dict[str, Any],
-    data: Annotated[Path, typer.Argument(help="The reference, or - for a table on stdin.")],
+    data: References,
     out: Annotated[Path | None, typer.Option(help="Folder for the table and plots. Default: a fresh name.")] = None,
     force: Force = False,
     quiet: Quiet = False,
@@ -27,7 +27,7 @@ def compare(
     from genepanel.report.terminal import compare_summary
     from genepanel.workflows.compare import run_compare
 
-    out = out or fresh_name(data.name.partition(".")[0], "compare")
+    out = out or fresh_name(data[0].name.partition(".")[0], "compare")
     check_output(out, COMPARE_FILES, force)
     with progress_bars(quiet) as progress:
         comparison = run_compare(data, options, work_path(out), progress)

@@ -12,11 +12,11 @@ from genepanel.options import EvaluateOptions
 @command(EvaluateOptions)
 def evaluate(
     given: dict[str, Any],
-    source: Annotated[Path, typer.Argument(metavar="DATA_OR_RUN", help="The reference, or a run folder.")],
+    source: Annotated[list[Path], typer.Argument(metavar="DATA_OR_RUN", help="The reference, or a run folder.")],
     panel: Annotated[
         list[Path] | None, typer.Option(help="A gene list, a run folder, or - for stdin. May be repeated.")
     ] = None,
-    data: Annotated[Path | None, typer.Option(help="Where the data of the run folder is now.")] = None,
+    data: Annotated[list[Path] | None, typer.Option(help="Where the data of the run folder is now.")] = None,
     ignore_missing: Annotated[bool, typer.Option("--ignore-missing", help="Go on without unknown genes.")] = False,
     as_json: AsJson = False,
     quiet: Quiet = False,
@@ -25,14 +25,14 @@ def evaluate(
 
     Example: genepanel evaluate brain.h5ad --panel ours.txt --panel theirs.csv --labels cell_type
     """
-    if [source, data, given.get("metadata"), *(panel or [])].count(Path("-")) > 1:
+    if [*source, *(data or []), given.get("metadata"), *(panel or [])].count(Path("-")) > 1:
         raise UsageError("only one input can come from stdin.")
     from genepanel.report.terminal import evaluate_summary, score_table
     from genepanel.workflows.evaluate import read_panel, run_evaluate
 
     panels = [read_panel(path) for path in panel or []]
     with progress_bars(quiet) as progress:
-        report = run_evaluate(source, panels, given, data, ignore_missing, progress).report
+        report = run_evaluate(source, panels, given, data or None, ignore_missing, progress).report
     tell(evaluate_summary(report), quiet)
     warn_all(report.warnings)
     table = score_table([*report.panels, *report.baselines])

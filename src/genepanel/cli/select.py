@@ -3,7 +3,7 @@ from typing import Annotated, Any
 
 import typer
 
-from genepanel.cli.command import Force, Quiet, command
+from genepanel.cli.command import Force, Quiet, References, command
 from genepanel.cli.console import emit, progress_bars, tell, warn_all
 from genepanel.options import SelectOptions, validated
 
@@ -11,7 +11,7 @@ from genepanel.options import SelectOptions, validated
 @command(SelectOptions)
 def select(
     given: dict[str, Any],
-    data: Annotated[Path, typer.Argument(help="The reference, or - for a table on stdin.")],
+    data: References,
     out: Annotated[Path | None, typer.Option(help="Run folder. Default: a fresh name.")] = None,
     no_report: Annotated[bool, typer.Option("--no-report", help="The same panel; no scores or files.")] = False,
     force: Force = False,
@@ -28,7 +28,7 @@ def select(
     from genepanel.workflows.select import run_select
 
     def folder() -> Path:
-        return out or fresh_name(data.name.partition(".")[0], options.method, f"k{options.k}")
+        return out or fresh_name(data[0].name.partition(".")[0], options.method, f"k{options.k}")
 
     if not no_report:
         check_output(folder(), SELECT_FILES, force)

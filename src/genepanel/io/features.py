@@ -52,7 +52,7 @@ def name_genes(features: pd.DataFrame) -> Genes:
     columns = {column_key(str(name)): _text(values) for name, values in features.items()}
     symbols = next((columns[key] for key in SYMBOL_COLUMNS if key in columns and _any_text(columns[key])), None)
     if symbols is None and _share(index, f"{ENSEMBL.pattern}|{PROBE.pattern}|\\d+") > 0.5:
-        vague = (columns[key] for key in VAGUE_COLUMNS if key in columns)
+        vague = (columns[key] for key in VAGUE_COLUMNS if key in columns and not columns[key].equals(index))
         symbols = next((c for c in vague if _any_text(c) and _share(c, r"\S{0,25}") > 0.9), None)
     names = index if symbols is None else symbols.where(~symbols.str.lower().isin(MISSING), index)
 

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +10,7 @@ import numpy as np
 from genepanel.errors import GenepanelError, listing, near_names
 from genepanel.feedback import Messages
 from genepanel.io.features import ENSEMBL
+from genepanel.io.gene_list import GeneList
 from genepanel.io.reference import Genes
 
 MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sept?|oct|nov|dec)"
@@ -56,15 +57,23 @@ class GeneIndex:
                 return max(columns, key=self.preference.__getitem__)
         return None
 
-    def match(self, names: Sequence[str], list_name: str, ignore_missing: bool, messages: Messages) -> Matched:
-        found = {name: self.find(name) for name in names}
+    def match(self, listed: GeneList, ignore_missing: bool, messages: Messages) -> Matched:
+        list_name = listed.name
+        if listed.headers and all(self.find(header) is not None for header in listed.headers):
+            raise GenepanelError(
+                f"the first row of {list_name} ({listing(listed.headers, 3)}) could be genes or the names of "
+                "cell types. Write one gene a line, or use a column headed gene."
+            )
+        if listed.note:
+            messages.note(listed.note)
+        found = {name: self.find(name) for name in listed.genes}
         missing = [name for name, column in found.items() if column is None]
         if missing and (not ignore_missing or len(missing) == len(found)):
             raise GenepanelError(self._explain(missing, len(found), list_name))
         if missing:
             messages.warn(
                 f"Left out {len(missing):,} of the genes in {list_name}, which {self.source} lacks: "
-                f"{listing(missing)}.{_date_advice(missing)}"
+                f"{listing(missing)}.{date_advice(missing)}"
             )
         return Matched(list(dict.fromkeys(c for c in found.values() if c is not None)), missing)
 
@@ -77,13 +86,13 @@ class GeneIndex:
         if len(missing) == listed > 1:
             return (
                 f"none of the genes in {list_name} is in {self.source}: {names}. Its genes have names like "
-                f"{listing(list(self.genes.names[:3]))}; check the species and the kind of name."
+                f"{listing(list(self.genes.names[:3]))}; check the species and the kind of name." + date_advice(missing)
             )
-        advice = _date_advice(missing) or " Correct the list, or give --ignore-missing to go on without them."
+        advice = date_advice(missing) or " Correct the list, or give --ignore-missing to go on without them."
         return f"{list_name} has genes that {self.source} lacks: {names}.{advice}"
 
 
-def _date_advice(missing: list[str]) -> str:
+def date_advice(missing: list[str]) -> str:
     if dates := [name for name in missing if DATE.fullmatch(name)]:
         return (
             f" A spreadsheet has turned gene names into dates ({listing(dates, 3)}), as it does MARCH1 and SEPT2."

@@ -31,9 +31,10 @@ class Grid:
     """Whether the first column is among the text columns."""
 
 
-def read_grid(table: Table, holds_names: Callable[[int, str], bool]) -> Grid:
+def read_grid(table: Table, holds_names: Callable[[int, str], bool], annotation_rows: int = 0) -> Grid:
     """`holds_names` picks, by position and header, columns that stay text even if they look numeric."""
     header, body = _find_header(table)
+    annotations = [cells for _, cells in islice(body, annotation_rows)]
     first = list(islice(body, max(20, SAMPLED_CELLS // len(header))))
     sampled = list(zip(*(cells for _, cells in first), strict=True))
     if not first:
@@ -49,7 +50,7 @@ def read_grid(table: Table, holds_names: Callable[[int, str], bool]) -> Grid:
     style = NumberStyle.of(chain.from_iterable(sampled[i] for i in numeric), table.separator, table.name)
 
     names: list[list[str]] = []
-    text_rows: dict[str, list[str]] = {}
+    text_rows = {cells[0].strip(): [cells[index].strip() for index in numeric] for cells in annotations}
     blocks: list[sparse.csr_matrix] = []
     pending: list[np.ndarray] = []
     for line, cells in chain(first, body):

@@ -8,6 +8,7 @@ from genepanel.io.features import find_genes, name_genes
 from genepanel.io.matrix import ColumnSubset, peek
 from genepanel.io.reference import Contents, Reference, StoredLayer
 from genepanel.io.values import DESCRIPTIONS, judge_values
+from genepanel.limits import MOST_FEATURES, MOST_SAMPLES, check_limit
 
 PREFERENCE = ("counts", "log", "linear", "scaled")
 # RNA velocity tools store parts, smoothings and derivatives of expression beside it.
@@ -46,6 +47,10 @@ def _as_reference(contents: Contents, layer: StoredLayer, name: str, reason: str
             f"{name} is inconsistent: {layer.name} is {matrix.shape[0]:,} × {matrix.shape[1]:,}, but it names "
             f"{len(contents.samples):,} samples and {len(layer.features):,} features. Export it again."
         )
+    check_limit(name, matrix.shape[0], MOST_SAMPLES)
+    check_limit(name, matrix.shape[1], MOST_FEATURES)
+    if not matrix.shape[0]:
+        raise GenepanelError(f"{name} holds no samples.")
     genes = name_genes(layer.features)
     columns, dropped = find_genes(layer.features, genes)
     if not len(columns):

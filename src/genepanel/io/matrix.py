@@ -1,10 +1,12 @@
 """Matrices of cells by genes that hand out rows on request, so that no file is densified whole."""
 
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
+from functools import partial
+from itertools import accumulate, pairwise
 from pathlib import Path
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 import numpy as np
 from scipy import sparse
@@ -12,6 +14,16 @@ from scipy import sparse
 from genepanel.errors import GenepanelError
 
 BLOCK_VALUES = 1 << 23
+FAR_APART = 200  # rows
+
+
+class Tile(NamedTuple):
+    """A block of a matrix, in whichever sparse form is cheapest to read."""
+
+    rows: slice
+    columns: np.ndarray
+    """The gene of each column, or -1 for a feature that is not in use."""
+    values: sparse.csr_matrix | sparse.csc_matrix
 
 
 class Matrix(Protocol):
@@ -20,6 +32,9 @@ class Matrix(Protocol):
 
     def take(self, rows: np.ndarray) -> sparse.csr_matrix:
         """These rows, given in rising order, as float32. Gaps are NaN."""
+
+    def tiles(self) -> Iterator[Tile]:
+        """Every value once, in one pass."""
 
 
 def as_csr(values: Any) -> sparse.csr_matrix:
@@ -51,6 +66,11 @@ class MemoryMatrix:
             return as_csr(self.values[rows])
         return _stack([as_csr(self.values[rows[s]]) for s in spans(len(rows), self.shape[1])], self.shape[1])
 
+    def tiles(self) -> Iterator[Tile]:
+        cells, genes = self.shape
+        for span in spans(cells, self.values.nnz / max(cells, 1) if sparse.issparse(self.values) else genes):
+            yield Tile(span, np.arange(genes), as_csr(self.values[span]))
+
 
 Layout = Literal["csr", "csc", "dense", "dense by gene"]
 
@@ -66,37 +86,59 @@ class StoredMatrix:
     shape: tuple[int, int]
 
     def take(self, rows: np.ndarray) -> sparse.csr_matrix:
+        blocks = []
+        with self._opened() as (read, pieces):
+            for span in pieces:
+                if not self._by_cell:
+                    blocks.append(as_csr(read(span.start, span.stop)[:, rows]))
+                    continue
+                wanted = rows[np.searchsorted(rows, span.start) : np.searchsorted(rows, span.stop)]
+                # Far-apart rows are read apart, so that a look at a few does not cost the whole file.
+                for run in np.split(wanted, np.flatnonzero(np.diff(wanted) > FAR_APART) + 1):
+                    if len(run):
+                        blocks.append(as_csr(read(run[0], run[-1] + 1)[run - run[0]]))
+        return _stack(blocks, self.shape[1]) if self._by_cell else _stack(blocks, len(rows)).T.tocsr()
+
+    def tiles(self) -> Iterator[Tile]:
+        cells, genes = self.shape
+        with self._opened() as (read, pieces):
+            for span in pieces:
+                block = read(span.start, span.stop)
+                block = block if sparse.issparse(block) else as_csr(block)
+                if self._by_cell:
+                    yield Tile(span, np.arange(genes), block)
+                else:
+                    yield Tile(slice(0, cells), np.arange(span.start, span.stop), block.T)
+
+    @property
+    def _by_cell(self) -> bool:
+        return self.layout in ("csr", "dense")
+
+    @contextmanager
+    def _opened(self) -> Iterator[tuple[Callable[[int, int], Any], Iterator[slice]]]:
+        """A reader of ranges of the stored axis, and that axis cut into blocks."""
+        length, width = self.shape if self._by_cell else self.shape[::-1]
         try:
             with self.open(self.path) as root:
-                return self._take(root[self.key], rows)
-        except (OSError, ValueError, KeyError, RuntimeError) as error:
+                node = root[self.key]
+                if self.layout in ("csr", "csc"):
+                    pointers = node["indptr"][:].astype(np.int64)
+                    marks = np.searchsorted(pointers, np.arange(BLOCK_VALUES, pointers[-1], BLOCK_VALUES))
+                    edges = np.unique([0, *marks, length]).tolist()
+                    read = partial(_read_sparse, node["data"], node["indices"], pointers, width)
+                    yield read, (slice(*edge) for edge in pairwise(edges))
+                else:
+                    yield (lambda start, stop: node[int(start) : int(stop)]), spans(length, width)
+        except (OSError, ValueError, KeyError, IndexError, RuntimeError) as error:
             raise GenepanelError(f"{self.path} is damaged ({error}). Copy or export it again.") from error
 
-    def _take(self, node: Any, rows: np.ndarray) -> sparse.csr_matrix:
-        cells, genes = self.shape
-        by_cell = self.layout in ("csr", "dense")
-        length, width = (cells, genes) if by_cell else (genes, cells)
-        pointers = node["indptr"][:].astype(np.int64) if self.layout in ("csr", "csc") else None
-        blocks = []
-        for span in spans(length, width if pointers is None else pointers[-1] / max(length, 1)):
-            if by_cell:
-                wanted = rows[np.searchsorted(rows, span.start) : np.searchsorted(rows, span.stop)]
-                if len(wanted):
-                    block = self._read(node, pointers, wanted[0], wanted[-1] + 1, width)
-                    blocks.append(as_csr(block[wanted - wanted[0]]))
-            else:
-                blocks.append(as_csr(self._read(node, pointers, span.start, span.stop, width)[:, rows]))
-        return _stack(blocks, genes) if by_cell else _stack(blocks, len(rows)).T.tocsr()
 
-    def _read(self, node: Any, pointers: np.ndarray | None, start: int, stop: int, width: int) -> Any:
-        if pointers is None:
-            return node[int(start) : int(stop)]
-        stored = slice(int(pointers[start]), int(pointers[stop]))
-        values = node["data"][stored].astype(np.float32, copy=False)
-        parts = values, node["indices"][stored], pointers[start : stop + 1] - stored.start
-        block = sparse.csr_matrix(parts, shape=(stop - start, width))
-        block.check_format()  # scipy would otherwise follow a damaged index out of bounds
-        return block
+def _read_sparse(data: Any, indices: Any, pointers: np.ndarray, width: int, start: int, stop: int) -> sparse.csr_matrix:
+    stored = slice(int(pointers[start]), int(pointers[stop]))
+    parts = data[stored].astype(np.float32, copy=False), indices[stored], pointers[start : stop + 1] - stored.start
+    block = sparse.csr_matrix(parts, shape=(stop - start, width))
+    block.check_format()  # scipy would otherwise follow a damaged index out of bounds
+    return block
 
 
 @dataclass(frozen=True)
@@ -110,6 +152,34 @@ class ColumnSubset:
 
     def take(self, rows: np.ndarray) -> sparse.csr_matrix:
         return self.matrix.take(rows)[:, self.columns].sorted_indices()
+
+    def tiles(self) -> Iterator[Tile]:
+        position = np.full(self.matrix.shape[1], -1)
+        position[self.columns] = np.arange(len(self.columns))
+        return (tile._replace(columns=np.append(position, -1)[tile.columns]) for tile in self.matrix.tiles())
+
+
+@dataclass(frozen=True)
+class RowStack:
+    """Matrices with the same genes, one under another."""
+
+    parts: Sequence[Matrix]
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return sum(part.shape[0] for part in self.parts), self.parts[0].shape[1]
+
+    def take(self, rows: np.ndarray) -> sparse.csr_matrix:
+        own = ((part, rows[(rows >= start) & (rows < start + part.shape[0])] - start) for start, part in self._placed())
+        return _stack([part.take(wanted) for part, wanted in own if len(wanted)], self.shape[1])
+
+    def tiles(self) -> Iterator[Tile]:
+        for start, part in self._placed():
+            for tile in part.tiles():
+                yield tile._replace(rows=slice(start + tile.rows.start, start + tile.rows.stop))
+
+    def _placed(self) -> Iterator[tuple[int, Matrix]]:
+        return zip(accumulate((part.shape[0] for part in self.parts), initial=0), self.parts, strict=False)
 
 
 def _stack(blocks: list[sparse.csr_matrix], width: int) -> sparse.csr_matrix:

@@ -10,7 +10,8 @@ import pandas as pd
 
 from genepanel.errors import GenepanelError, listing
 from genepanel.feedback import Messages
-from genepanel.io.table import Table, filled, is_comment, read_tables
+from genepanel.io.formats.dialects import cosmx_name, is_series_matrix, series_samples
+from genepanel.io.table import Table, column_key, filled, is_comment, read_tables
 
 
 class Metadata:
@@ -19,12 +20,9 @@ class Metadata:
         self.rows = rows
 
     @classmethod
-    def read(cls, path: Path) -> "Metadata":
-        return cls.of(read_tables(path)[0])
-
-    @classmethod
-    def of(cls, table: Table) -> "Metadata":
-        return cls(table.name, [[cell.strip() for cell in cells] for _, cells in table.rows()])
+    def read(cls, path: Path) -> "list[Metadata]":
+        """One for each sheet."""
+        return [cls(table.name, _rows(table)) for table in read_tables(path)]
 
     def cells(self) -> frozenset[str]:
         return frozenset(cell.casefold() for row in self.rows for cell in row)
@@ -101,6 +99,19 @@ class Metadata:
         if len(absent):
             messages.warn(f"{len(absent):,} samples are not in {self.name}: {listing(list(absent), 3)}.")
         return table.reindex(keys)
+
+
+def _rows(table: Table) -> list[list[str]]:
+    if is_series_matrix(table):
+        return [
+            list(row) for row in zip(*([name, *cells] for name, cells in series_samples(table).items()), strict=False)
+        ]
+    rows = [[cell.strip() for cell in cells] for _, cells in table.rows()]
+    keys = [column_key(cell) for cell in rows[0]]
+    if {"fov", "cellid"} <= set(keys):
+        fov, cell = keys.index("fov"), keys.index("cellid")
+        return [[cosmx_name(row[fov], row[cell]), *row] for row in rows if len(row) > max(fov, cell)]
+    return rows
 
 
 def _loose(name: str) -> str:

@@ -53,3 +53,5 @@ class Reference:
     samples: pd.DataFrame
     dropped: dict[str, int] = field(default_factory=dict)
     """How many features of each kind were left out as not being genes."""
+    files: np.ndarray | None = None
+    """Of joined references, the one that each sample came from."""

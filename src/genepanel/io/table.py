@@ -5,6 +5,8 @@ import gzip
 import io
 import re
 import sys
+import warnings
+import zipfile
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -13,15 +15,22 @@ from pathlib import Path
 from statistics import median
 from typing import BinaryIO
 
-import psutil
 from charset_normalizer import from_bytes
 
 from genepanel.errors import GenepanelError
+from genepanel.limits import free_memory
 
 STDIN = Path("-")
 MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "<na>", "null", "none", "-", "--", "---", "?", "."})
 SEPARATORS = "\t;,|"
 MEMORY_PER_BYTE = 8  # the bytes, the text, its lines and the parsed values, with room to spare
+
+UNREADABLE = {
+    b"\xd0\xcf\x11\xe0": ("an old Excel file", "Save it as xlsx or CSV."),
+    b"X\n\0\0": ("an R object", "Export it as h5ad or as a 10x folder."),
+    b"RDX": ("an R workspace", "Export it as h5ad or as a 10x folder."),
+    b"\x89HDF": ("a compressed or piped HDF5 file", "Unpack it, and give its path."),
+}
 
 Row = tuple[int, list[str]]
 """A line number and its cells."""
@@ -46,7 +55,18 @@ class TextTable:
             ) from error
 
 
-Table = TextTable
+@dataclass(frozen=True)
+class Sheet:
+    name: str
+    title: str
+    cells: list[list[str]]
+    separator: str = "\t"
+
+    def rows(self) -> Iterator[Row]:
+        return ((line, cells) for line, cells in enumerate(self.cells, 1) if any(map(str.strip, cells)))
+
+
+Table = TextTable | Sheet
 
 
 def column_key(name: str) -> str:
@@ -59,9 +79,14 @@ def display_name(path: Path) -> str:
 
 
 def read_tables(path: Path) -> Sequence[Table]:
-    """The table in a text file."""
-    name = display_name(path)
-    decoded = from_bytes(_read_bytes(path), cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=0.5).best()
+    """The table in a text file, or every sheet of a workbook that holds anything."""
+    name, content = display_name(path), _read_bytes(path)
+    if content.startswith(b"PK\x03\x04"):
+        return _read_workbook(content, path)
+    for signature, (kind, remedy) in UNREADABLE.items():
+        if content.startswith(signature):
+            raise GenepanelError(f"{name} is {kind}, which genepanel does not read. {remedy}")
+    decoded = from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=0.5).best()
     text = "\0" if decoded is None else str(decoded)
     if "\0" in text:
         raise GenepanelError(f"{name} is not a text table. See docs/formats.md for what can be read.")
@@ -79,8 +104,37 @@ def filled(cells: Iterable[str]) -> int:
     return sum(1 for cell in cells if cell.strip())
 
 
+def _read_workbook(content: bytes, path: Path) -> list[Sheet]:
+    from openpyxl import load_workbook
+
+    name = display_name(path)
+    try:
+        with zipfile.ZipFile(io.BytesIO(content)) as archive, warnings.catch_warnings():
+            if sum(member.file_size for member in archive.infolist()) > (limit := text_limit()):
+                raise _too_large(path, limit)
+            warnings.simplefilter("ignore")  # about styles, which do not matter here
+            sheets = []
+            for sheet in load_workbook(io.BytesIO(content), read_only=True, data_only=True).worksheets:
+                sheet.reset_dimensions()  # some programs record a wrong size
+                rows = [["" if cell is None else str(cell) for cell in row] for row in sheet.values]
+                width = max((len(row) for row in rows if any(row)), default=0)
+                if width and sheet.sheet_state == "visible":
+                    padded = [row + [""] * (width - len(row)) if any(row) else [] for row in rows]
+                    sheets.append(Sheet(name, sheet.title, padded))
+    except (zipfile.BadZipFile, KeyError, OSError, ValueError, SyntaxError) as error:
+        raise GenepanelError(f"{name} is a damaged workbook, or a zip archive. Save it again, or unpack it.") from error
+    if not sheets:
+        raise GenepanelError(f"{name} is empty.")
+    return sheets
+
+
+def text_limit() -> int:
+    """The most bytes of text that can be parsed in the memory now free."""
+    return free_memory() // MEMORY_PER_BYTE
+
+
 def _read_bytes(path: Path) -> bytes:
-    limit = psutil.virtual_memory().available // MEMORY_PER_BYTE
+    limit = text_limit()
     try:
         if path == STDIN:
             content = _read_up_to(sys.stdin.buffer, limit)

@@ -4,6 +4,7 @@ import hashlib
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from genepanel.errors import GenepanelError
@@ -11,15 +12,14 @@ from genepanel.feedback import Messages
 from genepanel.io.columns import NO_LABEL, Groups, as_groups, find_column
 from genepanel.io.reference import Genes, Reference
 from genepanel.io.values import judge_values
+from genepanel.limits import FEWEST_SAMPLES, MOST_GROUPS
 from genepanel.options import DataOptions, Values
 from genepanel.preprocess.batches import correct_batches
 from genepanel.preprocess.expression import Expression, adjusted
 from genepanel.preprocess.normalise import MOST_GAPS, Normaliser
 from genepanel.preprocess.split import TEST, TRAIN, UNUSED, VALIDATION, split_samples
 
-FEWEST_SAMPLES = 20
 FEWEST_TRAINING = 8
-MOST_GROUPS = 1000
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ def prepare(reference: Reference, options: DataOptions, messages: Messages, part
     """`parts` replays the split of an earlier run."""
     samples = reference.matrix.shape[0]
     labels = read_labels(reference, options.labels, messages) if options.labels else None
-    batches = _read_batches(reference, options.batch) if options.batch else None
+    batches = read_batches(reference, options.batch)
     if samples < FEWEST_SAMPLES:
         raise GenepanelError(
             f"{reference.name} has {samples} samples, too few to choose or score genes: {FEWEST_SAMPLES} are needed."
@@ -97,7 +97,7 @@ def prepare(reference: Reference, options: DataOptions, messages: Messages, part
     if batches:
         cell_groups, scales, offsets = correct_batches(expression, batches, labels, parts, messages)
         expression = adjusted(stored, cell_groups, scales, offsets)
-        steps.append(f"ComBat on {options.batch}")
+        steps.append(f"ComBat on {options.batch or 'the files'}")
     moments = expression[train].moments()
     mean, variances = moments.means[0], moments.squares[0] / train.sum()
     spread = np.ones_like(mean)
@@ -140,8 +140,17 @@ def read_labels(reference: Reference, column: str, messages: Messages) -> Groups
     return labels
 
 
-def _read_batches(reference: Reference, column: str) -> Groups:
+def read_batches(reference: Reference, column: str | None) -> Groups | None:
+    """Each of several files is a batch, or a set of batches."""
+    files = None if reference.files is None else as_groups(pd.Series(reference.files), frozenset())
+    if column is None:
+        return files
     batches = as_groups(find_column(reference, "--batch", column)).with_missing_as_group()
+    if files:
+        pairs = pd.Series(
+            np.array(files.names, object)[files.codes] + ": " + np.array(batches.names, object)[batches.codes]
+        )
+        batches = as_groups(pairs)
     if len(batches.names) > MOST_GROUPS:
         raise GenepanelError(
             f"--batch {column} has {len(batches.names):,} values; the limit is {MOST_GROUPS:,}. Choose another column."

@@ -71,7 +71,8 @@ class Stability(BaseModel):
 
 class Input(BaseModel):
     name: str
-    path: str | None
+    paths: list[str]
+    """Empty if the data came from a pipe or from memory."""
     format: str
     samples: int
     genes: int
@@ -144,3 +145,33 @@ class CompareReport(Report):
     results: list[MethodResult]
     random_panels: list[PanelScores]
     experiments: Experiments
+
+
+class SampleColumn(BaseModel):
+    name: str
+    role: str | None
+    """labels, batch or split-by: as given, or as its name suggests."""
+    counts: dict[str, int]
+    missing: int
+
+
+class Inspection(BaseModel):
+    name: str
+    format: str
+    samples: int
+    genes: int
+    matrix: str
+    why: str
+    values: str
+    """counts, log or other."""
+    scale: Values
+    """Tells linear from scaled among the others."""
+    total: float
+    missing_values: int
+    first_genes: list[str]
+    first_gene_ids: list[str]
+    dropped: dict[str, int]
+    columns: list[SampleColumn]
+    suggested_command: str | None
+    notes: list[str]
+    warnings: list[str]

@@ -9,7 +9,15 @@ from rich.text import Text
 
 from genepanel.errors import listing
 from genepanel.io.values import DESCRIPTIONS
-from genepanel.report.schema import CompareReport, EvaluateReport, PanelScores, Report, SelectReport, Stability
+from genepanel.report.schema import (
+    CompareReport,
+    EvaluateReport,
+    Inspection,
+    PanelScores,
+    Report,
+    SelectReport,
+    Stability,
+)
 
 COLUMNS = {
     "loss": "imputation.loss",
@@ -46,6 +54,30 @@ def compare_summary(report: CompareReport) -> RenderableType:
     for name, losses in sorted(rows.items(), key=lambda row: sum(9 if loss is None else loss for loss in row[1])):
         table.add_row(name, *("failed" if loss is None else f"{loss:.3f}" for loss in losses))
     return Group(facts([*input_lines(report), *notes]), "", table)
+
+
+def inspection_summary(found: Inspection) -> RenderableType:
+    names = [
+        f"{name} ({id})" if id not in ("", name) else name
+        for name, id in zip(found.first_genes, found.first_gene_ids, strict=True)
+    ]
+    gaps = f", with {found.missing_values:,} missing" if found.missing_values else ""
+    lines = [
+        ("Input", f"{found.name} ({found.format}): {found.samples:,} samples × {found.genes:,} genes"),
+        ("Matrix", f"{found.matrix} ({found.why})"),
+        ("Values", f"{DESCRIPTIONS[found.scale]} that sum to {found.total:,.10g}{gaps}"),
+        ("Genes", ", ".join(names) + ", …" * (found.genes > len(names))),
+    ]
+    for column in found.columns:
+        counts = [f"{name} {count:,}" for name, count in column.counts.items()]
+        missing = f"; {column.missing:,} without" if column.missing else ""
+        lines.append(
+            (
+                (column.role or "column").capitalize(),
+                f"{column.name}: {listing(counts, 12 if column.role else 4)}{missing}",
+            )
+        )
+    return facts([*lines, *(("Note", note) for note in found.notes)])
 
 
 def input_lines(report: Report) -> list[tuple[str, str]]:

@@ -1,17 +1,15 @@
 """Score any panels, side by side."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from genepanel.compute import computing
 from genepanel.errors import GenepanelError, UsageError
 from genepanel.feedback import Messages, Progress, no_progress
-from genepanel.io.gene_list import read_gene_list
+from genepanel.io.gene_list import GeneList, read_gene_list
 from genepanel.io.gene_match import GeneIndex
-from genepanel.io.load import Data, load_reference
-from genepanel.io.table import STDIN
+from genepanel.io.load import Data, as_sources, load_reference
 from genepanel.options import EvaluateOptions, validated
 from genepanel.preprocess.dataset import prepare
 from genepanel.report.results import Evaluation
@@ -22,30 +20,25 @@ from genepanel.workflows.replay import locate_data, replay_dataset, replay_optio
 from genepanel.workflows.scoring import Scorer, baseline_panels
 
 
-@dataclass(frozen=True)
-class NamedPanel:
-    name: str
-    genes: Sequence[str]
-
-
-def read_panel(path: Path) -> NamedPanel:
+def read_panel(path: Path) -> GeneList:
     if path.is_dir():
         if not is_run_folder(path):
             raise GenepanelError(f"{path} is a folder, but not a run folder: it has no report.json.")
-        return NamedPanel(str(path), read_run(path).report.panel)
-    return NamedPanel("stdin" if path == STDIN else str(path), read_gene_list(path))
+        return GeneList(str(path), read_run(path).report.panel)
+    return read_gene_list(path)
 
 
 def run_evaluate(
     source: Data,
-    panels: Sequence[NamedPanel],
+    panels: Sequence[GeneList],
     given: Mapping[str, Any],
     moved_data: "Data | None" = None,
     ignore_missing: bool = False,
     progress: Progress = no_progress,
 ) -> Evaluation:
     """`source` is the data or a run folder. `given` holds only the data options that the user set."""
-    run = read_run(source) if isinstance(source, Path) and is_run_folder(source) else None
+    first, *others = as_sources(source)
+    run = read_run(first) if isinstance(first, Path) and not others and is_run_folder(first) else None
     if run is None and not panels:
         raise UsageError("evaluate needs --panel, or a run folder in place of the data.")
     if run is None and moved_data is not None:
@@ -66,7 +59,7 @@ def run_evaluate(
             dataset = prepare(load_reference(data, options, messages), options, messages)
         index = GeneIndex(dataset.genes, dataset.reference.name, dataset.variances)
         chosen = [(str(run.folder), [gene.column for gene in run.report.genes])] if run else []
-        chosen += [(p.name, index.match(p.genes, p.name, ignore_missing, messages).columns) for p in panels]
+        chosen += [(p.name, index.match(p, ignore_missing, messages).columns) for p in panels]
         if panels:
             messages.note(
                 "A list that was not chosen by select with these options may have seen the test cells, "

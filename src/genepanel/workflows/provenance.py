@@ -8,7 +8,7 @@ import pandas as pd
 import torch
 
 from genepanel.feedback import Messages
-from genepanel.io.load import Data
+from genepanel.io.load import Data, as_sources
 from genepanel.io.table import STDIN
 from genepanel.options import DataOptions
 from genepanel.preprocess.dataset import Dataset
@@ -20,9 +20,10 @@ def provenance(
     data: Data, dataset: Dataset, options: DataOptions, device: torch.device, messages: Messages
 ) -> dict[str, Any]:
     reference = dataset.reference
+    files = [str(path.absolute()) for path in as_sources(data) if isinstance(path, Path) and path != STDIN]
     source = Input(
         name=reference.name,
-        path=str(data.absolute()) if isinstance(data, Path) and data != STDIN else None,
+        paths=files if len(files) == len(as_sources(data)) else [],
         format=reference.format,
         samples=reference.matrix.shape[0],
         genes=len(reference.genes),

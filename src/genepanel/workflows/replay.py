@@ -30,11 +30,12 @@ def replay_options(run: StoredRun, given: Mapping[str, Any]) -> EvaluateOptions:
 def locate_data(run: StoredRun, data: "Data | None") -> Data:
     if data is not None:
         return data
-    path = run.report.input.path
-    if path is None or not Path(path).exists():
-        where = "came from a pipe or from memory" if path is None else f"is no longer at {path}"
-        raise GenepanelError(f"the data of {run.folder} {where}. Give it with --data.")
-    return Path(path)
+    paths = [Path(path) for path in run.report.input.paths]
+    if gone := [path for path in paths if not path.exists()]:
+        raise GenepanelError(f"the data of {run.folder} is no longer at {gone[0]}. Give it with --data.")
+    if not paths:
+        raise GenepanelError(f"the data of {run.folder} came from a pipe or from memory. Give it with --data.")
+    return paths
 
 
 def replay_dataset(run: StoredRun, data: Data, options: EvaluateOptions, messages: Messages) -> Dataset:

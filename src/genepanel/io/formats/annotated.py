@@ -1,6 +1,7 @@
-"""AnnData: in memory, or in an h5ad file of any age."""
+"""AnnData: in memory, in an h5ad file of any age, or in a zarr store."""
 
 import warnings
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -9,6 +10,7 @@ import pandas as pd
 
 from genepanel.io.matrix import Layout, MemoryMatrix, StoredMatrix
 from genepanel.io.reference import Contents, StoredLayer
+from genepanel.limits import MOST_FEATURES, MOST_SAMPLES, check_limit
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -16,6 +18,18 @@ if TYPE_CHECKING:
 
 def open_hdf5(path: Path) -> h5py.File:
     return h5py.File(path, "r")
+
+
+def open_zarr(path: Path) -> AbstractContextManager[Any]:
+    import zarr
+
+    return nullcontext(zarr.open_group(str(path), mode="r"))
+
+
+def read_zarr(path: Path) -> Contents:
+    with warnings.catch_warnings(), open_zarr(path) as root:
+        warnings.simplefilter("ignore")
+        return _read_group(root, open_zarr, path, "zarr")
 
 
 def read_h5ad(path: Path) -> Contents:
@@ -45,6 +59,9 @@ def read_anndata(adata: "AnnData", format: str = "AnnData") -> Contents:
 def _read_group(root: Any, opener: Any, path: Path, format: str) -> Contents:
     from anndata.io import read_elem
 
+    for table, limit in (("obs", MOST_SAMPLES), ("var", MOST_FEATURES)):
+        index = root[table][root[table].attrs["_index"]]
+        check_limit(path.name, (getattr(index, "shape", None) or (0,))[0], limit)
     samples, features = read_elem(root["obs"]), read_elem(root["var"])
     keys = {"X": "X", "raw": "raw/X"} | {name: f"layers/{name}" for name in sorted(root.get("layers", []))}
     layers = []

@@ -1,0 +1,36 @@
+"""Sizes past which input is refused at once. They lie well above real use."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import psutil
+
+from genepanel.errors import GenepanelError
+
+
+class Limit(NamedTuple):
+    most: int
+    things: str
+    remedy: str
+
+
+FEWEST_SAMPLES = 20
+MOST_GROUPS = 1000  # cell types or batches
+MOST_SAMPLES = Limit(100_000_000, "samples", "Keep only the tissue or region that the panel is for.")
+MOST_FEATURES = Limit(2_000_000, "features", "Keep only the genes, and check --genes-in.")
+MOST_LISTED = Limit(200_000, "genes", "Check that it is a gene list, and not the data.")
+
+
+def check_limit(source: str, count: int, limit: Limit) -> None:
+    if count > limit.most:
+        raise GenepanelError(f"{source} has {count:,} {limit.things}; the limit is {limit.most:,}. {limit.remedy}")
+
+
+def free_memory() -> int:
+    """In bytes. A container is killed at its own limit, of which psutil knows nothing."""
+    free = psutil.virtual_memory().available
+    with suppress(OSError, ValueError):
+        allowed = int(Path("/sys/fs/cgroup/memory.max").read_text())
+        free = min(free, allowed - psutil.Process().memory_info().rss)
+    return max(free, 0)

@@ -1,0 +1,257 @@
+"""A random matrix in each format comes back the same, and so do public files as labs saved them."""
+
+import gzip
+import json
+import shlex
+import warnings
+from pathlib import Path
+
+import anndata
+import h5py
+import numpy as np
+import pandas as pd
+import pytest
+from conftest import SHARED
+from planted import planted_counts
+from scipy import sparse
+from scipy.io import mmwrite
+
+from genepanel import limits
+from genepanel.errors import GenepanelError
+from genepanel.feedback import Messages
+from genepanel.io import matrix, table
+from genepanel.io.formats import annotated
+from genepanel.io.load import load_reference
+from genepanel.options import InputOptions
+
+AWKWARD_NAMES = ["NA", "NaN", "null", "001", "7SK", "1110002E22Rik", "Aph1b/c", "HLA-A", "TRUE", "ACTB", "ACTB", "Gad1"]
+EXPECTED = SHARED / "formats/expected.json"
+
+
+def write_anndata(frame, path, storage):
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        adata = anndata.AnnData(storage(frame.to_numpy()), frame[[]], frame.T[[]])
+        adata.write_zarr(path) if path.endswith("zarr") else adata.write_h5ad(path, compression="gzip")
+    return path
+
+
+def write_10x_h5(frame):
+    values = sparse.csc_matrix(frame.T.to_numpy())
+    with h5py.File("m.h5", "w") as root:
+        for key in ("data", "indices", "indptr", "shape"):
+            root[f"matrix/{key}"] = getattr(values, key)
+        root["matrix/barcodes"] = np.array(frame.index, "S")
+        root["matrix/features/name"] = np.array(frame.columns, "S")
+        root["matrix/features/id"] = np.array([f"ENSG{j:011}" for j in range(frame.shape[1])], "S")
+        root["matrix/features/feature_type"] = np.array(["Gene Expression"] * frame.shape[1], "S")
+    return "m.h5"
+
+
+def write_mtx(frame):
+    folder = Path("outs/filtered_feature_bc_matrix")
+    folder.mkdir(parents=True)
+    Path("outs/raw_feature_bc_matrix").mkdir()
+    Path("outs/raw_feature_bc_matrix/matrix.mtx").touch()
+    mmwrite(folder / "GSM1_matrix.mtx", sparse.coo_matrix(frame.T.to_numpy()))
+    (folder / "GSM1_barcodes.tsv").write_text("\n".join(frame.index))
+    features = "".join(f"ENSG{j:011}\t{name}\tGene Expression\n" for j, name in enumerate(frame.columns))
+    (folder / "GSM1_features.tsv.gz").write_bytes(gzip.compress(features.encode()))
+    return "outs"
+
+
+def write_loom(frame):
+    with h5py.File("m.loom", "w") as root:
+        root["matrix"] = frame.T.to_numpy()
+        root["row_attrs/Gene"], root["col_attrs/CellID"] = np.array(frame.columns, "S"), np.array(frame.index, "S")
+    return "m.loom"
+
+
+def write_xlsx(frame):
+    with pd.ExcelWriter("m.xlsx") as book:
+        pd.DataFrame({"Notes": ["see the next sheet"]}).to_excel(book, sheet_name="About", index=False)
+        frame.T.to_excel(book, sheet_name="Counts", startrow=2)
+    return "m.xlsx"
+
+
+def text(content):
+    Path("m.txt").write_text(content)
+    return "m.txt"
+
+
+def tsv(frame, **options):
+    return frame.to_csv(sep="\t", **options)
+
+
+WRITERS = {
+    "h5ad csr": lambda f: write_anndata(f, "m.h5ad", sparse.csr_matrix),
+    "h5ad csc": lambda f: write_anndata(f, "m.h5ad", sparse.csc_matrix),
+    "zarr dense": lambda f: write_anndata(f, "m.zarr", np.asarray),
+    "zarr csr": lambda f: write_anndata(f, "m.zarr", sparse.csr_matrix),
+    "10x h5": write_10x_h5,
+    "10x folder": write_mtx,
+    "loom": write_loom,
+    "xlsx": write_xlsx,
+    "csv": lambda f: text(f.to_csv()),
+    "european": lambda f: text(f.T.to_csv(sep=";", decimal=",")),
+    "write.table": lambda f: text(f.T.to_csv(sep=" ", index_label=False, quoting=2)),
+    "drop-seq": lambda f: text("#DGE\tVERSION:1.1\n" + tsv(f.T, index_label="GENE")),
+    "gct": lambda f: text(
+        f"#1.3\n{f.shape[1]}\t{len(f)}\t0\t1\n"
+        + tsv(pd.concat([pd.DataFrame(7, ["dose"], f.index), f.T]), index_label="id")
+    ),
+    "geo": lambda f: text(
+        f'!Series_title\t"A"\n!series_matrix_table_begin\n{tsv(f.T, index_label="ID_REF")}!series_matrix_table_end\n'
+    ),
+    "featurecounts": lambda f: text(
+        "# Program:featureCounts\n" + tsv(f.T.assign(Chr=1, Start=5, End=9, Strand="+", Length=4), index_label="Geneid")
+    ),
+}
+
+
+def load(*paths, messages=None, **options):
+    return load_reference([Path(path) for path in paths], InputOptions(**options), messages or Messages())
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("writer", WRITERS)
+def test_a_random_matrix_comes_back_the_same(writer, seed, monkeypatch):
+    monkeypatch.setattr(matrix, "BLOCK_VALUES", 40)
+    random = np.random.default_rng(seed)
+    cells = ["".join(random.choice(list("ACGT"), 16)) + "-1" for _ in range(random.integers(3, 30))]
+    genes = list(random.permutation([*AWKWARD_NAMES, "ERCC-00002", "Blank-7"]))
+    values = random.poisson(0.3 + seed, (len(cells), len(genes))) * [1, 0.25, 1000][seed]
+    frame = pd.DataFrame(values.astype(float), cells, genes)
+    reference = load(WRITERS[writer](frame))
+    expected = frame.drop(columns=["ERCC-00002", "Blank-7"])
+    assert reference.dropped == {"spike-ins": 1, "blanks": 1}
+    # A file that has IDs too falls back on them where a symbol reads as missing.
+    assert all(name == gene or "ENSG" in name for name, gene in zip(reference.genes.names, expected, strict=True))
+    assert list(reference.samples.index) == cells
+    np.testing.assert_array_equal(reference.matrix.take(np.arange(len(cells))).toarray(), expected)
+    tiled = np.zeros((len(cells), expected.shape[1] + 1))
+    for tile in reference.matrix.tiles():
+        tiled[tile.rows, tile.columns] += tile.values.toarray()
+    np.testing.assert_array_equal(tiled[:, :-1], expected)
+
+
+@pytest.mark.parametrize(
+    "entry", json.loads(EXPECTED.read_text()) if EXPECTED.exists() else [], ids=lambda e: e["path"]
+)
+def test_public_files(cli, shared, entry):
+    path = shared / "formats" / entry["path"]
+    if entry.get("should_refuse"):
+        assert "holds no" in cli("inspect", path, status=1).stderr
+        return
+    found = json.loads(cli("inspect", path, "--json").stdout)
+    for key in ("samples", "genes", "matrix", "values"):
+        assert found[key] == entry[key]
+    assert found["total"] == pytest.approx(entry["total"], rel=1e-6)
+    assert found["first_genes"][0] == entry.get("first_gene_symbol", entry["first_gene"])
+    assert found["first_gene_ids"][0] == entry.get("first_gene_id", found["first_gene_ids"][0])
+
+
+@pytest.mark.parametrize(
+    ("data", "sheet", "column"),
+    [
+        ("text/cellmix1.count.csv.gz", "metadata/cellmix1.metadata.csv.gz", "H1975"),
+        ("text/merscope_Liver1Slice1_cell_by_gene.csv", "metadata/merscope_Liver1Slice1_cell_metadata.csv", "volume"),
+        ("text/GSE285754_series_matrix.txt.gz", "text/GSE285754_series_matrix.txt.gz", "ev treatment"),
+    ],
+)
+def test_public_metadata(shared, data, sheet, column):
+    samples = load(shared / "formats" / data, metadata=shared / "formats" / sheet).samples
+    assert samples[column].notna().all()
+    assert samples[column].nunique() > 1
+
+
+def test_cosmx_cells_are_named_by_field_and_the_unassigned_are_dropped():
+    Path("cells.csv").write_text("fov,cell_ID,kind\n2,1,B\n1,1,A\n")
+    reference = load(text("fov,cell_ID,A1,NegPrb1\n1,0,99,9\n1,1,3,0\n2,1,4,1\n"), metadata="cells.csv")
+    assert reference.matrix.take(np.arange(2)).toarray().tolist() == [[3], [4]]
+    assert list(reference.samples["kind"]) == ["A", "B"]
+
+
+def test_cellxgene_symbols_sit_beside_ids(cli):
+    adata = planted_counts(genes=12)
+    adata.var = pd.DataFrame({"feature_name": list(adata.var_names)}, [f"ENSG{j:011}" for j in range(12)])
+    adata.write_h5ad("cells.h5ad")
+    cli("select", "cells.h5ad", "--k", 3, "--trials", 1, "--test-fraction", 0, "--out", "run")
+    panel = pd.read_csv("run/panel.tsv", sep="\t")
+    assert list(panel["gene"]) == list(adata.var["feature_name"][panel["gene_id"]])
+
+
+def test_references_are_joined_on_shared_genes_with_each_file_a_batch(cli):
+    first, second = planted_counts(seed=0), planted_counts(seed=1)[:, 50::-1].copy()
+    first.write_h5ad("a.h5ad")
+    second.to_df().rename(columns=str.upper).to_csv("b.csv")
+    reference = load("a.h5ad", "b.csv")
+    assert list(reference.genes.names) == list(first.var_names[:51])
+    rows = reference.matrix.take(np.array([7, 309])).toarray()
+    np.testing.assert_array_equal(rows, [first.X[7, :51].toarray()[0], second.X[9].toarray()[0][::-1]])
+    result = cli("select", "a.h5ad", "b.csv", "--k", 3, "--trials", 1, "--labels", "cell_type", "--out", "run")
+    assert "Genes lost: 9 of a.h5ad, 0 of b.csv" in result.stderr
+    scores = json.loads(cli("evaluate", "run", "--json").stdout)["panels"][0]
+    assert set(scores["imputation"]["loss_by_batch"]) == {"a.h5ad", "b.csv"}
+
+    second.to_df().add_suffix("x").to_csv("other.csv")
+    assert "share only 0 genes" in cli("inspect", "a.h5ad", "other.csv", status=1).stderr
+    np.log1p(second.to_df()).to_csv("log.csv")
+    assert "different scales" in cli("inspect", "a.h5ad", "log.csv", status=1).stderr
+    assert "given twice" in cli("inspect", "a.h5ad", "./a.h5ad", status=2).stderr
+
+
+def test_inspect_suggests_a_command_that_runs(cli):
+    adata = planted_counts(cells=100)
+    adata.obs = adata.obs.rename(columns={"cell_type": "Cell Type"})
+    adata.write_h5ad("my cells.h5ad")
+    shown = cli("inspect", "my cells.h5ad").stdout
+    assert "Cell Type: type 0 25, type 1 25" in shown
+    command = shlex.split(shown.partition("Try: genepanel")[2])
+    assert command[-4:] == ["--labels", "Cell Type", "--split-by", "donor"]
+    assert len(cli(*command, "--trials", 1, "--no-report").stdout.split()) == 20
+
+
+def test_awkward_labels_and_empty_cells_and_genes(cli):
+    adata = planted_counts()
+    values, kinds = adata.X.toarray(), (np.arange(300) % 4).astype(float)
+    values[:5], values[:, 20:25] = 0, 0
+    kinds[10:40], kinds[50:53] = np.nan, 17
+    adata.X, adata.obs["my groups (v2)"] = values, kinds
+    adata.write_h5ad("cells.h5ad")
+    result = cli("select", "cells.h5ad", "--k", 4, "--labels", "my groups (v2)", "--trials", 1, "--out", "run")
+    assert "30 samples have no label" in result.stderr
+    assert "5 samples with no counts" in result.stderr
+    report = json.loads(Path("run/report.json").read_text())
+    assert report["classification"]["accuracy"] > 0.9
+    assert {mark for gene in report["genes"] for mark in gene["marks"]} <= {"0", "1", "2", "3", "17"}
+
+
+def test_gaps_in_an_array_table_and_names_that_became_dates():
+    messages = Messages()
+    reference = load(text("gene,a,b,c\nACTB,7.5,NA,8.1\n1-Mar,,6.2,null\n"), messages=messages)
+    assert np.isnan(reference.matrix.take(np.arange(3)).toarray()).tolist() == [[0, 1], [1, 0], [0, 1]]
+    assert "into dates (1-Mar)" in messages.warnings[0]
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_text_too_large_for_memory_gets_advice(monkeypatch, pack):
+    monkeypatch.setattr(table, "free_memory", lambda: 80_000)
+    Path("big.csv").write_bytes(pack(b"gene,a,b\n" + b"x,0,0\n" * 5000))
+    with pytest.raises(GenepanelError, match=r"the limit with the memory now free.*sparse h5ad"):
+        load("big.csv")
+
+
+def test_a_stated_limit_is_named(monkeypatch, reference):
+    monkeypatch.setattr(annotated, "MOST_SAMPLES", limits.MOST_SAMPLES._replace(most=200))
+    with pytest.raises(GenepanelError, match="300 samples; the limit is 200"):
+        load(reference)
+
+
+@pytest.mark.parametrize("writer", ["10x h5", "loom", "xlsx", "gct", "geo"])
+def test_a_cut_file_is_refused(writer):
+    path = Path(WRITERS[writer](planted_counts(cells=20).to_df()))
+    content = path.read_bytes()
+    path.write_bytes(content[: content.rfind(b"\n", 0, len(content) // 2) + 1 or len(content) // 2])
+    with pytest.raises(GenepanelError, match=r"cut short|damaged"):
+        load(path)

@@ -1,0 +1,95 @@
+import datetime
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from genepanel.errors import GenepanelError
+from genepanel.feedback import Messages
+from genepanel.io.gene_list import GeneList, read_gene_list
+from genepanel.io.gene_match import GeneIndex
+from genepanel.io.reference import Genes
+
+NAMES = ["CD3D", "MS4A1", "LYZ", "MARCH1", "Dup", "Dup", "abc", "ABC"]
+INDEX = GeneIndex(
+    Genes(np.array(NAMES, object), np.array([f"ENSG{j:011}.4" for j in range(8)], object)), "data", np.arange(8)
+)
+
+
+def read(content, name="list.txt", part=""):
+    Path(name).write_text(content)
+    return read_gene_list(Path(name + part))
+
+
+def match(listed):
+    return INDEX.match(listed, False, Messages()).columns
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "CD3D\nMS4A1\nLYZ",
+        "\ufeff cd3d \r\n\r\n# B cells\r\nMs4a1\r\nLYZ\r\nCD3D\r\n",
+        "CD3D, MS4A1, LYZ\n",
+        "CD3D MS4A1 LYZ\n",
+        "Genes for the next order\nCD3D\nMS4A1\nLYZ\n",
+        "Gene\nCD3D\nMS4A1\nLYZ\n",
+        "Gene symbol\nCD3D\nMS4A1\nLYZ\n",
+        "Our panel;;\nrank;Gene Symbol;score\n1;CD3D;0,5\n;;\n2;MS4A1;0,4\n3;LYZ;0,1\n",
+        "T cells,B cells\nCD3D,LYZ\nMS4A1,NA\n",
+        ",T,B\n0,CD3D,LYZ\n1,MS4A1,\n",
+        '"","p_val","cluster","gene"\n"CD3D",0,"0","CD3D"\n"MS4A1",0,"1","MS4A1"\n"CD3D.1",0,"2","CD3D"\n"LYZ",0,"2","LYZ"\n',
+        "p_val\tavg_log2FC\nCD3D\t0\t1.5\nMS4A1\t0\t1\nLYZ\t0\t2\n",
+        ",p_val\nCD3D,0\nMS4A1,0\nLYZ,0\n",
+        "CD3D\t3.5\nMS4A1\t2\nLYZ\t1\n",
+        'cell type,markers\nlymphoid,"CD3D, MS4A1"\nmyeloid,LYZ\n',
+        "ENSG00000000000\nENSG00000000001.9\nensg00000000002.4\n",
+        "ENSG00000000000\tCD3D\nENSG00000000001\tMS4A1\nENSG00000000002\tLYZ\n",
+        "T\thttp://example.org\tCD3D\tMS4A1\nM\thttp://example.org\tLYZ\n",
+    ],
+)
+def test_every_shape_of_list_gives_the_same_genes(content):
+    assert match(read(content)) == [0, 1, 2]
+
+
+def test_one_set_of_several_can_be_named():
+    content = "first\tna\tCD3D\tLYZ\nsecond\tna\tMS4A1\n"
+    assert "first, second" in read(content, "sets.gmt").note
+    assert read(content, "sets.gmt", ":second").genes == ["MS4A1"]
+    with pytest.raises(GenepanelError, match="Did you mean second"):
+        read(content, "sets.gmt", ":secnd")
+
+
+def test_a_name_that_a_spreadsheet_made_a_date_is_explained():
+    pd.DataFrame({"gene": ["CD3D", datetime.datetime(2024, 3, 1)]}).to_excel("list.xlsx", index=False)
+    for listed in (read_gene_list(Path("list.xlsx")), read("CD3D\n1-Mar\n"), read("2-Sep\n1-Mar\n")):
+        with pytest.raises(GenepanelError, match="spreadsheet has turned gene names into dates"):
+            match(listed)
+
+
+def test_ambiguity_is_never_guessed():
+    assert match(GeneList("list", ["abc", "ABC", "Dup", "ENSG00000000004"])) == [6, 7, 5, 4]
+    with pytest.raises(GenepanelError, match="Abc could be ABC, abc"):
+        match(GeneList("list", ["Abc"]))
+    with pytest.raises(GenepanelError, match="could be genes or the names of cell types"):
+        match(read("CD3D,MS4A1\nLYZ,MARCH1\n"))
+
+
+@pytest.mark.parametrize(
+    ("name", "first", "count"),
+    [
+        ("gseapy_gene_list.txt", "IGKV4-1", None),
+        ("hallmark_v7.0.gmt:HALLMARK_HYPOXIA", "PGK1", 200),
+        ("nsforest_marker_list.csv", "SLC17A7", None),
+        ("pnas_1912459116_sd07.xlsx", "LHFPL2", None),
+        ("seurat_FindAllMarkers_positive.csv", "CA2", None),
+        ("spapros_4_probesets_of_20.csv:spapros_selection", "ISG15", 20),
+        ("spapros_pbmc3k_marker_list.csv", "IL7R", 13),
+    ],
+)
+def test_public_lists(shared, name, first, count):
+    genes = read_gene_list(shared / "formats/lists" / name).genes
+    assert genes[0] == first
+    assert count in (None, len(genes))
+    assert not [gene for gene in genes if " " in gene.removesuffix(" 00:00:00") or gene.lower() in ("gene", "markers")]

@@ -36,7 +36,7 @@ def match(listed):
         "Genes for the next order\nCD3D\nMS4A1\nLYZ\n",
         "Gene\nCD3D\nMS4A1\nLYZ\n",
         "Gene symbol\nCD3D\nMS4A1\nLYZ\n",
-        "Our panel;;\nrank;Gene Symbol;score\n1;CD3D;0,5\n;;\n2;MS4A1;0,4\n3;LYZ;0,1\n",
+        "Our panel;;\nrank;Gene Symbol;score\n1;CD3D;0,5\n;;\n2;MS4A1;0,4\n3;LYZ;0,1\nTotal;;1\n",
         "T cells,B cells\nCD3D,LYZ\nMS4A1,NA\n",
         ",T,B\n0,CD3D,LYZ\n1,MS4A1,\n",
         '"","p_val","cluster","gene"\n"CD3D",0,"0","CD3D"\n"MS4A1",0,"1","MS4A1"\n"CD3D.1",0,"2","CD3D"\n"LYZ",0,"2","LYZ"\n',

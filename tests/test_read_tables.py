@@ -67,6 +67,7 @@ def test_a_table_reads_the_same_however_it_was_saved(content):
         (CLEAN.replace("0.5", "oops"), "line 4 of table has 'oops' in column s2"),
         (CLEAN.partition("\n")[2], "starts with values"),
         ("gene;a;b;c\nA;1.234;20;7\nB;15;2.500;8\n", "decimal or a thousand"),
+        ("gene;a;b;c\n" + "A;1,234;2,345;3,456\n" * 9 + "B;850;1,001;2,002\n", "decimal or a thousand"),
         (",a,b\nc,1,2\nd,3,4\n", "--genes-in"),
         ("gene,a,b\n", "no rows"),
         (gzip.compress(CLEAN.encode())[:-12], "cut short"),
@@ -98,7 +99,7 @@ def test_orientation_follows_the_metadata_or_the_option():
 
 
 def test_text_and_named_columns_describe_the_samples_and_are_no_genes():
-    reference = read("cell,A1,kind,B2,run\nc1,1,T,2,7\nc2,3,B,4,8\n", batch="RUN")
+    reference = read("cell,A1,kind,B2,run\nunit,-,-,-,-\nc1,1,T,2,7\nc2,3,B,4,8\n", batch="RUN")
     assert list(reference.genes.names) == ["A1", "B2"]
     assert reference.samples[["kind", "run"]].to_numpy().tolist() == [["T", "7"], ["B", "8"]]
 

@@ -34,7 +34,7 @@ class Groups:
 def find_column(reference: Reference, option: str, name: str) -> pd.Series:
     columns = [str(column) for column in reference.samples.columns]
     matches = [i for i, column in enumerate(columns) if column == name] or [
-        i for i, column in enumerate(columns) if column.strip().casefold() == name.strip().casefold()
+        i for i, column in enumerate(columns) if _words(column) == _words(name)
     ]
     if len(matches) > 1:
         raise GenepanelError(f"{option} {name} matches {len(matches)} columns of {reference.name}. Rename one.")
@@ -42,6 +42,10 @@ def find_column(reference: Reference, option: str, name: str) -> pd.Series:
         advice = suggestion(name, columns) if columns else "It has no sample columns; add them with --metadata."
         raise GenepanelError(f"{option} {name} is not a column of {reference.name}. {advice}")
     return reference.samples.iloc[:, matches[0]]
+
+
+def _words(name: str) -> list[str]:
+    return name.casefold().replace("_", " ").split()
 
 
 def as_groups(column: pd.Series, missing: frozenset[str] = NO_VALUE) -> Groups:

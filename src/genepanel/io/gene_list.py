@@ -115,8 +115,9 @@ def _read_headed(header: list[str], rows: list[list[str]]) -> _Found:
     found = _Found({}, [])
     for row in rows:
         id = next((cell for cell in row if ENSEMBL.fullmatch(cell)), "")
-        if filled(row) == 1 and PROSE.fullmatch(row[genes]) and "," not in row[genes]:
-            continue  # a footnote
+        footnote = filled(row) == 1 and PROSE.fullmatch(row[genes]) and "," not in row[genes]
+        if footnote or row[0].casefold() == "total":
+            continue
         names = [name.strip() for name in re.split("[,;]", row[genes] or id) if name.strip()]
         found.ordered += names
         if id and len(names) == 1:

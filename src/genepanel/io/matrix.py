@@ -46,6 +46,10 @@ def as_csr(values: Any) -> sparse.csr_matrix:
     return matrix
 
 
+def gaps_by_row(values: sparse.csr_matrix) -> np.ndarray:
+    return np.diff(np.searchsorted(np.flatnonzero(np.isnan(values.data)), values.indptr))
+
+
 def spans(length: int, values_each: float) -> Iterator[slice]:
     """Cut an axis into blocks of bounded size."""
     step = max(1, int(BLOCK_VALUES / max(values_each, 1)))

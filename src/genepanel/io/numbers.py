@@ -48,8 +48,11 @@ class NumberStyle:
             if not _grouped(last, other).fullmatch(number):
                 return cls(last)
         mark = "," if "," in marked[0] else "."
-        whole = sum(number != "0" for number in numbers) - len(marked)
-        if whole <= len(marked) / 10 or (mark == "." and separator != ";"):
+        # Beside 7,123 a few small whole numbers are trimmed decimals. Many, or one like 850, suggest counts.
+        whole = [number for number in numbers if number.isdecimal() and number != "0"]
+        if (len(whole) <= len(marked) / 10 and all(len(number) < 3 for number in whole)) or (
+            mark == "." and separator != ";"
+        ):
             return cls(mark)
         raise GenepanelError(
             f"{marked[0]} in {source} could be a decimal or a thousand. Save it without thousands separators."

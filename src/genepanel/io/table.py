@@ -45,7 +45,7 @@ class TextTable:
     def rows(self) -> Iterator[Row]:
         """Every row that holds anything."""
         spaced = self.separator == " "
-        lines = (line.strip() for line in self.lines) if spaced else self.lines
+        lines = (f"{line.strip() if spaced else line}\n" for line in self.lines)
         reader = csv.reader(lines, delimiter=self.separator, skipinitialspace=True, strict=False)
         try:
             yield from ((reader.line_num, cells) for cells in reader if any(map(str.strip, cells)))

@@ -10,6 +10,7 @@ from scipy import sparse
 from genepanel.errors import GenepanelError
 from genepanel.feedback import Messages
 from genepanel.io.columns import NO_LABEL, Groups, as_groups, find_column
+from genepanel.io.matrix import gaps_by_row
 from genepanel.io.reference import Genes, Reference
 from genepanel.io.values import judge_values
 from genepanel.limits import FEWEST_SAMPLES, MOST_GROUPS
@@ -179,8 +180,7 @@ def _fingerprint(raw: sparse.csr_matrix, reference: Reference) -> str:
 
 def _without_empty(raw: sparse.csr_matrix, parts: np.ndarray, values: Values, messages: Messages) -> np.ndarray:
     """Done after the split, so that what a test cell holds cannot move another cell."""
-    gaps = np.bincount(np.searchsorted(raw.indptr, np.flatnonzero(np.isnan(raw.data)), "right") - 1, None, len(parts))
-    empty = np.diff(raw.indptr) == gaps
+    empty = np.diff(raw.indptr) == gaps_by_row(raw)
     if empty.any():
         messages.note(f"Left out {empty.sum():,} samples with no {'counts' if values == 'counts' else 'values'}.")
     return np.where(empty, UNUSED, parts)

@@ -10,7 +10,7 @@ import pandas as pd
 from genepanel.errors import GenepanelError, listing
 from genepanel.io.formats.dialects import is_gct, is_series_matrix, read_gct, series_samples, without_unassigned
 from genepanel.io.grid import Grid, read_grid
-from genepanel.io.matrix import MemoryMatrix
+from genepanel.io.matrix import MemoryMatrix, gaps_by_row
 from genepanel.io.orientation import GENE_HEADERS, SAMPLE_HEADERS, Hints, orient
 from genepanel.io.reference import Contents, StoredLayer
 from genepanel.io.table import Sheet, Table, column_key, is_comment
@@ -95,6 +95,7 @@ def _arrange(grid: Grid, table: Table, hints: Hints, format: str) -> Contents:
     above = pd.DataFrame(grid.text_rows, index=pd.Index(grid.columns, dtype=object))
     if genes_in == "columns":
         keep = np.array([str(name).casefold() not in ("total", "sum") for name in beside.index])
+        keep &= gaps_by_row(grid.values) < grid.values.shape[1]  # a row of units, say
         layer = StoredLayer("table", MemoryMatrix(grid.values[keep]), above)
         return Contents(format, [layer], beside if keep.all() else beside[keep])
     if rows is None and beside.columns.empty:

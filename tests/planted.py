@@ -1,5 +1,7 @@
 """Data whose right answer is known, and short ways into the core."""
 
+from pathlib import Path
+
 import anndata
 import numpy as np
 import pandas as pd
@@ -58,7 +60,9 @@ def problem_of(values, validation=None, device="cpu"):
     """Every row a training cell and every column a candidate."""
 
     def cells(matrix):
-        return Cells(Expression.of(sparse.csr_matrix(matrix.astype(np.float32))), None, None, None)
+        return Cells(
+            Expression.of(sparse.csr_matrix(matrix.astype(np.float32))), None, None, None, np.ones(len(matrix))
+        )
 
     held_out = cells(values if validation is None else validation)
     return Problem(cells(values), held_out, np.arange(values.shape[1]), values.var(0), 0, torch.device(device), 0)
@@ -70,3 +74,19 @@ def choose(selector, values, k, seed=0):
 
 def select(adata, report=False, **options):
     return run_select(adata, SelectOptions(**{"trials": 1, "device": "cpu"} | options), report)
+
+
+def listed(name, genes):
+    """Write a gene list in the current folder."""
+    Path(name).write_text("".join(f"{gene}\n" for gene in genes))
+    return name
+
+
+def type_means(adata, run):
+    """Types × genes, over the cells that are not test cells."""
+    known = (run.split["part"] != "test").to_numpy()
+    return adata.to_df()[known].groupby(adata.obs["cell_type"][known], observed=True).mean()
+
+
+def peak_means(adata, run):
+    return type_means(adata, run).max()

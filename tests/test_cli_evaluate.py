@@ -35,6 +35,10 @@ def test_lists_side_by_side_from_a_file_and_a_pipe(cli, reference):
     assert (markers["name"], noise["name"]) == ("stdin", "noise.txt")
     assert markers["classification"]["accuracy"] > 0.95 > 0.5 > noise["classification"]["accuracy"]
     assert markers["imputation"]["loss"] < noise["imputation"]["loss"]
+    said = cli(*arguments, stdin="gene0\ngene3\ngene6\n")
+    assert "stdin beats noise.txt: balanced accuracy as assayed" in said.stdout
+    assert "noise.txt is no better than random" in said.stderr
+    assert "stdin is no better" not in said.stderr
 
 
 def test_unknown_genes(cli, reference):

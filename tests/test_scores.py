@@ -4,11 +4,14 @@ import torch
 from planted import annotated, dataset_of, dense, factor_model, planted_counts, select
 from sklearn import metrics
 
-from genepanel.evaluation.classification import accuracy, balanced_accuracy, confusion_matrix
+from genepanel.design.profiles import Profiles
+from genepanel.evaluation.bootstrap import Bootstrap, interval
+from genepanel.evaluation.classification import confusion_matrix, most_confused
 from genepanel.evaluation.imputation import FAST, Imputation
-from genepanel.evaluation.inputs import reference_inputs
-from genepanel.evaluation.panel_genes import linear_gains, marked_types
-from genepanel.evaluation.stability import adjusted_rand, jaccard
+from genepanel.evaluation.inputs import assayed_inputs, reference_inputs
+from genepanel.evaluation.panel_genes import linear_gains
+from genepanel.evaluation.stability import Roles, adjusted_rand, jaccard
+from genepanel.evaluation.structure import Structure, normalised_mutual_information
 from genepanel.io.columns import Groups
 from genepanel.models.training import Schedule, squared_error, train_stack
 
@@ -22,13 +25,17 @@ def test_pure_noise_scores_a_loss_near_one_and_chance_accuracy():
     assert report.imputation.loss == pytest.approx(1 - 3 / 300, abs=0.015)
     assert report.imputation.linear_loss == pytest.approx(1 - 3 / 300, abs=0.015)
     assert report.classification.balanced_accuracy == pytest.approx(0.25, abs=0.08)
+    assert report.assayed is None
 
 
 def test_real_structure_beats_the_random_baseline():
     report = select(planted_counts(genes=120), k=4, labels="cell_type", report=True).report
     assert [baseline.name for baseline in report.baselines] == ["variance", "random"]
     assert report.classification.accuracy > 0.97 > report.baselines[1].classification.accuracy
-    assert report.imputation.loss < report.baselines[1].imputation.loss - 0.05
+    (gap,) = [d for d in report.differences if (d.second, d.score) == ("random", "imputation.loss")]
+    assert gap.difference == pytest.approx(report.imputation.loss - report.baselines[1].imputation.loss)
+    assert gap.interval[0] < gap.difference < gap.interval[1] < -0.05
+    assert not report.warnings
 
 
 def test_the_loss_is_the_error_on_other_genes_over_the_total_variance():
@@ -37,7 +44,9 @@ def test_the_loss_is_the_error_on_other_genes_over_the_total_variance():
     errors = imputation.errors(next(imputation.fit([inputs]))[1], inputs)
     train, test = dense(dataset.train.expression), dense(dataset.test.expression)
     guess = test[:, panel] @ np.linalg.lstsq(train[:, panel], train)[0]
-    assert errors.loss() == pytest.approx(np.square(test - guess).sum() / np.square(test).sum(), rel=0.01)
+    assert errors.loss(dataset.test.weights) == pytest.approx(
+        np.square(test - guess).sum() / np.square(test).sum(), rel=0.01
+    )
     assert errors.correlation[0] == pytest.approx(np.corrcoef(test[:, 0], guess[:, 0])[0, 1], abs=0.01)
     assert errors.explained_by_gene()[0] == pytest.approx(metrics.r2_score(test[:, 0], guess[:, 0]), abs=0.02)
     assert errors.explained_by_gene()[panel].tolist() == [1, 1, 1]
@@ -69,9 +78,64 @@ def test_jaccard_and_rand_agree_with_scikit_learn(seed):
 def test_accuracies_agree_with_scikit_learn_and_skip_unlabelled_cells():
     random = np.random.default_rng(0)
     truth, guess = random.choice([-1, 0, 1, 1, 1, 2], 200), random.integers(3, size=200)
-    confusion, known = confusion_matrix(Groups(["a", "b", "c"], truth), guess), truth >= 0
-    assert accuracy(confusion) == pytest.approx(metrics.accuracy_score(truth[known], guess[known]))
-    assert balanced_accuracy(confusion) == pytest.approx(metrics.balanced_accuracy_score(truth[known], guess[known]))
+    labels, known, weights = Groups(["a", "b", "c"], truth), np.flatnonzero(truth >= 0), random.uniform(1, 9, 200)
+    bootstrap, right = Bootstrap(weights, 0), 1.0 * (truth == guess)
+    seen = {"y_true": truth[known], "y_pred": guess[known], "sample_weight": weights[known]}
+    assert bootstrap.mean(right[known], known)[0] == pytest.approx(metrics.accuracy_score(**seen))
+    assert bootstrap.balanced_mean(right, labels)[0] == pytest.approx(metrics.balanced_accuracy_score(**seen))
+    np.testing.assert_allclose(confusion_matrix(labels, guess, weights), metrics.confusion_matrix(**seen))
+    assert most_confused(np.array([[8, 2, 0], [0, 5, 0], [0, 3, 1]]), 5) == [(2, 1, 0.75), (0, 1, 0.2)]
+
+
+def test_a_bootstrap_interval_is_as_wide_as_theory_says():
+    low, high = interval(Bootstrap(np.ones(400), 0).mean(np.arange(400) % 2, np.arange(400)))
+    assert high - low == pytest.approx(2 * 1.96 * 0.5 / 20, rel=0.15)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_nmi_agrees_with_scikit_learn(seed):
+    first, noise = np.random.default_rng(seed).integers(4, size=(2, 60))
+    second = first + noise // 2
+    assert normalised_mutual_information(first, second) == pytest.approx(
+        metrics.normalized_mutual_info_score(first, second)
+    )
+
+
+def test_structure_is_kept_by_the_same_points_and_lost_by_others():
+    points, others = np.random.default_rng(0).normal(size=(2, 600, 3))
+    structure = Structure(points, 0)
+    assert (structure.overlap(2 * points).mean(), structure.agreement(2 * points)) == (1, pytest.approx(1))
+    assert structure.overlap(others).mean() == pytest.approx(15 / 599, abs=0.01)
+    assert structure.agreement(others) < 0.15
+
+
+def test_as_assayed_inputs_are_thinned_counts_that_ignore_other_genes():
+    dataset = dataset_of(planted_counts())
+    alone, beside = (assayed_inputs(dataset, panel, 0.25, 0, CPU) for panel in ([30], [2, 30]))
+    assert torch.equal(alone.test[:, 0], beside.test[:, 1])
+    thinned = np.expm1(alone.train.numpy() * alone.spread + alone.mean)
+    assert thinned.mean() == pytest.approx(dataset.train.counts.columns([30]).mean() / 4, rel=0.15)
+
+
+def test_a_faint_marker_scores_worse_as_assayed_and_its_type_is_named():
+    adata = planted_counts(cells=900, genes=12, types=3)
+    values = adata.X.toarray()
+    values[:, 3:9] = 0
+    values[1::3, 3] = 1
+    adata.X = values
+    report = select(adata, k=2, labels="cell_type", detection=0.3, report=True).report
+    assert report.classification.balanced_accuracy > 0.97
+    typing = report.assayed.classification
+    assert typing.balanced_accuracy < 0.85
+    assert (typing.recall[0].type, typing.most_confused[0].taken_for) == ("type 1", "type 2")
+    assert [point.k for point in report.curve] == [1, 2]
+    assert report.curve[0].balanced_accuracy < report.curve[1].balanced_accuracy == typing.balanced_accuracy
+
+
+def test_equivalent_genes_are_no_disagreement():
+    roles = Roles(range(5), np.array([[1, 0, 0], [3, 0.1, 0], [0, 1, 0], [0, 0, 1], [1, 0.1, 0]]))
+    assert roles.jaccard([0, 2], [1, 2]) == 1
+    assert roles.jaccard([0, 2], [1, 3]) == roles.jaccard([0, 2], [1, 4]) == pytest.approx(1 / 3)
 
 
 def test_gains_add_up_to_the_linear_fit_and_a_copy_gains_nothing():
@@ -85,8 +149,8 @@ def test_gains_add_up_to_the_linear_fit_and_a_copy_gains_nothing():
 
 
 def test_markers_are_named_and_noise_is_not():
-    cells = dataset_of(planted_counts(), labels="cell_type").train
-    assert marked_types(cells, [0, 7, 30]) == [["type 0"], ["type 2"], []]
+    profiles = Profiles(dataset_of(planted_counts(), labels="cell_type"), 0)
+    assert [profiles.marked(gene) for gene in (0, 7, 30)] == [["type 0"], ["type 2"], []]
 
 
 def test_a_network_does_not_depend_on_its_company():

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from planted import annotated, factor_model, planted_counts, problem_of, select
+from planted import annotated, factor_model, listed, peak_means, planted_counts, problem_of, select
 
 from genepanel.selectors.registry import METHODS, selector_class
 
@@ -51,6 +51,36 @@ def test_a_ranked_method_gives_smaller_panels_as_prefixes(method):
         pytest.skip("it searches anew for each size")
     adata = annotated(factor_model(cells=80, genes=12))
     assert panel(method, adata, 3) == panel(method, adata, 7)[:3]
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_random_constraints_on_genes_are_met(method, seed):
+    random = np.random.default_rng(seed)
+    adata = planted_counts(cells=100, genes=40, seed=seed)
+    genes = list(random.permutation(adata.var_names))
+    run = select(adata, k=1, method="variance")
+    peaks = peak_means(adata, run).drop(genes[30:34])
+    low, high = peaks.quantile([0.15, 0.85]) + 1e-4
+    include = [gene for gene in genes[:20] if low < peaks[gene] < high][: 1 + seed]
+    exclude = [gene for gene in genes[:8] if gene not in include]
+    options = {
+        "include": listed("in", include),
+        "exclude": listed("out", exclude),
+        "candidates": listed("pool", genes[2:30]),
+    }
+    found = panel(method, adata, 5, labels="cell_type", min_mean=low, max_mean=high, **options)
+    assert found[: len(include)] == include
+    assert set(found) <= set(genes[2:30] + include) - set(exclude)
+    assert peaks[found].between(low, high).all()
+
+
+def test_an_included_gene_keeps_its_near_copy_out(method):
+    if selector_class(method).included == "ignored":
+        pytest.skip("it does not condition on included genes")
+    random = np.random.default_rng(0)
+    loud, quiet = random.normal(size=(2, 200, 1))
+    values = np.hstack([np.tile(5 * loud, 4), np.tile(quiet, 2)]) + 0.05 * random.normal(size=(200, 6))
+    assert panel(method, annotated(values), 2, include=listed("in", ["gene0"]))[1] in ("gene4", "gene5")
 
 
 def test_the_problem_is_left_as_it_was(method):

@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 import torch
 from planted import annotated, choose, factor_model, planted_counts, problem_of, select
+from sklearn.linear_model import LogisticRegression
 
+from genepanel.models.logistic import Logistic
 from genepanel.selectors.bernoulli_rae import BernoulliRae
 from genepanel.selectors.gaussian_rae import GaussianRae
 from genepanel.selectors.greedy import Greedy
@@ -127,6 +129,34 @@ def test_labels_do_not_guide_other_methods_unless_asked():
     labelled = select(adata, k=5, method="gaussian-rae", labels="cell_type")
     assert labelled.panel == select(adata, k=5, method="gaussian-rae").panel
     assert any("did not guide" in note for note in labelled.report.notes)
+
+
+def test_without_labels_clusters_bring_in_a_rare_type():
+    random = np.random.default_rng(0)
+    rates = np.exp(1 + 0.25 * factor_model(cells=900, genes=80, factors=2, noise=0))
+    rates[:, :6] = np.where(np.arange(900) < 15, 6, 0.01)[:, None]
+    adata, markers = annotated(random.poisson(rates)), {f"gene{j}" for j in range(6)}
+    assert not markers & set(select(adata, k=7, set=["cluster_weight=0"]).panel)
+    assert markers & set(select(adata, k=7).panel)
+
+
+def test_the_classifier_reaches_the_optimum_of_scikit_learn():
+    x = factor_model(cells=300, genes=4).astype(np.float32)
+    kind = (x[:, :3] + np.random.default_rng(1).normal(size=(300, 3))).argmax(1)
+    model = Logistic(torch.eye(3)[kind], torch.ones(300, 1), ridge=5.0)
+    features = torch.cat([torch.ones(300, 1), torch.from_numpy(x)], 1)
+    chances = (features @ model.fit(features, torch.zeros(5, 3), 40)).softmax(1)
+    np.testing.assert_allclose(chances, LogisticRegression(C=0.2, tol=1e-8).fit(x, kind).predict_proba(x), atol=3e-3)
+
+
+def test_a_large_panel_grows_in_blocks_without_taking_copies():
+    causes = np.random.default_rng(0).normal(size=(700, 110))
+    values = np.hstack([causes, causes]) + 0.05 * np.random.default_rng(1).normal(size=(700, 220))
+    assert len({int(gene[4:]) % 110 for gene in select(annotated(values), k=105).panel}) == 105
+
+
+def test_the_default_panel_does_not_depend_on_the_number_of_trials():
+    assert select(planted_counts(), k=6, trials=3).panel == select(planted_counts(), k=6).panel
 
 
 def test_a_rare_marker_survives_the_candidate_filter():

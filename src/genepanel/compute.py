@@ -9,7 +9,7 @@ import torch
 from threadpoolctl import threadpool_limits
 
 from genepanel.errors import GenepanelError
-from genepanel.options import ComputeOptions
+from genepanel.options import MachineOptions
 
 
 def resolve_device(name: str) -> torch.device:
@@ -25,7 +25,7 @@ def resolve_device(name: str) -> torch.device:
 
 
 @contextmanager
-def computing(options: ComputeOptions) -> Iterator[torch.device]:
+def computing(options: MachineOptions) -> Iterator[torch.device]:
     """Apply the device and thread options, and give the caller's settings back afterwards."""
     device = resolve_device(options.device)
     threads, precision = torch.get_num_threads(), torch.get_float32_matmul_precision()

@@ -43,21 +43,21 @@ class InputOptions(Options):
 class PrepareOptions(Options):
     """Preprocessing"""
 
+    seed: int = Field(default=0, ge=0, description="Seed of the split and of every random choice.")
     test_fraction: float = Field(default=0.2, ge=0, le=0.8, description="Share of cells kept for the final score.")
     normalise: bool | None = Field(default=None, description="Equalise library sizes. Default: for counts.")
     log: bool | None = Field(default=None, description="Take log1p. Default: for counts and linear values.")
     scale: bool = Field(default=False, description="Scale every gene to unit variance.")
 
 
-class ComputeOptions(Options):
+class MachineOptions(Options):
     """Computing"""
 
-    seed: int = Field(default=0, ge=0, description="Seed of the split and of every random choice.")
     device: Literal["auto", "cpu", "cuda", "mps"] = Field(default="auto", description="auto takes CUDA if present.")
     threads: int | None = Field(default=None, ge=1, le=1024, description="CPU threads. Default: every core.")
 
 
-class DataOptions(ComputeOptions, PrepareOptions, InputOptions):
+class DataOptions(MachineOptions, PrepareOptions, InputOptions):
     """The options that mean the same in every command."""
 
 
@@ -65,9 +65,38 @@ class EvaluateOptions(DataOptions):
     """Scoring"""
 
     recipe: Recipe = Field(default="fast", description="paper trains the RAEs and the evaluators as published.")
+    detection: float = Field(default=0.5, gt=0, le=1, description="Share of counts that the as-assayed scores keep.")
 
 
-class SearchOptions(EvaluateOptions):
+class ConstraintOptions(Options):
+    """Constraints"""
+
+    include: Path | None = Field(default=None, description="Genes that must be in the panel. They count towards k.")
+    exclude: Path | None = Field(default=None, description="Genes that must not be.")
+    exclude_pattern: list[str] = Field(default=[], description="The same as a glob, such as 'HLA-*'. Repeatable.")
+    candidates: Path | None = Field(default=None, description="Choose only among these genes.")
+    ignore_missing: bool = Field(default=False, description="Go on without listed genes that the data lacks.")
+    keep_abundant: bool = Field(default=False, description="Allow mitochondrial and ribosomal genes, and MALAT1.")
+    min_mean: float | None = Field(default=None, ge=0, description="Least mean count of a gene in its highest type.")
+    max_mean: float | None = Field(default=None, gt=0, description="Most mean count of a gene in any type.")
+    budget: float | None = Field(default=None, gt=0, description="Most mean count of the whole panel in any type.")
+    min_markers: int = Field(default=0, ge=0, description="Fewest markers for each type.")
+    type_weight: list[str] = Field(default=[], description="TYPE=WEIGHT for a type that matters more. Repeatable.")
+    prefer: Path | None = Field(default=None, description="Genes that win near-ties.")
+    focus: Path | None = Field(default=None, description="Genes to impute well, measured or not.")
+
+    @model_validator(mode="after")
+    def _means_leave_room(self) -> "ConstraintOptions":
+        if self.min_mean is not None and self.max_mean is not None and self.min_mean > self.max_mean:
+            raise ValueError(f"--min-mean {self.min_mean:g} is above --max-mean {self.max_mean:g}")
+        return self
+
+
+LIST_OPTIONS = ("include", "exclude", "candidates", "prefer", "focus")
+PLANNING_OPTIONS = ("budget", "min_markers", "type_weight", "prefer", "focus")
+
+
+class SearchOptions(ConstraintOptions, EvaluateOptions):
     """Choosing genes"""
 
     trials: int = Field(default=5, ge=1, le=1000, description="Searches to run. Validation cells pick the best.")

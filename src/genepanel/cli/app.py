@@ -14,6 +14,7 @@ from genepanel.cli.evaluate import evaluate
 from genepanel.cli.example import example
 from genepanel.cli.inspect import inspect
 from genepanel.cli.methods import methods
+from genepanel.cli.replace import replace
 from genepanel.cli.select import select
 
 app = typer.Typer(
@@ -21,7 +22,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for function in (inspect, select, evaluate, compare, methods, example):
+for function in (inspect, select, replace, evaluate, compare, methods, example):
     app.command()(function)
 
 

@@ -20,6 +20,7 @@ Quiet = Annotated[bool, typer.Option("--quiet", "-q", help="No progress or summa
 Force = Annotated[bool, typer.Option("--force", help="Replace what genepanel wrote in --out before.")]
 Debug = Annotated[bool, typer.Option("--debug", help="Show the traceback of an error.")]
 References = Annotated[list[Path], typer.Argument(help="One reference or several to join, or - for stdin.")]
+MovedData = Annotated[list[Path] | None, typer.Option("--data", help="Where the data of the run folder is now.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 Command = Callable[..., None]

@@ -3,7 +3,7 @@ from typing import Annotated, Any
 
 import typer
 
-from genepanel.cli.command import AsJson, Quiet, command
+from genepanel.cli.command import AsJson, MovedData, Quiet, command
 from genepanel.cli.console import emit, progress_bars, render, tell, warn_all
 from genepanel.errors import UsageError
 from genepanel.options import EvaluateOptions
@@ -16,7 +16,7 @@ def evaluate(
     panel: Annotated[
         list[Path] | None, typer.Option(help="A gene list, a run folder, or - for stdin. May be repeated.")
     ] = None,
-    data: Annotated[list[Path] | None, typer.Option(help="Where the data of the run folder is now.")] = None,
+    data: MovedData = None,
     ignore_missing: Annotated[bool, typer.Option("--ignore-missing", help="Go on without unknown genes.")] = False,
     as_json: AsJson = False,
     quiet: Quiet = False,
@@ -27,13 +27,14 @@ def evaluate(
     """
     if [*source, *(data or []), given.get("metadata"), *(panel or [])].count(Path("-")) > 1:
         raise UsageError("only one input can come from stdin.")
-    from genepanel.report.terminal import evaluate_summary, score_table
-    from genepanel.workflows.evaluate import read_panel, run_evaluate
+    from genepanel.report.run_folder import read_panel
+    from genepanel.report.terminal import evaluate_summary, verdict
+    from genepanel.workflows.evaluate import run_evaluate
 
     panels = [read_panel(path) for path in panel or []]
     with progress_bars(quiet) as progress:
         report = run_evaluate(source, panels, given, data or None, ignore_missing, progress).report
     tell(evaluate_summary(report), quiet)
     warn_all(report.warnings)
-    table = score_table([*report.panels, *report.baselines])
+    table = verdict(report.panels, report.baselines, report.differences)
     emit(report.model_dump_json(indent=1) + "\n" if as_json else render(table, stderr=False))

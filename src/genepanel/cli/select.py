@@ -1,11 +1,16 @@
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from genepanel.cli.command import Force, Quiet, References, command
 from genepanel.cli.console import emit, progress_bars, tell, warn_all
+from genepanel.feedback import Progress
 from genepanel.options import SelectOptions, validated
+
+if TYPE_CHECKING:
+    from genepanel.report.results import Selection
 
 
 @command(SelectOptions)
@@ -22,24 +27,36 @@ def select(
     Example: genepanel select brain.h5ad --k 50 --labels cell_type --out run
     """
     options = validated(SelectOptions, given)
-    from genepanel.io.output_folder import check_output, fresh_name, write_output
-    from genepanel.report.run_folder import SELECT_FILES, selection_files
-    from genepanel.report.terminal import select_summary
+    from genepanel.io.output_folder import fresh_name
     from genepanel.workflows.select import run_select
 
     def folder() -> Path:
         return out or fresh_name(data[0].name.partition(".")[0], options.method, f"k{options.k}")
 
-    if not no_report:
-        check_output(folder(), SELECT_FILES, force)
-    elif out:
+    if no_report and out:
         warn_all([f"--no-report writes no files, so nothing will be written to {out}."])
+    deliver(
+        lambda progress: run_select(data, options, not no_report, progress), None if no_report else folder, force, quiet
+    )
+
+
+def deliver(
+    choose: "Callable[[Progress], Selection]", folder: Callable[[], Path] | None, force: bool, quiet: bool
+) -> None:
+    """Choose a panel, write its run folder and print it. A fresh name is settled late, as runs may race."""
+    from genepanel.io.output_folder import check_output, write_output
+    from genepanel.report.run_folder import SELECT_FILES, selection_files
+    from genepanel.report.terminal import select_summary
+
+    if folder:
+        check_output(folder(), SELECT_FILES, force)
     with progress_bars(quiet) as progress:
-        selection = run_select(data, options, not no_report, progress)
+        selection = choose(progress)
     try:
-        if not no_report:
+        if folder:
+            files = selection_files(selection)
             selection.folder = folder()
-            write_output(selection.folder, selection_files(selection), force)
+            write_output(selection.folder, files, force)
     finally:  # a full disk must not cost the user the panel
         tell(select_summary(selection.report), quiet)
         warn_all(selection.report.warnings)

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from genepanel.evaluation.inputs import PanelInputs
+from genepanel.evaluation.inputs import PanelInputs, stacked
 from genepanel.io.columns import Groups
 from genepanel.models.network import StackedNetwork
 from genepanel.models.training import Schedule, cross_entropy, train_stack
@@ -22,7 +22,7 @@ PAPER_SUBTYPES = Schedule((16,), 1e-3, 32, patience=5, most_checks=2000)
 def fit_classifiers(
     dataset: Dataset, panels: Sequence[PanelInputs], seeds: Sequence[int], recipe: Recipe
 ) -> list[list[StackedNetwork]]:
-    """For each panel, a classifier for each seed. The panels have one size."""
+    """For each panel, a classifier for each seed."""
     known, held_out = dataset.train.labels, dataset.validation.labels
     assert known is not None
     assert held_out is not None
@@ -31,31 +31,31 @@ def fit_classifiers(
     checked = validation if len(validation[1]) else train
     schedule = FAST if recipe == "fast" else PAPER_CELL_TYPES if dataset.values == "counts" else PAPER_SUBTYPES
     stack = train_stack(train, checked, len(known.names), cross_entropy, schedule, [*seeds] * len(panels))
-    return [[stack.member(place * len(seeds) + i) for i in range(len(seeds))] for place in range(len(panels))]
+    return [
+        [stack.member(place * len(seeds) + i, len(panel.genes)) for i in range(len(seeds))]
+        for place, panel in enumerate(panels)
+    ]
 
 
 def _labelled(inputs: list[Tensor], labels: Groups, known: Groups) -> tuple[Tensor, Tensor]:
     """Leaves out types that training lacks too: their loss only grows, and would stop it early."""
     rows = np.flatnonzero(np.isin(labels.codes, np.flatnonzero(known.sizes())))
-    return torch.stack(inputs)[:, rows], torch.from_numpy(labels.codes[rows]).to(inputs[0].device)
+    return stacked(inputs)[:, rows], torch.from_numpy(labels.codes[rows]).to(inputs[0].device)
 
 
 def predict_types(classifier: StackedNetwork, inputs: Tensor) -> np.ndarray:
     return classifier(inputs[None])[0].argmax(1).cpu().numpy()
 
 
-def confusion_matrix(labels: Groups, predicted: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
+def confusion_matrix(labels: Groups, predicted: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """True types × predicted types, over the labelled cells."""
     types, cells = len(labels.names), labels.codes >= 0
-    pairs = labels.codes[cells] * types + predicted[cells]
-    return np.bincount(pairs, None if weights is None else weights[cells], types**2).reshape(types, types)
+    return np.bincount(labels.codes[cells] * types + predicted[cells], weights[cells], types**2).reshape(types, types)
 
 
-def accuracy(confusion: np.ndarray) -> float:
-    return float(confusion.trace() / confusion.sum())
-
-
-def balanced_accuracy(confusion: np.ndarray) -> float:
-    """The mean recall of the types that are present."""
-    sizes = confusion.sum(1)
-    return float((confusion.diagonal()[sizes > 0] / sizes[sizes > 0]).mean())
+def most_confused(confusion: np.ndarray, count: int) -> list[tuple[int, int, float]]:
+    """True type, predicted type, and the share of the true type that goes there. Largest shares first."""
+    shares = confusion / confusion.sum(1, keepdims=True).clip(1e-30)
+    np.fill_diagonal(shares, 0)
+    pairs = (divmod(int(place), len(shares)) for place in np.argsort(-shares, axis=None, kind="stable")[:count])
+    return [(true, guess, float(shares[true, guess])) for true, guess in pairs if shares[true, guess] > 0]

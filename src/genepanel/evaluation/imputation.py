@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from genepanel.evaluation.inputs import PanelInputs
+from genepanel.evaluation.inputs import PanelInputs, stacked
 from genepanel.models.network import StackedNetwork
 from genepanel.models.training import Schedule, squared_error, train_stack
 from genepanel.options import Recipe
@@ -49,8 +49,8 @@ class Errors:
     total_by_gene: np.ndarray
     correlation: np.ndarray
 
-    def loss(self, cells: np.ndarray | slice = slice(None)) -> float:
-        return float(self.by_cell[cells].sum() / max(self.total_by_cell[cells].sum(), 1e-30))
+    def loss(self, weights: np.ndarray) -> float:
+        return float(weights @ self.by_cell / max(weights @ self.total_by_cell, 1e-30))
 
     def explained_by_gene(self) -> np.ndarray:
         """R², or NaN for a gene that does not vary among the test cells."""
@@ -66,21 +66,21 @@ class Imputation:
         self.scores = [self._tensor(cells.expression.times(axes)) for cells in (dataset.train, dataset.validation)]
 
     def fit(self, panels: Sequence[PanelInputs]) -> Iterator[tuple[Imputer, Imputer]]:
-        """The imputer and the linear imputer of each panel. The panels have one size."""
+        """The imputer and the linear imputer of each panel."""
         if self.recipe == "paper":
             yield from ((self._follow_paper(panel), self._with_ridge(panel, None, self.axes.T)[1]) for panel in panels)
             return
         scale = self.scores[0].square().mean().sqrt().clamp_min(1e-12)
         stack = train_stack(
-            (torch.stack([panel.train for panel in panels]), self.scores[0] / scale),
-            (torch.stack([panel.validation for panel in panels]), self.scores[1] / scale),
+            (stacked([panel.train for panel in panels]), self.scores[0] / scale),
+            (stacked([panel.validation for panel in panels]), self.scores[1] / scale),
             self.axes.shape[1],
             squared_error,
             FAST,
             [self.seed] * len(panels),
         )
         for index, panel in enumerate(panels):
-            error, imputer = self._with_ridge(panel, stack.member(index), self.axes.T * scale)
+            error, imputer = self._with_ridge(panel, stack.member(index, len(panel.genes)), self.axes.T * scale)
             linear_error, linear = self._with_ridge(panel, None, self.axes.T)
             # With few samples the network only adds noise, and the imputer shrinks to the line.
             yield (imputer if error < linear_error else linear), linear
@@ -110,9 +110,10 @@ class Imputation:
             guess[:, panel.genes] = truth[:, panel.genes]
             error, total = (truth - guess).square_(), truth.square()
             by_cell.append(torch.stack([error.sum(1), total.sum(1)]).cpu())
-            sums += torch.stack([x.sum(0) for x in (error, total, truth, guess, guess * guess, truth * guess)]).cpu()
+            weights = self._tensor(self.dataset.test.weights[span].astype(np.float32))
+            sums += torch.stack([weights @ x for x in (error, total, truth, guess, guess * guess, truth * guess)]).cpu()
         error, total, truth, guess, guess_squared, product = sums
-        cells = len(self.dataset.test)
+        cells = self.dataset.test.weights.sum()
         spreads = (total - truth**2 / cells), (guess_squared - guess**2 / cells)
         correlation = (product - truth * guess / cells) / (spreads[0] * spreads[1]).clamp_min(1e-30).sqrt()
         correlation = torch.where(spreads[1] > 1e-5 * guess_squared, correlation.clamp(-1, 1), 0)

@@ -1,5 +1,6 @@
 """What a model is shown of a panel's genes."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -34,3 +35,24 @@ def reference_inputs(dataset: Dataset, panel: list[int], device: torch.device) -
     genes = sorted(panel)
     parts = [cells.expression.columns(genes) for cells in (dataset.train, dataset.validation, dataset.test)]
     return PanelInputs.of(genes, parts, device)
+
+
+def assayed_inputs(
+    dataset: Dataset, panel: list[int], detection: float, seed: int, device: torch.device
+) -> PanelInputs:
+    """What FISH would see: the panel's own counts, thinned, with no library size and no batch correction."""
+    genes, parts = sorted(panel), []
+    for part, cells in enumerate((dataset.train, dataset.validation, dataset.test)):
+        assert cells.counts is not None
+        counts = cells.counts.columns(genes).round().astype(np.int64)
+        # A stream for each gene, so that it has the same thinned counts in every panel.
+        streams = (np.random.default_rng([seed, part, gene]) for gene in genes)
+        thinned = [stream.binomial(column, detection) for stream, column in zip(streams, counts.T, strict=True)]
+        parts.append(np.log1p(np.column_stack(thinned)))
+    return PanelInputs.of(genes, parts, device)
+
+
+def stacked(inputs: Sequence[Tensor]) -> Tensor:
+    """Panels × cells × genes. Smaller panels are padded with zeros, which a network cannot use."""
+    width = max(x.shape[1] for x in inputs)
+    return torch.stack([torch.nn.functional.pad(x, (0, width - x.shape[1])) for x in inputs])

@@ -6,6 +6,12 @@ from itertools import combinations
 from math import comb
 from typing import NamedTuple
 
+import numpy as np
+from scipy.sparse import csr_matrix
+from scipy.sparse.csgraph import maximum_bipartite_matching
+
+EQUIVALENT = 0.85
+
 
 class Agreement(NamedTuple):
     first: int
@@ -39,3 +45,26 @@ def pairwise_agreement(trials: Sequence[Sequence[int]], candidates: int) -> list
 def selection_frequency(trials: Sequence[Sequence[int]]) -> dict[int, float]:
     counts = Counter(gene for trial in trials for gene in trial)
     return {gene: count / len(trials) for gene, count in counts.most_common()}
+
+
+class Roles:
+    """Two genes are equivalent if, with their noise taken away, they rise and fall in the same cells."""
+
+    def __init__(self, genes: Sequence[int], profiles: np.ndarray) -> None:
+        """`profiles` is genes × components: the part of each gene that the leading components explain."""
+        unit = profiles / np.linalg.norm(profiles, axis=1, keepdims=True).clip(1e-30)
+        self.unit = dict(zip(genes, unit, strict=True))
+
+    def swaps(self, first: Collection[int], second: Collection[int]) -> dict[int, int]:
+        """The most genes found only in `first` that can be paired with an equivalent found only in `second`."""
+        ours, theirs = sorted(set(first) - set(second)), sorted(set(second) - set(first))
+        if not ours or not theirs:
+            return {}
+        correlation = np.array([self.unit[g] for g in ours]) @ np.array([self.unit[g] for g in theirs]).T
+        equivalent = csr_matrix(correlation >= EQUIVALENT)
+        partners = maximum_bipartite_matching(equivalent, perm_type="column")
+        return {gene: theirs[partner] for gene, partner in zip(ours, partners, strict=True) if partner >= 0}
+
+    def jaccard(self, first: Collection[int], second: Collection[int]) -> float:
+        shared = len(set(first) & set(second)) + len(self.swaps(first, second))
+        return shared / (len(first) + len(second) - shared)

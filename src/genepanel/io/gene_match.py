@@ -2,12 +2,12 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from genepanel.errors import GenepanelError, listing, near_names
+from genepanel.errors import GenepanelError, listing, near_names, suggestion
 from genepanel.feedback import Messages
 from genepanel.io.features import ENSEMBL
 from genepanel.io.gene_list import GeneList
@@ -57,7 +57,14 @@ class GeneIndex:
                 return max(columns, key=self.preference.__getitem__)
         return None
 
-    def match(self, listed: GeneList, ignore_missing: bool, messages: Messages) -> Matched:
+    def find_all(self, names: Sequence[str]) -> list[int]:
+        found = {name: self.find(name) for name in names}
+        for name, column in found.items():
+            if column is None:
+                raise GenepanelError(f"{name} is not in {self.source}. {suggestion(name, self.genes.names)}")
+        return list(dict.fromkeys(column for column in found.values() if column is not None))
+
+    def match(self, listed: GeneList, ignore_missing: bool, messages: Messages, may_be_empty: bool = False) -> Matched:
         list_name = listed.name
         if listed.headers and all(self.find(header) is not None for header in listed.headers):
             raise GenepanelError(
@@ -68,7 +75,7 @@ class GeneIndex:
             messages.note(listed.note)
         found = {name: self.find(name) for name in listed.genes}
         missing = [name for name, column in found.items() if column is None]
-        if missing and (not ignore_missing or len(missing) == len(found)):
+        if missing and (not ignore_missing or (len(missing) == len(found) and not may_be_empty)):
             raise GenepanelError(self._explain(missing, len(found), list_name))
         if missing:
             messages.warn(

@@ -8,6 +8,7 @@ from torch import Tensor
 from genepanel.compute import generator, precise
 
 MOST_UNITS = 192
+LINEAR_GAIN = 5  # spares the genes most of the ridge, which a copy of a gene would otherwise gain by halving
 RIDGE = 0.01  # times the number of cells
 
 
@@ -27,7 +28,7 @@ class RandomUnits:
         """… × cells × genes to the genes beside their units, not yet centred."""
         genes = standardised.shape[-1]
         hidden = standardised @ (self.weights[:genes] / max(genes, 1) ** 0.5)
-        return torch.cat([standardised, hidden.add_(self.biases).relu_()], -1)
+        return torch.cat([LINEAR_GAIN * standardised, hidden.add_(self.biases).relu_()], -1)
 
 
 def solve_ridge(gram: Tensor, cross: Tensor, ridge: float) -> Tensor:

@@ -31,6 +31,8 @@ class Cells:
     """As stored, if they are counts."""
     labels: Groups | None
     batches: Groups | None
+    weights: np.ndarray
+    """How many cells of the reference each one stands for."""
 
     def __len__(self) -> int:
         return self.expression.shape[0]
@@ -41,6 +43,7 @@ class Cells:
             self.counts and self.counts[rows],
             self.labels and self.labels[rows],
             self.batches and self.batches[rows],
+            self.weights[rows],
         )
 
 
@@ -107,7 +110,7 @@ def prepare(reference: Reference, options: DataOptions, messages: Messages, part
         expression = adjusted(stored, cell_groups, scales / spread, offsets / spread)
         steps.append("each gene scaled to unit variance")
     counts = Expression.of(_filled_counts(raw, train)) if values == "counts" else None
-    cells = Cells(expression.shifted(-mean / spread), counts, labels, batches)
+    cells = Cells(expression.shifted(-mean / spread), counts, labels, batches, np.ones(samples))
     return Dataset(
         reference=reference,
         values=values,

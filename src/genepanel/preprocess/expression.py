@@ -48,6 +48,8 @@ class Expression:
 
     def columns(self, genes: np.ndarray | list[int]) -> np.ndarray:
         dense = np.empty((len(self.rows), len(genes)), np.float32)
+        if not len(genes):
+            return dense
         offsets = self.offsets[:, genes]
         for span, block in self._sparse_blocks():
             dense[span] = block[:, genes].toarray() + offsets[self.groups[span]]

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import LogLocator, MaxNLocator
 
 from genepanel.evaluation.simulated import win_shares
 from genepanel.report.charts import COLOURS, GREY, Chart, as_png, drawing, look, new_figure, shorten
@@ -68,6 +68,7 @@ class _Charts:
             axes.plot([r.k for r in results], [r.figure(score) for r in results], label=method, **self.looks[method])
         if score == "seconds":
             axes.set_yscale("log")
+            axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
             axes.yaxis.set_major_formatter("{x:g}")
             axes.yaxis.set_minor_formatter("")
         else:
@@ -174,7 +175,7 @@ class _Charts:
 
     def _band(self, axes: Axes, score: str) -> None:
         sizes = sorted(self.report.options["k"])
-        scores = np.array([[p.figure(score) for p in self.report.random_panels if len(p.panel) == k] for k in sizes])
+        scores = np.array([[p.figure(score) for p in self.report.random_panels if p.k == k] for k in sizes])
         edges = sizes if len(sizes) > 1 else [sizes[0] - 0.3, sizes[0] + 0.3]
         low, high = (np.broadcast_to(bound, len(edges)) for bound in (scores.min(1), scores.max(1)))
         axes.fill_between(edges, low, high, color=GREY, alpha=0.25, linewidth=0, label="random panels")

@@ -12,6 +12,8 @@ RESULT_COLUMNS = {
     "linear_loss": "imputation.linear_loss",
     "accuracy": "classification.accuracy",
     "balanced_accuracy": "classification.balanced_accuracy",
+    "assayed_loss": "assayed.imputation.loss",
+    "assayed_balanced_accuracy": "assayed.classification.balanced_accuracy",
     "jaccard": "jaccard",
     "adjusted_rand": "adjusted_rand",
     "seconds": "seconds",

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from genepanel.errors import GenepanelError
+from genepanel.io.gene_list import GeneList, read_gene_list
 from genepanel.io.output_folder import REPORT
 from genepanel.io.tsv import as_tsv
 from genepanel.preprocess.split import PARTS
@@ -45,13 +46,21 @@ def frame_as_tsv(frame: pd.DataFrame) -> str:
 def _panel_table(genes: list[PanelGene]) -> str:
     header = [name for name in PanelGene.model_fields if name != "column"]
     rows = ([getattr(gene, name) for name in header] for gene in genes)
-    return as_tsv(header, ([",".join(v) if isinstance(v, list) else v for v in row] for row in rows))
+    return as_tsv(header, ([_joined(v) if isinstance(v, list) else v for v in row] for row in rows))
+
+
+def _joined(items: list[str] | list[float]) -> str:
+    return ",".join(item if isinstance(item, str) else f"{item:.3g}" for item in items)
 
 
 @dataclass(frozen=True)
 class StoredRun:
     folder: Path
     report: SelectReport
+
+    @property
+    def columns(self) -> list[int]:
+        return [gene.column for gene in self.report.genes if gene.column is not None]
 
     def parts(self) -> np.ndarray:
         try:
@@ -78,3 +87,15 @@ def read_run(folder: Path) -> StoredRun:
         return StoredRun(folder, SelectReport.model_validate(stored))
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise GenepanelError(f"{folder / REPORT} is damaged, or is not a genepanel report.") from error
+
+
+def read_panel(path: Path) -> GeneList:
+    """The genes of a run folder, or of any list."""
+    if not path.is_dir():
+        return read_gene_list(path)
+    if not is_run_folder(path):
+        raise GenepanelError(f"{path} is a folder, but not a run folder: it has no {REPORT}.")
+    genes = read_run(path).report.genes
+    return GeneList(
+        str(path), [gene.gene for gene in genes], {gene.gene: gene.gene_id for gene in genes if gene.gene_id}
+    )

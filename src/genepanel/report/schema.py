@@ -2,7 +2,7 @@
 
 from importlib.metadata import version
 from platform import python_version
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
@@ -12,23 +12,75 @@ from genepanel.options import Values
 SCHEMA_VERSION = 1
 
 
+Interval = tuple[float, float]
+"""The central 95% of a bootstrap over test cells."""
+
+
 class ImputationScores(BaseModel):
     loss: float
+    loss_interval: Interval
     linear_loss: float
     loss_by_batch: dict[str, float] | None = None
 
 
+class TypeRecall(BaseModel):
+    type: str
+    recall: float
+    test_cells: int
+
+
+class Confusion(BaseModel):
+    type: str
+    taken_for: str
+    share: float
+
+
 class ClassificationScores(BaseModel):
     accuracy: float
+    accuracy_interval: Interval
     balanced_accuracy: float
+    balanced_accuracy_interval: Interval
     accuracy_by_batch: dict[str, float] | None = None
+    recall: list[TypeRecall]
+    """Of every type that has test cells, worst first."""
+    most_confused: list[Confusion]
 
 
-class PanelScores(BaseModel):
-    name: str
-    panel: list[str]
+class StructureScores(BaseModel):
+    neighbour_overlap: float
+    neighbour_overlap_interval: Interval
+    nmi: float
+
+
+class Scores(BaseModel):
     imputation: ImputationScores | None = None
     classification: ClassificationScores | None = None
+    structure: StructureScores | None = None
+
+
+class CurvePoint(BaseModel):
+    k: int
+    loss: float
+    balanced_accuracy: float | None
+    """As assayed, for counts."""
+
+
+class Difference(BaseModel):
+    """The first panel's score less the second's, on the same test cells."""
+
+    first: str
+    second: str
+    score: str
+    difference: float
+    interval: Interval
+
+
+class PanelScores(Scores):
+    name: str
+    panel: list[str]
+    assayed: Scores | None = None
+    """From the panel's own counts, thinned, with no library size."""
+    curve: list[CurvePoint] = []
 
     def figure(self, path: str) -> Any:
         """The value at a path such as "imputation.loss", or None if that part is absent."""
@@ -41,14 +93,28 @@ class PanelScores(BaseModel):
 class PanelGene(BaseModel):
     rank: int
     gene: str
-    gene_id: str
-    column: int
+    gene_id: str = ""
+    column: int | None = None
     """Its position among the genes in use, which tells apart features that share a symbol."""
-    gain: float
-    frequency: float
-    expression: float
-    marks: list[str]
+    status: Literal["chosen", "included", "unscored"]
+    gain: float | None = None
+    loss_without: float | None = None
+    frequency: float | None = None
+    role_frequency: float | None = None
+    """The share of trials that have this gene or an equivalent one."""
+    expression: float | None = None
+    peak_expression: float | None = None
+    """Mean counts in its highest type."""
+    marks: list[str] = []
     backups: list[str] = []
+    swap_costs: list[float] = []
+
+
+class ConstraintUse(BaseModel):
+    constraint: str
+    effect: str
+    slack: float | None = None
+    """How far the panel is from breaking it."""
 
 
 class TrialPair(BaseModel):
@@ -56,6 +122,7 @@ class TrialPair(BaseModel):
     second: int
     jaccard: float
     adjusted_rand: float
+    role_jaccard: float
 
 
 class Stability(BaseModel):
@@ -65,6 +132,10 @@ class Stability(BaseModel):
     candidates: int
     jaccard: float | None
     adjusted_rand: float | None
+    role_jaccard: float | None
+    """Jaccard, with a gene and its equivalent counted as the same."""
+    equivalents: dict[str, list[str]]
+    """For a panel gene, those that took its place in a trial."""
     pairs: list[TrialPair]
     frequency: dict[str, float]
 
@@ -107,13 +178,20 @@ class SelectReport(PanelScores, Report):
     command: str = "select"
     genes: list[PanelGene] = []
     stability: Stability
+    constraints: list[ConstraintUse] = []
+    lists: dict[str, list[str]] = {}
+    """The gene lists of the options, as they were read."""
+    loads: dict[str, float] = {}
+    """By type or cluster: the mean counts of the whole panel in a cell."""
     baselines: list[PanelScores] = []
+    differences: list[Difference] = []
 
 
 class EvaluateReport(Report):
     command: str = "evaluate"
     panels: list[PanelScores]
     baselines: list[PanelScores]
+    differences: list[Difference]
 
 
 class MethodResult(PanelScores):
@@ -143,7 +221,7 @@ class Experiments(BaseModel):
 class CompareReport(Report):
     command: str = "compare"
     results: list[MethodResult]
-    random_panels: list[PanelScores]
+    random_panels: list[MethodResult]
     experiments: Experiments
 
 

@@ -11,31 +11,67 @@ from genepanel.errors import listing
 from genepanel.io.values import DESCRIPTIONS
 from genepanel.report.schema import (
     CompareReport,
+    Difference,
     EvaluateReport,
     Inspection,
     PanelScores,
     Report,
     SelectReport,
-    Stability,
+)
+from genepanel.report.wording import (
+    SCORE_NAMES,
+    best_typing,
+    describe_difference,
+    describe_stability,
+    describe_types,
+    headline,
 )
 
 COLUMNS = {
     "loss": "imputation.loss",
     "linear\nloss": "imputation.linear_loss",
-    "accuracy": "classification.accuracy",
-    "balanced\naccuracy": "classification.balanced_accuracy",
+    "neigh-\nbours": "structure.neighbour_overlap",
+    "NMI": "structure.nmi",
+    "accu-\nracy": "classification.accuracy",
+    "bal-\nanced": "classification.balanced_accuracy",
+    "assayed\nloss": "assayed.imputation.loss",
+    "assayed\nbalanced": "assayed.classification.balanced_accuracy",
 }
+LEGEND = "Loss is the share of all genes' variance that the panel misses: lower is better. Higher is better elsewhere."
 
 
 def select_summary(report: SelectReport) -> RenderableType:
-    lines = [*input_lines(report), ("Stability", _stability(report.stability))]
+    lines = [*input_lines(report), ("Stability", describe_stability(report.stability))]
+    lines += [
+        ("Constraint", f"{use.constraint}: {use.effect}")
+        for use in report.constraints
+        if use.constraint.startswith("-")
+    ]
     lines.append(("Panel", f"{len(report.panel)} genes by {report.name}: {listing(report.panel, 10)}"))
-    scores = [score_table([report, *report.baselines])] if report.imputation else []
-    return Group(facts(lines), *scores)
+    return Group(
+        facts(lines), *(["", verdict([report], report.baselines, report.differences)] if report.imputation else [])
+    )
 
 
 def evaluate_summary(report: EvaluateReport) -> RenderableType:
     return facts(input_lines(report))
+
+
+def verdict(
+    panels: Sequence[PanelScores], baselines: Sequence[PanelScores], differences: Sequence[Difference]
+) -> RenderableType:
+    score = headline(panels[0])
+    lines = [("Against", describe_difference(difference)) for difference in differences if difference.score == score]
+    for panel in panels:
+        prefix = f"{panel.name}: " if len(panels) > 1 else ""
+        if typing := best_typing(panel):
+            lines.append(("Types", prefix + describe_types(typing)))
+        if len(panel.curve) > 1:
+            points = (
+                f"{p.k}: {p.loss if p.balanced_accuracy is None else p.balanced_accuracy:.3f}" for p in panel.curve
+            )
+            lines.append(("By size", f"{prefix}{SCORE_NAMES[score]} at {', '.join(points)}"))
+    return Group(score_table([*panels, *baselines]), Text(LEGEND), "", facts(lines))
 
 
 def compare_summary(report: CompareReport) -> RenderableType:
@@ -49,7 +85,7 @@ def compare_summary(report: CompareReport) -> RenderableType:
     for result in report.results:
         rows.setdefault(result.name, []).append(result.figure("imputation.loss"))
     rows["random panels, mean"] = [
-        fmean(panel.figure("imputation.loss") for panel in report.random_panels if len(panel.panel) == k) for k in sizes
+        fmean(panel.figure("imputation.loss") for panel in report.random_panels if panel.k == k) for k in sizes
     ]
     for name, losses in sorted(rows.items(), key=lambda row: sum(9 if loss is None else loss for loss in row[1])):
         table.add_row(name, *("failed" if loss is None else f"{loss:.3f}" for loss in losses))
@@ -103,7 +139,7 @@ def facts(lines: Sequence[tuple[str, str]]) -> Table:
 
 def score_table(panels: Sequence[PanelScores]) -> RenderableType:
     shown = {name: path for name, path in COLUMNS.items() if panels[0].figure(path) is not None}
-    table = Table(box=None, pad_edge=False)
+    table = Table(box=None, pad_edge=False, collapse_padding=True)
     table.add_column("on test cells", overflow="fold")
     for name in ("genes", *shown):
         table.add_column(name, justify="right", no_wrap=True)
@@ -111,13 +147,4 @@ def score_table(panels: Sequence[PanelScores]) -> RenderableType:
         table.add_row(
             Text(scores.name), str(len(scores.panel)), *(f"{scores.figure(path):.3f}" for path in shown.values())
         )
-    return Group("", table, Text("Loss is the share of all genes' variance that the panel misses: lower is better."))
-
-
-def _stability(stability: Stability) -> str:
-    if stability.jaccard is None:
-        return "not measured, with one trial"
-    return (
-        f"Jaccard {stability.jaccard:.2f}, adjusted Rand {stability.adjusted_rand:.2f}, over "
-        f"{len(stability.trials)} trials that differ in {stability.trials_differ_in}"
-    )
+    return table

@@ -11,6 +11,7 @@ GRID = (0.003, 0.03, 0.3)  # times the root of the number of genes, as the error
 
 class Aefs(Selector):
     labels = "on request"
+    included = "regressed out"
 
     units: int = Field(default=100, ge=1, description="Hidden units, and fewer than there are candidates.")
     c: float | None = Field(default=None, gt=0, description="C. Default: the best of three on validation cells.")

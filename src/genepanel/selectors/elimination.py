@@ -52,6 +52,7 @@ class Stack:
 
 class RestrictedAutoencoder(Selector):
     labels = "on request"
+    included = "regressed out"
     resamples = False
     nested = False
 
@@ -142,8 +143,8 @@ class RestrictedAutoencoder(Selector):
     def _follow_paper(self, problem: Problem, k: int, seed: int, tick: Tick) -> Stack:
         single_cell = problem.cells.counts is not None
         hidden, batch = ((100,) * 4, 256) if single_cell else ((100,) * 2, 32)
-        targets = _every_gene(problem, problem.cells)
-        held_out = problem.held_out[0] * problem.spread, _every_gene(problem, problem.validation)
+        targets, held_targets = _every_gene(problem)
+        held_out = problem.held_out[0] * problem.spread, held_targets
         stack = self._start(problem, (*hidden, targets.shape[1]), [seed], self.paper_penalty(single_cell))
         batches = minibatches(len(targets), batch, generator(seed), problem.device)
         sizes = self.sizes(len(problem.candidates), k)
@@ -185,6 +186,11 @@ class RestrictedAutoencoder(Selector):
         return squared_error(outputs, targets) + stack.penalty * self.regulariser(stack.noise).sum(1)
 
 
-def _every_gene(problem: Problem, cells: Cells) -> Tensor:
-    blocks = cells.expression.shifted(-problem.mean).dense_blocks()
-    return problem.with_labels(torch.cat([problem.tensor(block) for _, block in blocks]), cells)
+def _every_gene(problem: Problem) -> tuple[Tensor, ...]:
+    """The paper's targets, for training and validation cells."""
+
+    def dense(cells: Cells) -> Tensor:
+        blocks = cells.expression.shifted(-problem.mean).dense_blocks()
+        return problem.with_labels(torch.cat([problem.tensor(block) for _, block in blocks]), cells)
+
+    return problem.beyond_included(dense(problem.cells), dense(problem.validation))

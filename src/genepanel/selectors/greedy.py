@@ -16,13 +16,14 @@ from genepanel.selectors.protocol import Ranking, Selector, Tick
 
 
 class Greedy(Selector):
+    included = "regressed out"
     refits = True
 
     def select(self, problem: Problem, k: int, seed: int, tick: Tick) -> Ranking:
         inputs = precise(problem.inputs)  # cells × candidates
         reach = precise(_covariance_times_inputs(problem))  # XXᵀ · inputs
         explained, unexplained = (inputs * reach).sum(0), inputs.square().sum(0)
-        floor = 1e-7 * unexplained
+        floor = 1e-7 * len(inputs) * problem.spread**2
         basis, basis_reach = inputs.new_zeros(2, k, len(inputs))  # rows q, and rows XXᵀq
         free = torch.ones_like(floor, dtype=torch.bool)
         panel: list[int] = []

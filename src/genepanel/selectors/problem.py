@@ -1,6 +1,6 @@
 """What a selector is given. It never holds a test cell."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -8,11 +8,16 @@ import torch
 from torch import Tensor
 
 from genepanel.compute import generator, precise
+from genepanel.design.ledger import Limits
+from genepanel.design.wishes import Wishes
+from genepanel.io.matrix import as_csr
+from genepanel.models.ridge import solve_ridge
 from genepanel.preprocess.components import principal_axes
 from genepanel.preprocess.dataset import Cells
 from genepanel.preprocess.expression import Expression
 
 COMPONENTS = 64
+MOST_GIVEN = 256
 RARE_TYPE_POWER = -0.35
 
 
@@ -29,6 +34,14 @@ class Problem:
     label_weight: float
     device: torch.device
     seed: int
+    k: int = 0
+    """How many genes are to be chosen."""
+    included: np.ndarray = field(default_factory=lambda: np.zeros(0, int))
+    """Columns that are in the panel already, and are no candidates."""
+    conditioned: bool = False
+    """Whether inputs and targets come with the linear effect of the included genes removed."""
+    limits: Limits | None = None
+    wishes: Wishes = field(default_factory=Wishes)
     shared_axes: np.ndarray | None = None
     """Set on a resample, which keeps the components of the whole."""
 
@@ -49,16 +62,22 @@ class Problem:
         """The mean over all genes."""
         return float(self.expression.variances().mean())
 
+    @property
+    def single_cell(self) -> bool:
+        """Counts, or values that are mostly zero."""
+        stored = self.cells.expression.stored
+        mostly_zero = np.diff(stored.indptr)[self.cells.expression.rows].mean() < stored.shape[1] / 2
+        return self.cells.counts is not None or bool(mostly_zero)
+
     @cached_property
     def inputs(self) -> Tensor:
         """Cells × candidates, centred."""
-        return self.tensor(self.expression.columns(self.candidates))
+        return self.beyond_included(self._columns(self.cells, self.candidates))[0]
 
     @cached_property
     def spread(self) -> Tensor:
-        spread = torch.linalg.vector_norm(self.inputs, dim=0) / len(self.cells) ** 0.5
-        # A gene can be constant in a resample, and must then stay zero.
-        return torch.where(spread > 1e-5 * spread.max(), spread, spread.max())
+        """From before any conditioning, so that a copy of an included gene stays as small as it has become."""
+        return _spread(self._columns(self.cells, self.candidates) if self._regresses else self.inputs)
 
     @cached_property
     def standardised(self) -> Tensor:
@@ -72,18 +91,73 @@ class Problem:
     @cached_property
     def components(self) -> Tensor:
         """Cells × components: all genes, compressed."""
-        return self.tensor(self.expression.times(self.axes))
+        return self.beyond_included(self._components(self.cells))[0]
 
     @cached_property
     def private(self) -> Tensor:
         """Each candidate's sum of squares outside the components, which only measuring it recovers."""
         rebuilt = self.components @ self.tensor(self.axes[self.candidates]).T
-        return torch.linalg.vector_norm(rebuilt.sub_(self.inputs), dim=0).square()
+        private = torch.linalg.vector_norm(rebuilt.sub_(self.inputs), dim=0).square()
+        if self.given.shape[1] < len(self.included):
+            # The components of a stock panel miss its genes' own parts, which a near-copy would repeat.
+            stock = self._columns(self.cells, self.included)
+            correlations = (stock / _spread(stock)).T @ self.standardised / len(stock)
+            private *= 1 - correlations.square().amax(0).clamp_max(1)
+        return private
 
     @cached_property
     def targets(self) -> Tensor:
         """The components, and the cell types if they guide the choice."""
-        return self.with_labels(self.components, self.cells)
+        return self.beyond_included(self.with_labels(self.components, self.cells))[0]
+
+    def with_focus(self, targets: Tensor) -> Tensor:
+        """Append the genes to impute well. Together they weigh as much as all genes do."""
+        if not self.wishes.focus:
+            return targets
+        focus = self._columns(self.cells, np.array(self.wishes.focus))
+        focus = focus / _spread(focus) * (self.gene_variance * self.expression.shape[1] / focus.shape[1]) ** 0.5
+        if focus.shape[1] > COMPONENTS:
+            focus = focus @ leading_axes(focus, COMPONENTS, self.seed)
+        return torch.cat([targets, focus], 1)
+
+    @cached_property
+    def given(self) -> Tensor:
+        """The included genes as inputs."""
+        return self.given_in(self.cells)
+
+    def given_in(self, cells: Cells) -> Tensor:
+        return self._columns(cells, self.included) @ self._given_map
+
+    def compressed(self, included: Tensor) -> Tensor:
+        """Other values of the included genes, in no more columns than `given` has."""
+        width = self.given.shape[1]
+        return included if included.shape[1] == width else included @ leading_axes(included, width, self.seed)
+
+    def beyond_included(self, train: Tensor, *validation: Tensor) -> tuple[Tensor, ...]:
+        """If the problem is conditioned, what the included genes leave of these values."""
+        if not self._regresses:
+            return train, *validation
+        effect = solve_ridge(self.given.T @ self.given, self.given.T @ train, 1e-6 * len(train))
+        return train - self.given @ effect, *(values - self.given_in(self.validation) @ effect for values in validation)
+
+    @property
+    def _regresses(self) -> bool:
+        return self.conditioned and len(self.included) > 0
+
+    @cached_property
+    def _given_map(self) -> Tensor:
+        """Standardises the included genes or, if the cells cannot support them all, takes their components."""
+        genes, spare = self._columns(self.cells, self.included), len(self.cells) - 1 - self.k
+        if len(self.included) <= min(spare, MOST_GIVEN):
+            return torch.diag(1 / _spread(genes)) if len(self.included) else genes.new_zeros(0, 0)
+        axes = leading_axes(genes, min(spare // 2, MOST_GIVEN), self.seed)
+        return axes / _spread(genes @ axes) if axes.shape[1] else axes
+
+    def _columns(self, cells: Cells, columns: np.ndarray) -> Tensor:
+        return self.tensor(cells.expression.shifted(-self.mean).columns(columns))
+
+    def _components(self, cells: Cells) -> Tensor:
+        return self.tensor(cells.expression.shifted(-self.mean).times(self.axes))
 
     def with_labels(self, targets: Tensor, cells: Cells, like: Tensor | None = None) -> Tensor:
         """Append one-hot types, rare ones weighted up, with `label_weight` times the variance of `like`."""
@@ -102,9 +176,10 @@ class Problem:
     @cached_property
     def held_out(self) -> tuple[Tensor, Tensor]:
         """The standardised inputs and the targets of the validation cells."""
-        expression = self.validation.expression.shifted(-self.mean)
-        targets = self.with_labels(self.tensor(expression.times(self.axes)), self.validation)
-        return self.tensor(expression.columns(self.candidates)) / self.spread, targets
+        parts = self.cells, self.validation
+        inputs = self.beyond_included(*(self._columns(cells, self.candidates) for cells in parts))[1]
+        targets = self.beyond_included(*(self.with_labels(self._components(cells), cells) for cells in parts))[1]
+        return inputs / self.spread, targets
 
     def resample(self, size: int, seed: int) -> "Problem":
         """Without replacement: a repeated cell would be its own nearest neighbour."""
@@ -119,3 +194,15 @@ class Problem:
         probe = torch.randn(len(self.candidates), most + 8, generator=generator(self.seed)).to(self.device)
         singular = torch.linalg.svdvals(precise((self.standardised @ probe).cpu()))
         return min(most, len(self.cells) - 1, len(self.candidates), int((singular > 1e-5 * singular[0]).sum()))
+
+
+def _spread(centred: Tensor) -> Tensor:
+    spread = torch.linalg.vector_norm(centred, dim=0) / len(centred) ** 0.5
+    # A gene can be constant in a resample, and must then stay zero.
+    largest = spread.max().clamp_min(1e-6)
+    return torch.where(spread > 1e-5 * largest, spread, largest)
+
+
+def leading_axes(centred: Tensor, count: int, seed: int) -> Tensor:
+    axes = principal_axes(Expression.of(as_csr(centred.cpu().numpy())), count, seed)
+    return torch.from_numpy(axes).to(centred.device)

@@ -28,6 +28,10 @@ class Selector(Options):
 
     labels: ClassVar[Literal["default", "on request", "never"]] = "never"
     """When cell types guide it."""
+    included: ClassVar[Literal["ignored", "regressed out", "own"]] = "ignored"
+    """How it learns of included genes: not at all, by a problem with their linear effect removed, or by itself."""
+    plans: ClassVar[bool] = False
+    """Whether it honours a budget, marker counts and priorities."""
     resamples: ClassVar[bool] = True
     """Whether its trials see different cells as well as different seeds."""
     refits: ClassVar[bool] = False
@@ -44,10 +48,6 @@ class Selector(Options):
 
     def select_stack(self, problem: Problem, k: int, seeds: Sequence[int], tick: Tick) -> list[Ranking]:
         return [self.select(problem, k, seed, tick) for seed in seeds]
-
-    def refit(self, problem: Problem, k: int, trials: Sequence[Ranking], seed: int, tick: Tick) -> Ranking:
-        """`trials` come best first."""
-        return self.select(problem, k, seed, tick)
 
 
 def highest(scores: Tensor | np.ndarray, k: int) -> list[int]:

@@ -10,11 +10,8 @@ import torch
 from pydantic import Field, model_validator
 from torch import Tensor
 
-from genepanel.io.matrix import as_csr
 from genepanel.models.elm import Elm
-from genepanel.preprocess.components import principal_axes
-from genepanel.preprocess.expression import Expression
-from genepanel.selectors.problem import Problem
+from genepanel.selectors.problem import Problem, leading_axes
 from genepanel.selectors.protocol import Ranking, Selector, Tick
 
 RIDGES = (1.0, 10.0, 100.0)
@@ -45,6 +42,7 @@ class Solution:
 
 class UFsElm(Selector):
     labels = "on request"
+    included = "regressed out"
     nested = False
 
     units: int = Field(default=400, ge=1, le=10_000, description="Hidden units.")
@@ -110,13 +108,17 @@ class UFsElm(Selector):
         return min(errors, key=errors.__getitem__)
 
 
-def _own_targets(problem: Problem, seed: int) -> tuple[Tensor, Tensor]:
+def _own_targets(problem: Problem, seed: int) -> tuple[Tensor, ...]:
     """Y = X at unit variance, for training and validation cells. Many genes are compressed first."""
     train, held_out = problem.standardised, problem.held_out[0]
     if train.shape[1] > MOST_TARGETS:
-        axes = problem.tensor(principal_axes(Expression.of(as_csr(train.cpu().numpy())), MOST_TARGETS, seed))
+        axes = leading_axes(train, MOST_TARGETS, seed)
         train, held_out = train @ axes, held_out @ axes
-    return problem.with_labels(train, problem.cells, train), problem.with_labels(held_out, problem.validation, train)
+    labelled = (
+        problem.with_labels(train, problem.cells, train),
+        problem.with_labels(held_out, problem.validation, train),
+    )
+    return problem.beyond_included(*labelled)
 
 
 def _first_c(machine: Elm) -> float:

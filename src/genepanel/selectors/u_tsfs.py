@@ -23,6 +23,7 @@ UNITS_PER_DIMENSION = 10
 
 class UTsfs(Selector):
     labels = "on request"
+    included = "regressed out"
 
     teacher: Literal["tsne", "pca", "isomap", "autoencoder"] = Field(default="tsne", description="What embeds cells.")
     dimensions: int = Field(default=2, ge=1, le=64, description="Dimensions of the embedding.")

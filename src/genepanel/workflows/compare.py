@@ -7,26 +7,26 @@ from pathlib import Path
 from statistics import fmean
 
 import numpy as np
-import torch
 
 from genepanel import __version__
 from genepanel.compute import computing, derive_seed
 from genepanel.errors import GenepanelError, UsageError
 from genepanel.evaluation.stability import pairwise_agreement, selection_frequency
 from genepanel.feedback import Messages, Progress, no_progress
-from genepanel.io.load import Data, load_reference
+from genepanel.io.load import Data
 from genepanel.io.work_folder import WorkFolder
-from genepanel.options import CompareOptions, EvaluateOptions
-from genepanel.preprocess.dataset import Dataset, prepare
+from genepanel.options import LIST_OPTIONS, CompareOptions, ConstraintOptions, EvaluateOptions
+from genepanel.preprocess.dataset import Dataset
 from genepanel.report.results import Comparison
 from genepanel.report.schema import CompareReport, MethodResult, PanelScores
 from genepanel.selectors.problem import Problem
 from genepanel.selectors.registry import METHODS
+from genepanel.workflows.brief import Brief
 from genepanel.workflows.experiments import run_experiments
 from genepanel.workflows.methods import Method, configure
 from genepanel.workflows.provenance import provenance
 from genepanel.workflows.scoring import Scorer, stacks_of_one_size
-from genepanel.workflows.trials import Outcome, make_problem, search
+from genepanel.workflows.trials import Outcome, search
 
 CLASSIFIERS = 3
 
@@ -50,15 +50,19 @@ def run_compare(
     methods, messages = _methods(options), Messages()
     with computing(options) as device:
         progress("Reading", 0)
-        dataset = prepare(load_reference(data, options, messages), options, messages)
+        brief = Brief.load(data, options, {}, device, messages)
+        dataset, weights = brief.dataset, {0.0, *(method.label_weight for method in methods)}
+        if min(options.k) <= len(brief.constraints.included) + len(brief.constraints.unscored):
+            raise GenepanelError(
+                f"--k {min(options.k)} leaves the methods nothing to choose beside --include. Raise it."
+            )
         problems = {
-            weight: make_problem(dataset, max(options.k), options.max_candidates, weight, options.seed, device)
-            for weight in {0.0, *(method.label_weight for method in methods)}
+            (k, weight): brief.problems(k, weight) for k in sorted(options.k, reverse=True) for weight in weights
         }
         if guided := [method.name for method in methods if method.label_weight]:
             messages.note(f"The labels guided {', '.join(guided)}, and no other method.")
-        work = WorkFolder(work_path, _context(dataset, options, device))
-        fits = list(_fit_all(methods, problems, dataset, options, work, progress))
+        work = WorkFolder(work_path, _context(brief))
+        fits = list(_fit_all(methods, problems, options, work, progress))
         for fit in fits:
             if fit.error:
                 messages.warn(f"{fit.method} failed at k = {fit.k}: {fit.error}")
@@ -67,13 +71,15 @@ def run_compare(
             raise GenepanelError(f"every method failed. {messages.warnings[-1]}")
 
         random = np.random.default_rng(derive_seed(options.seed, "random panels"))
-        draws = [random.permutation(problems[0].candidates).tolist() for _ in range(options.random_panels)]
-        random_panels = [draw[:k] for k in sorted(options.k) for draw in draws]
+        pool = problems[max(options.k), 0][0].candidates
+        draws = [random.permutation(pool).tolist() for _ in range(options.random_panels)]
+        included, free = brief.constraints.included, brief.constraints.free_slots
+        random_panels = [(k, included + draw[: free(k)]) for k in sorted(options.k) for draw in draws]
         trials = [
             trial for fit in fits if fit.outcome and "spread" in options.experiment for trial in fit.outcome.trials
         ]
         scores = _Scores(Scorer(dataset, options, device, messages, CLASSIFIERS), work)
-        scores.compute([*panels.values(), *random_panels, *trials], progress)
+        scores.compute([*panels.values(), *(panel for _, panel in random_panels), *trials], progress)
         experiments = run_experiments(dataset, panels, options, device, work, progress)
         if work.resumed:
             messages.note(f"Resumed: {work.resumed} finished pieces were found in {work_path}.")
@@ -81,7 +87,7 @@ def run_compare(
             CompareReport(
                 **provenance(data, dataset, options, device, messages),
                 results=[_result(fit, dataset, scores, "spread" in options.experiment) for fit in fits],
-                random_panels=[scores.of("random", panel) for panel in random_panels],
+                random_panels=[MethodResult(**dict(scores.of("random", panel)), k=k) for k, panel in random_panels],
                 experiments=experiments,
             )
         )
@@ -100,21 +106,24 @@ def _methods(options: CompareOptions) -> list[Method]:
     return methods
 
 
-def _context(dataset: Dataset, options: CompareOptions, device: torch.device) -> object:
+def _context(brief: Brief) -> object:
     """All that a stored piece depends on. Files count by their content, so an edit is never missed."""
-    shared = options.model_dump(mode="json", include=set(EvaluateOptions.model_fields) - {"metadata", "threads"})
+    dataset, constraints = brief.dataset, brief.constraints
+    names = {*EvaluateOptions.model_fields, *ConstraintOptions.model_fields} - {"metadata", "threads", *LIST_OPTIONS}
+    shared = brief.options.model_dump(mode="json", include=names)
+    wishes = constraints.wishes
+    genes = [constraints.allowed.tolist(), constraints.included, constraints.unscored, wishes.preferred, wishes.focus]
     groups = [
         groups and [groups.names, groups.codes.tolist()]
         for cells in (dataset.known, dataset.test)
         for groups in (cells.labels, cells.batches)
     ]
-    return [__version__, device.type, shared, dataset.fingerprint, dataset.parts.tolist(), groups]
+    return [__version__, brief.device.type, shared, genes, dataset.fingerprint, dataset.parts.tolist(), groups]
 
 
 def _fit_all(
     methods: Sequence[Method],
-    problems: dict[float, Problem],
-    dataset: Dataset,
+    problems: dict[tuple[int, float], tuple[Problem, Problem]],
     options: CompareOptions,
     work: WorkFolder,
     progress: Progress,
@@ -123,25 +132,25 @@ def _fit_all(
     for method in methods:
         runs = [sizes] if method.selector.nested else [[k] for k in sizes]
         for done, served in enumerate(runs):
-            problem = problems[method.label_weight]
+            train, whole = problems[served[-1], method.label_weight]
             settings = method.selector.model_dump(mode="json")
             key = [method.name, settings, method.label_weight, options.trials, options.max_candidates, served[-1]]
             progress(method.name, done / len(runs))
             if work.get(key) is None:
                 start = time.perf_counter()
                 try:
-                    # A copy has no cached tensors, so every method pays for what it uses.
-                    outcome = search(
-                        method.selector, replace(problem), dataset, served[-1], options.trials, no_progress
-                    )
+                    outcome = search(method.selector, train, whole, options.trials, no_progress)
                 except Exception as error:  # one method's failure must not cost the others
                     yield from (Fit(method.name, k, error=f"{type(error).__name__}: {error}") for k in served)
                     continue
                 work.put(key, {"outcome": asdict(outcome), "seconds": time.perf_counter() - start})
-            whole, seconds = Outcome(**work.get(key)["outcome"]), work.get(key)["seconds"]
+            largest, seconds = Outcome(**work.get(key)["outcome"]), work.get(key)["seconds"]
             for k in served:
-                outcome = replace(whole, panel=whole.panel[:k], trials=[trial[:k] for trial in whole.trials])
-                yield Fit(method.name, k, outcome, seconds, len(problem.candidates))
+                size = len(largest.panel) - (served[-1] - k)
+                outcome = replace(
+                    largest, panel=largest.panel[:size], trials=[trial[:size] for trial in largest.trials]
+                )
+                yield Fit(method.name, k, outcome, seconds, len(train.candidates) + len(train.included))
 
 
 @dataclass(frozen=True)
@@ -157,7 +166,7 @@ class _Scores:
         done = 0
         for stack in stacks_of_one_size([len(genes) for genes in missing]):
             progress("Scoring", done / len(missing))
-            for scored in self.scorer.score([("", missing[index]) for index in stack]):
+            for scored in self.scorer.score([("", missing[index]) for index in stack], brief=True):
                 self.work.put(["scores", scored.columns], scored.scores.model_dump())
             done += len(stack)
 

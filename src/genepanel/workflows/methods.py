@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from genepanel.errors import UsageError, suggestion
-from genepanel.options import SearchOptions, validated
+from genepanel.errors import UsageError, listing, suggestion
+from genepanel.options import PLANNING_OPTIONS, SearchOptions, flag, validated
 from genepanel.selectors.protocol import Selector
 from genepanel.selectors.registry import selector_class
 
@@ -25,6 +25,11 @@ def configure(names: Sequence[str], options: SearchOptions) -> list[Method]:
         raise UsageError(
             f"--method {','.join(names)} cannot use labels. Leave out --label-weight, or choose a learned method."
         )
+    asked = [flag(name) for name in PLANNING_OPTIONS if getattr(options, name)]
+    if asked and (unable := [name for name, kind in classes.items() if not kind.plans]):
+        raise UsageError(f"{listing(unable)} cannot honour {' or '.join(asked)}. Use --method forward-rae.")
+    if options.type_weight and options.label_weight == 0:
+        raise UsageError("--type-weight has no effect at --label-weight 0. Drop one of the two.")
     return [_configure(name, kind, settings[name], options) for name, kind in classes.items()]
 
 

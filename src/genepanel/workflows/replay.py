@@ -7,16 +7,16 @@ from typing import Any
 from genepanel.errors import GenepanelError, UsageError
 from genepanel.feedback import Messages
 from genepanel.io.load import Data, load_reference
-from genepanel.options import EvaluateOptions, flag, validated
+from genepanel.options import EvaluateOptions, Model, flag, validated
 from genepanel.preprocess.dataset import Dataset, prepare
 from genepanel.report.run_folder import StoredRun
 
 FIXED_BY_THE_SPLIT = ("seed", "test_fraction", "split_by")
 
 
-def replay_options(run: StoredRun, given: Mapping[str, Any]) -> EvaluateOptions:
+def replay_options(model: type[Model], run: StoredRun, given: Mapping[str, Any]) -> Model:
     """The run's options under those given now. The device and threads belong to this machine."""
-    names = set(EvaluateOptions.model_fields) - {"device", "threads"}
+    names = set(model.model_fields) - {"device", "threads"}
     stored = {name: value for name, value in run.report.options.items() if name in names}
     for name in FIXED_BY_THE_SPLIT:
         if given.get(name, stored[name]) != stored[name]:
@@ -24,7 +24,7 @@ def replay_options(run: StoredRun, given: Mapping[str, Any]) -> EvaluateOptions:
                 f"{flag(name)} cannot change for a run folder, whose split is reused. "
                 f"For a new split, give the data and --panel {run.folder}."
             )
-    return validated(EvaluateOptions, stored | dict(given))
+    return validated(model, stored | dict(given))
 
 
 def locate_data(run: StoredRun, data: "Data | None") -> Data:

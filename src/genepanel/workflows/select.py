@@ -1,99 +1,114 @@
 """Choose a panel, and say how good and how stable it is."""
 
-from statistics import fmean
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+
+import numpy as np
 
 from genepanel.compute import computing
-from genepanel.evaluation.panel_genes import linear_gains, marked_types
-from genepanel.evaluation.stability import pairwise_agreement, selection_frequency
+from genepanel.errors import GenepanelError
 from genepanel.feedback import Messages, Progress, no_progress
-from genepanel.io.load import Data, load_reference
+from genepanel.io.gene_list import GeneList
+from genepanel.io.load import Data
 from genepanel.options import SelectOptions
-from genepanel.preprocess.dataset import Dataset, prepare
 from genepanel.report.results import Selection
-from genepanel.report.schema import PanelGene, SelectReport, Stability, TrialPair
-from genepanel.selectors.protocol import Selector
-from genepanel.workflows.methods import configure
+from genepanel.report.schema import SelectReport
+from genepanel.workflows.brief import Brief
+from genepanel.workflows.cautions import score_warnings
+from genepanel.workflows.describe import (
+    describe_constraints,
+    describe_genes,
+    describe_stability,
+    find_roles,
+    panel_loads,
+)
+from genepanel.workflows.methods import Method, configure
 from genepanel.workflows.provenance import provenance, split_table
-from genepanel.workflows.scoring import Scorer, baseline_panels, imputation_table
-from genepanel.workflows.trials import Outcome, make_problem, search
+from genepanel.workflows.scoring import Scorer, baseline_panels, differences, imputation_table
+from genepanel.workflows.trials import search
 
 
-def run_select(data: Data, options: SelectOptions, report: bool = True, progress: Progress = no_progress) -> Selection:
+def run_select(
+    data: Data,
+    options: SelectOptions,
+    report: bool = True,
+    progress: Progress = no_progress,
+    lists: Mapping[str, GeneList] | None = None,
+) -> Selection:
     """Without `report` the panel is the same, but nothing is scored."""
     (method,) = configure([options.method], options)
-    selector, weight = method.selector, method.label_weight
     messages = Messages()
     with computing(options) as device:
         progress("Reading", 0)
-        dataset = prepare(load_reference(data, options, messages), options, messages)
-        problem = make_problem(dataset, options.k, options.max_candidates, weight, options.seed, device)
-        candidates = len(problem.candidates)
-        dataset.steps.append(f"{candidates:,} candidate genes")
-        if options.labels:
-            messages.note(
-                f"The labels guided the choice, with weight {weight:g}."
-                if weight
-                else "The labels did not guide the choice. They only add cell-type scores."
-            )
-        progress("Reading", 1)
-        outcome = search(selector, problem, dataset, options.k, options.trials, progress)
-        del problem  # its tensors are the largest thing in memory
-        for note in outcome.notes:
-            messages.note(note)
+        brief = Brief.load(data, options, lists or {}, device, messages)
+        return select_within(brief, data, method, options, report, messages, progress)
 
-        scored = []
-        if report and options.test_fraction:
-            panels = [
-                (options.method, outcome.panel),
-                *baseline_panels(dataset, options.k, options.seed).items(),
-            ]
-            scored = Scorer(dataset, options, device, messages).score(panels, progress)
-        elif report:
-            messages.note("With --test-fraction 0 there are no test cells, and so no test scores.")
-        figures = SelectReport(
-            **provenance(data, dataset, options, device, messages),
-            **(
-                dict(scored[0].scores)
-                if scored
-                else {"name": options.method, "panel": list(dataset.genes.names[outcome.panel])}
-            ),
-            genes=_describe_genes(dataset, outcome) if report else [],
-            stability=_stability(dataset, outcome, selector, candidates),
-            baselines=[baseline.scores for baseline in scored[1:]],
+
+def select_within(
+    brief: Brief,
+    data: Data,
+    method: Method,
+    options: SelectOptions,
+    report: bool,
+    messages: Messages,
+    progress: Progress,
+    arrange: Callable[[list[int]], list[int]] = list,
+) -> Selection:
+    """`arrange` may put the panel in another order."""
+    dataset = brief.dataset
+    train, whole = brief.problems(options.k, method.label_weight)
+    if not train.k and not len(train.included):
+        raise GenepanelError(
+            f"{dataset.reference.name} has none of the included genes, and --k leaves room for no other."
         )
-    return Selection(figures, split_table(dataset), imputation_table(dataset, scored[0]) if scored else None)
+    dataset.steps.append(f"{len(train.candidates):,} candidate genes")
+    if options.labels and method.label_weight:
+        messages.note(f"The labels guided the choice, with weight {method.label_weight:g}.")
+    elif options.labels:
+        messages.note("The labels did not guide the choice. They only add cell-type scores.")
+    if len(train.included) and train.k and method.selector.included == "ignored":
+        messages.note(f"{method.name} takes no account of included genes, so it may repeat what they tell.")
+    outcome = search(method.selector, train, whole, options.trials, progress)
+    outcome = replace(outcome, panel=arrange(outcome.panel))
+    for note in outcome.notes:
+        messages.note(note)
+    if report and not options.test_fraction:
+        messages.note("With --test-fraction 0 there are no test cells, and so no test scores.")
 
-
-def _describe_genes(dataset: Dataset, outcome: Outcome) -> list[PanelGene]:
-    panel, cells = outcome.panel, dataset.known
-    frequency = selection_frequency(outcome.trials)
-    gains, marks = linear_gains(cells, panel), marked_types(cells, panel)
-    expression = cells.counts.columns(panel).mean(0) if cells.counts else dataset.mean[panel]
-    return [
-        PanelGene(
-            rank=place + 1,
-            gene=dataset.genes.names[column],
-            gene_id=dataset.genes.ids[column],
-            column=column,
-            gain=gains[place],
-            frequency=frequency.get(column, 0),
-            expression=expression[place],
-            marks=marks[place],
-        )
-        for place, column in enumerate(panel)
-    ]
-
-
-def _stability(dataset: Dataset, outcome: Outcome, selector: Selector, candidates: int) -> Stability:
-    pairs = pairwise_agreement(outcome.trials, candidates)
-    names = dataset.genes.names
-    return Stability(
-        trials=[list(names[trial]) for trial in outcome.trials],
-        trials_differ_in="seed and cells" if selector.resamples else "seed",
-        validation_losses=outcome.validation_losses,
-        candidates=candidates,
-        jaccard=fmean(pair.jaccard for pair in pairs) if pairs else None,
-        adjusted_rand=fmean(pair.adjusted_rand for pair in pairs) if pairs else None,
-        pairs=[TrialPair(**pair._asdict()) for pair in pairs],
-        frequency={names[gene]: share for gene, share in selection_frequency(outcome.trials).items()},
+    roles = find_roles(brief, outcome)
+    candidates = len(train.candidates) + len(train.included)
+    figures = SelectReport(
+        **provenance(data, dataset, options, brief.device, messages),
+        name=method.name,
+        panel=[*dataset.genes.names[outcome.panel], *brief.constraints.unscored],
+        stability=describe_stability(brief, outcome, roles, method.selector.resamples, candidates),
+        constraints=describe_constraints(brief, outcome.panel),
+        lists={name: list(listed.genes) for name, listed in brief.lists.items()},
     )
+    selection = Selection(figures, split_table(dataset))
+    if report:
+        progress("Finding backups", 0)
+        figures.genes, figures.loads = describe_genes(brief, whole, outcome, roles), panel_loads(brief, outcome.panel)
+        if options.test_fraction:
+            _add_scores(selection, brief, outcome.panel, progress)
+    return selection
+
+
+def _add_scores(selection: Selection, brief: Brief, panel: list[int], progress: Progress) -> None:
+    dataset, report, messages = brief.dataset, selection.report, Messages()
+    # The baselines fill the same free slots from the same allowed genes.
+    included, allowed = brief.constraints.included, brief.constraints.allowed
+    if len(included) == len(panel):
+        included, allowed = [], np.ones_like(allowed)
+    baselines = baseline_panels(dataset, len(panel) - len(included), brief.options.seed, allowed)
+    scorer = Scorer(dataset, brief.options, brief.device, messages)
+    ours, *others = scorer.score(
+        [(report.name, panel), *((n, included + genes) for n, genes in baselines.items())], progress
+    )
+    scorer.add_curves([ours, *others], progress)
+    for name in ("imputation", "classification", "structure", "assayed", "curve"):
+        setattr(report, name, getattr(ours.scores, name))
+    report.baselines = [baseline.scores for baseline in others]
+    report.differences = differences((ours, baseline) for baseline in others)
+    report.warnings += messages.warnings + score_warnings([report], report.differences, dataset)
+    selection.imputation = imputation_table(dataset, ours)

@@ -4,13 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-import torch
 
 from genepanel.compute import derive_seed
-from genepanel.errors import GenepanelError
 from genepanel.feedback import Progress
-from genepanel.preprocess.candidates import choose_candidates
-from genepanel.preprocess.dataset import Dataset
 from genepanel.selectors.problem import Problem
 from genepanel.selectors.protocol import Ranking, Selector, Tick
 from genepanel.selectors.reconstruction import Reconstruction
@@ -20,7 +16,7 @@ RESAMPLED_SHARE = 0.8
 
 @dataclass(frozen=True)
 class Outcome:
-    """Genes are columns of the dataset."""
+    """Genes are columns of the dataset, with the included ones first."""
 
     panel: list[int]
     trials: list[list[int]]
@@ -28,59 +24,51 @@ class Outcome:
     notes: list[str]
 
 
-def make_problem(dataset: Dataset, k: int, most: int, weight: float, seed: int, device: torch.device) -> Problem:
-    candidates = choose_candidates(dataset, k, most, weight > 0)
-    variances = dataset.variances[candidates]
-    problem = Problem(dataset.train, dataset.validation, candidates, variances, weight, device, seed)
-    if (rank := problem.rank(k)) < k:
-        raise GenepanelError(
-            f"--k {k} is more than {len(dataset.train):,} training samples can support: any {rank} independent "
-            f"genes already fit them exactly. The largest --k is {rank}."
-        )
-    return problem
-
-
-def run_stack(
-    selector: Selector, problem: Problem, k: int, seeds: Sequence[int], resample: bool, tick: Tick
-) -> list[Ranking]:
+def run_stack(selector: Selector, problem: Problem, seeds: Sequence[int], resample: bool, tick: Tick) -> list[Ranking]:
     """A pure function of its arguments: the unit of work that a process can be handed."""
     if resample:
-        size = max(round(RESAMPLED_SHARE * len(problem.cells)), k + 1)
+        size = max(round(RESAMPLED_SHARE * len(problem.cells)), problem.k + 1)
         problem = problem.resample(size, derive_seed(seeds[0], "resample"))
-    return selector.select_stack(problem, k, seeds, tick)
+    return selector.select_stack(problem, problem.k, seeds, tick)
 
 
-def search(selector: Selector, problem: Problem, dataset: Dataset, k: int, trials: int, progress: Progress) -> Outcome:
-    seeds = [derive_seed(problem.seed, "trial", trial) for trial in range(trials)]
-    if trials == 1:
-        whole = _with_validation(problem, dataset) if selector.refits else problem
-        rankings = run_stack(selector, whole, k, seeds, False, lambda share: progress("Choosing genes", share))
-        return _outcome(problem, rankings[0], rankings, [])
+def search(selector: Selector, train: Problem, whole: Problem, trials: int, progress: Progress) -> Outcome:
+    """`whole` is the same problem on training and validation cells together."""
+    if not train.k:
+        return Outcome(train.included.tolist(), [train.included.tolist()] * trials, [], [])
+    # Fresh copies: their tensors are freed as soon as each stage is over.
+    train, whole = (replace(problem, conditioned=selector.included == "regressed out") for problem in (train, whole))
+    seeds = [derive_seed(train.seed, "trial", trial) for trial in range(trials)]
+    panels, losses = [], []
+    if trials > 1 or not selector.refits:
+        rankings = _run_trials(selector, train, seeds, progress)
+        panels = [_columns(train, ranking) for ranking in rankings]
+        if trials > 1:
+            judge = Reconstruction(train, train.k, derive_seed(train.seed, "choice"))
+            losses = [judge.validation_loss(ranking.genes) for ranking in rankings]
+            del judge
+        if not selector.refits:
+            best = int(np.argmin(losses or [0]))
+            return Outcome(panels[best], panels, losses, list(rankings[best].notes))
+    del train
+    seed = derive_seed(whole.seed, "refit")
+    (final,) = run_stack(selector, whole, [seed], False, lambda share: progress("Choosing on all cells", share))
+    panel = _columns(whole, final)
+    return Outcome(panel, panels or [panel], losses, list(final.notes))
 
+
+def _run_trials(selector: Selector, problem: Problem, seeds: Sequence[int], progress: Progress) -> list[Ranking]:
     rankings = []
-    for start in range(0, trials, selector.stack_size()):
+    for start in range(0, len(seeds), selector.stack_size()):
         stack = seeds[start : start + selector.stack_size()]
 
         def tick(share: float, start: int = start, size: int = len(stack)) -> None:
-            progress("Running trials", (start + share * size) / trials)
+            progress("Running trials", (start + share * size) / len(seeds))
 
-        rankings += run_stack(selector, problem, k, stack, selector.resamples, tick)
+        rankings += run_stack(selector, problem, stack, selector.resamples and len(seeds) > 1, tick)
         tick(1)
-    judge = Reconstruction(problem, k, derive_seed(problem.seed, "choice"))
-    losses = [judge.validation_loss(ranking.genes) for ranking in rankings]
-    best_first = [rankings[index] for index in np.argsort(losses, kind="stable")]
-    final = best_first[0]
-    if selector.refits:
-        whole, seed = _with_validation(problem, dataset), derive_seed(problem.seed, "refit")
-        final = selector.refit(whole, k, best_first, seed, lambda share: progress("Refitting", share))
-    return _outcome(problem, final, rankings, losses)
+    return rankings
 
 
-def _with_validation(problem: Problem, dataset: Dataset) -> Problem:
-    variances = dataset.known.expression.variances() * dataset.spread**2
-    return replace(problem, cells=dataset.known, variances=variances[problem.candidates])
-
-
-def _outcome(problem: Problem, final: Ranking, trials: list[Ranking], losses: list[float]) -> Outcome:
-    columns = [problem.candidates[ranking.genes].tolist() for ranking in (final, *trials)]
-    return Outcome(columns[0], columns[1:], losses, list(final.notes))
+def _columns(problem: Problem, ranking: Ranking) -> list[int]:
+    return [*problem.included.tolist(), *problem.candidates[ranking.genes].tolist()]

@@ -1,0 +1,214 @@
+import json
+from itertools import combinations
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from planted import annotated, dataset_of, factor_model, listed, planted_counts, problem_of, select, type_means
+
+from genepanel.design.backups import find_backups
+from genepanel.design.constraints import UNSUITED_TO_FISH
+from genepanel.design.ledger import Ledger
+from genepanel.design.profiles import Profiles
+from genepanel.errors import GenepanelError
+
+
+def graded_counts(seed=0, genes=40):
+    """The markers of each type range from bright to faint, and so do the other genes."""
+    adata = planted_counts(genes=genes, seed=seed)
+    kept = np.tile([1, 0.4, 0.15], genes)[:genes]
+    adata.X = np.random.default_rng(seed).binomial(adata.X.toarray().astype(int), kept).astype(np.float32)
+    return adata
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_a_budget_and_marker_counts_are_met_or_truly_impossible(seed):
+    random = np.random.default_rng(seed)
+    adata = graded_counts(seed, genes=15)
+    k, budget, markers = int(random.integers(2, 7)), random.uniform(1, 30), int(random.integers(2))
+    include = list(random.permutation(adata.var_names)[: random.integers(2)])
+    means = type_means(adata, select(adata, k=1, method="variance"))
+    marks = pd.DataFrame(Profiles(dataset_of(adata, labels="cell_type"), 0).contrast > 0, columns=adata.var_names)
+
+    def meets(panel):
+        columns = [int(gene[4:]) for gene in panel]
+        return (
+            means.to_numpy()[:, columns].sum(1).max() <= budget and marks.to_numpy()[:, columns].sum(1).min() >= markers
+        )
+
+    options = {"budget": budget, "min_markers": markers, "include": listed("in", include) if include else None}
+    if not any(meets(panel) for panel in combinations(adata.var_names, k) if set(include) <= set(panel)):
+        with pytest.raises(GenepanelError, match=r"--budget|--min-markers"):
+            select(adata, k=k, labels="cell_type", **options)
+        return
+    report = select(adata, k=k, labels="cell_type", trials=2, **options).report
+    for panel in (report.panel, *report.stability.trials):
+        assert len(set(panel)) == k
+        assert set(include) <= set(panel)
+        assert meets(panel)
+    (use,) = [use for use in report.constraints if use.constraint.startswith("--budget")]
+    assert use.slack == pytest.approx(budget - means[report.panel].sum(axis=1).max(), abs=1e-3)
+
+
+def test_a_budget_holds_in_a_large_panel_and_in_clusters():
+    report = select(graded_counts(genes=200), k=90, budget=70, report=True, test_fraction=0).report
+    assert len(set(report.panel)) == 90
+    assert 50 < max(report.loads.values()) <= 70
+    assert "cluster 1" in report.loads
+
+
+def test_under_a_budget_several_faint_markers_beat_one_bright_gene(monkeypatch):
+    random = np.random.default_rng(0)
+    kind = np.arange(600) % 8
+    bright = np.where(kind < 4, 9.2, 0.3)
+    faint = np.array([np.where(kind >> bit & 1, 3, 0.05) for bit in range(3)]).T
+    rates = np.column_stack([bright, faint, np.full((600, 10), 0.05), np.full((600, 5), 30)])
+    adata = annotated(random.poisson(rates), cell_type=kind)
+    options = {"k": 3, "labels": "cell_type", "budget": 10}
+    assert set(select(adata, **options).panel) == {"gene1", "gene2", "gene3"}
+    monkeypatch.setattr(Ledger, "thrift", lambda self, slots: 1.0)
+    monkeypatch.setattr("genepanel.selectors.forward_rae._Search.polish", lambda self, panel, tick: panel)
+    assert "gene0" in select(adata, **options).panel
+
+
+def test_backups_meet_the_constraints_and_come_from_the_same_type(cli):
+    adata = graded_counts()
+    options = {"budget": 30, "min_markers": 1, "exclude": listed("out", ["gene1"]), "labels": "cell_type"}
+    run = select(adata, k=4, report=True, **options)
+    means = type_means(adata, run)
+    for gene in run.report.genes:
+        assert gene.backups
+        assert gene.swap_costs == sorted(gene.swap_costs)
+        assert gene.swap_costs[0] < gene.loss_without
+        for backup in gene.backups:
+            assert backup not in ("gene1", *run.panel)
+            assert int(backup[4:]) // 3 == int(gene.gene[4:]) // 3
+            assert means[[backup, *set(run.panel) - {gene.gene}]].sum(axis=1).max() <= 30
+
+
+def test_losses_and_swap_costs_agree_with_refitting():
+    values = factor_model(cells=2000, genes=10, noise=1)
+    x, panel = values - values.mean(0), [1, 4, 8]
+
+    def loss(genes):
+        return np.square(x - x[:, genes] @ np.linalg.lstsq(x[:, genes], x)[0]).sum() / np.square(x).sum()
+
+    for gene, worth in zip(panel, find_backups(problem_of(values), panel, np.ones(10, bool)), strict=True):
+        rest = [other for other in panel if other != gene]
+        costs = {other: loss([*rest, other]) - loss(panel) for other in range(10) if other not in panel}
+        assert worth.loss_without == pytest.approx(loss(rest) - loss(panel), abs=2e-3)
+        assert worth.backups == sorted(costs, key=costs.get)[:3]
+        assert worth.swap_costs == pytest.approx([costs[backup] for backup in worth.backups], abs=2e-3)
+
+
+def test_the_fish_defaults_catch_whole_names_only():
+    caught = "MT-CO1 mt-Nd4l RPL13A Rps27a RPS4Y1 RPS4X RPLP0 Rpsa RPL36AL RPS27L Rpl22l1 MALAT1 Malat1"
+    spared = "RPS6KA1 Rps6kb1 RPS6KL1 RPS19BP1 MT1A MT2A MTOR MRPL12 RPA1 RPE65"
+    assert all(map(UNSUITED_TO_FISH.fullmatch, caught.split()))
+    assert not any(map(UNSUITED_TO_FISH.fullmatch, spared.split()))
+
+
+def test_the_fish_defaults_yield_to_the_flag_to_include_and_to_other_values():
+    adata = planted_counts()
+    adata.var_names = ["MT-CO1", "RPL13", "MALAT1", *adata.var_names[3:]]
+    unsuited = set(adata.var_names[:3])
+    run = select(adata, k=12, method="variance")
+    assert not unsuited & set(run.panel)
+    assert "3 mitochondrial" in run.report.notes[0]
+    assert unsuited < set(select(adata, k=12, method="variance", keep_abundant=True).panel)
+    assert unsuited < set(select(adata, k=12, method="variance", values="linear").panel)
+    assert select(adata, k=2, include=listed("in", ["MALAT1"])).panel[0] == "MALAT1"
+    assert set(select(adata, k=3, exclude_pattern=["GENE*"], keep_abundant=True).panel) == unsuited
+
+
+def test_a_stock_panel_beyond_the_rank_is_complemented():
+    random = np.random.default_rng(0)
+    causes = random.normal(size=(100, 6))
+    stock = causes[:, :4] @ random.normal(size=(4, 300))
+    values = np.hstack([stock, 3 * stock[:, :20], np.tile(causes[:, 4:], 10)]) + 0.2 * random.normal(size=(100, 340))
+    include = listed("stock", [f"gene{j}" for j in range(300)])
+    for method in ("forward-rae", "greedy"):
+        run = select(annotated(values), k=302, include=include, method=method, report=method == "greedy")
+        assert sorted((int(gene[4:]) >= 320, int(gene[4:]) % 2) for gene in run.panel[300:]) == [(True, 0), (True, 1)]
+
+
+def test_an_included_gene_survives_the_filter_and_an_absent_one_comes_last(cli):
+    adata = planted_counts()
+    adata.X = adata.X.toarray() * (np.arange(60) != 50)
+    adata.write_h5ad("cells.h5ad")
+    command = (
+        "select",
+        "cells.h5ad",
+        "--k",
+        4,
+        "--trials",
+        2,
+        "--max-candidates",
+        5,
+        "--include",
+        "in",
+        "--out",
+        "run",
+    )
+    listed("in", ["GFP", "gene50"])
+    assert "GFP" in cli(*command, status=1).stderr
+    panel = cli(*command, "--ignore-missing").stdout.split()
+    assert (len(panel), panel[0], panel[-1]) == (4, "gene50", "GFP")
+    assert list(pd.read_csv("run/panel.tsv", sep="\t")["status"]) == ["included", "chosen", "chosen", "unscored"]
+    assert len(json.loads(cli("evaluate", "run", "--json").stdout)["panels"][0]["panel"]) == 3
+
+
+def test_priorities_tip_the_choice():
+    adata = planted_counts()
+    for kind in range(4):
+        (gene,) = select(adata, k=1, labels="cell_type", type_weight=[f"TYPE {kind}=5"]).panel
+        assert int(gene[4:]) // 3 == kind
+    plain = int(select(adata, k=3).panel[0][4:])
+    twin = f"gene{plain // 3 * 3 + (plain + 1) % 3}"
+    preferred = select(adata, k=3, prefer=listed("liked", [twin, "gene40"])).panel
+    assert twin in preferred
+    assert "gene40" not in preferred
+
+
+def test_a_focus_gene_is_imputed_well_without_being_measured():
+    values = factor_model(cells=400, genes=20, factors=3)
+    values[:, :2] = 0.2 * np.random.default_rng(5).normal(size=(400, 1)) + 0.01 * values[:, :2]
+    options = {"k": 2, "exclude": listed("pathway", ["gene0"])}
+    assert "gene1" not in select(annotated(values), **options).panel
+    assert "gene1" in select(annotated(values), focus="pathway", **options).panel
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "said"),
+    [
+        ("--include a --exclude a", 1, "--include and --exclude clash over gene0, gene3"),
+        ("--include a --max-mean 5", 1, "--include and --max-mean 5 clash over gene0, gene3"),
+        ("--include a --budget 5", 1, "included genes alone sum to"),
+        ("--include a --k 1", 1, "--include has 2 genes"),
+        ("--candidates a", 1, "--candidates rules out 58"),
+        ("--min-mean 100", 1, "--min-mean 100 rules out 60"),
+        ("--min-mean 3 --max-mean 2", 2, "is above --max-mean"),
+        ("--budget 0.1", 1, "--budget 0.1 in every type"),
+        ("--min-markers 4", 1, "type 0 has 3"),
+        ("--budget 9 --values linear", 1, "in raw counts"),
+        ("--budget 9 --method greedy", 2, "greedy cannot honour --budget"),
+        ("--type-weight type9=2", 1, "not a cell type"),
+        ("--type-weight 2", 2, "TYPE=WEIGHT"),
+    ],
+)
+def test_a_clash_is_named(cli, reference, arguments, status, said):
+    listed("a", ["gene0", "gene3"])
+    assert said in cli("select", reference, "--k", 3, "--labels", "cell_type", *arguments.split(), status=status).stderr
+
+
+def test_replace_keeps_the_rest_and_never_brings_a_failed_gene_back(cli, reference):
+    options = ("--k", 4, "--labels", "cell_type", "--trials", 1, "--test-fraction", 0, "--min-markers", 1)
+    first = cli("select", reference, *options, "--exclude", listed("out", ["gene30"]), "--out", "a").stdout.split()
+    Path("out").unlink()
+    second = cli("replace", "a", first[1].upper(), "--out", "b").stdout.split()
+    third = cli("replace", "b", second[1], "--out", "c").stdout.split()
+    assert all(panel[:1] + panel[2:] == first[:1] + first[2:] for panel in (second, third))
+    assert len({first[1], second[1], third[1]}) == 3
+    assert "--min-markers 1 cannot be met" in cli("replace", "c", third[1], status=1).stderr
+    assert "is not in the panel" in cli("replace", "a", "gene44", status=1).stderr

@@ -7,7 +7,7 @@ from scipy import sparse
 from genepanel.feedback import Messages
 from genepanel.preprocess.combat import fit_combat
 from genepanel.preprocess.expression import Expression
-from genepanel.preprocess.split import TRAIN
+from genepanel.preprocess.parts import TRAIN
 
 
 def batched(batches, seed=0):

@@ -130,7 +130,7 @@ def test_a_random_matrix_comes_back_the_same(writer, seed, monkeypatch):
     assert list(reference.samples.index) == cells
     np.testing.assert_array_equal(reference.matrix.take(np.arange(len(cells))).toarray(), expected)
     tiled = np.zeros((len(cells), expected.shape[1] + 1))
-    for tile in reference.matrix.tiles():
+    for tile in (read() for read in reference.matrix.tile_readers()):
         tiled[tile.rows, tile.columns] += tile.values.toarray()
     np.testing.assert_array_equal(tiled[:, :-1], expected)
 

@@ -9,7 +9,8 @@ from genepanel.io import matrix
 from genepanel.io.values import judge_values
 from genepanel.preprocess.components import principal_axes
 from genepanel.preprocess.expression import adjusted
-from genepanel.preprocess.split import TEST, TRAIN, split_samples
+from genepanel.preprocess.parts import TEST, TRAIN
+from genepanel.preprocess.split import split_samples
 
 
 def test_counts_are_normalised_as_scanpy_does_to_the_training_median():

@@ -1,3 +1,20 @@
 """Design gene panels for FISH from a single-cell or microarray reference."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from genepanel.errors import GenepanelError, GenepanelWarning
+
+if TYPE_CHECKING:
+    from genepanel.api import compare, evaluate, impute, select
+    from genepanel.estimator import PanelSelector
+
 __version__ = "0.1.0"
+__all__ = ["GenepanelError", "GenepanelWarning", "PanelSelector", "compare", "evaluate", "impute", "select"]
+
+
+def __getattr__(name: str) -> Any:
+    """Imported on first use, so that `genepanel --help` does not wait for torch."""
+    if name not in __all__:
+        raise AttributeError(f"module 'genepanel' has no attribute {name!r}")
+    return getattr(import_module("genepanel.estimator" if name == "PanelSelector" else "genepanel.api"), name)

@@ -1,3 +1,4 @@
 from genepanel.cli.app import main
 
-main()
+if __name__ == "__main__":  # a local cluster's workers import this module again
+    main()

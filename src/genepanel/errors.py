@@ -12,6 +12,10 @@ class UsageError(GenepanelError):
     """Options that are wrong whatever the data."""
 
 
+class GenepanelWarning(UserWarning):
+    """A finding that may change a decision."""
+
+
 def near_names(name: str, known: Iterable[str]) -> list[str]:
     folded = {other.casefold(): other for other in known}
     return [folded[match] for match in get_close_matches(name.casefold(), folded, n=3, cutoff=0.7)]

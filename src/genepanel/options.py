@@ -45,6 +45,7 @@ class PrepareOptions(Options):
 
     seed: int = Field(default=0, ge=0, description="Seed of the split and of every random choice.")
     test_fraction: float = Field(default=0.2, ge=0, le=0.8, description="Share of cells kept for the final score.")
+    max_cells: int = Field(default=20_000, ge=100, description="Work on a sample of this size if there are more.")
     normalise: bool | None = Field(default=None, description="Equalise library sizes. Default: for counts.")
     log: bool | None = Field(default=None, description="Take log1p. Default: for counts and linear values.")
     scale: bool = Field(default=False, description="Scale every gene to unit variance.")
@@ -103,6 +104,7 @@ class SearchOptions(ConstraintOptions, EvaluateOptions):
     label_weight: float | None = Field(
         default=None, ge=0, description="Weight of cell types against expression. Default: 1 for forward-rae, else 0."
     )
+    scheduler: str | None = Field(default=None, description="Address of a dask scheduler, or local.")
     max_candidates: int = Field(default=3000, ge=1, description="Choose among this many genes of highest variance.")
     set: list[str] = Field(
         default=[], description="A method's setting, as NAME=VALUE or METHOD.NAME=VALUE. Repeatable."
@@ -114,6 +116,40 @@ class SelectOptions(SearchOptions):
 
     k: int = Field(ge=1, le=MOST_PANEL_GENES, description="Number of genes in the panel.")
     method: str = Field(default="forward-rae", description="How to choose them; see `genepanel methods`.")
+
+
+class ExportOptions(DataOptions):
+    """Exporting"""
+
+    format: Literal["list", "xenium", "merlin", "starfish", "rounds"] = Field(
+        default="list", description="What to write."
+    )
+    ids: bool = Field(default=False, description="list: Ensembl IDs in place of symbols.")
+    bits: int | None = Field(default=None, ge=4, le=64, description="Codebook length. Default: the fewest that fit.")
+    channels: int | None = Field(
+        default=None, ge=1, le=64, description="Colours in a round. Default: 3, or 2 for starfish."
+    )
+    ignore_missing: bool = Field(default=False, description="Keep genes that the data lacks, as if unexpressed.")
+
+    @model_validator(mode="after")
+    def _options_suit_the_format(self) -> "ExportOptions":
+        for name, formats in {
+            "ids": ["list"],
+            "bits": ["merlin", "starfish"],
+            "channels": ["starfish", "rounds"],
+        }.items():
+            if getattr(self, name) and self.format not in formats:
+                raise ValueError(f"{flag(name)} is for --format {' or '.join(formats)}")
+        return self
+
+
+class ImputeOptions(MachineOptions, InputOptions):
+    """Imputing"""
+
+    correct_efficiency: bool | None = Field(
+        default=None, description="Allow for each gene's detection. Default: yes, for counts."
+    )
+    drop: list[str] = Field(default=[], description="A panel gene whose probe failed, to refit without. Repeatable.")
 
 
 Experiment = Literal["simulated", "linear-models", "elimination", "spread", "error-curve"]

@@ -12,6 +12,8 @@ from genepanel.cli.compare import compare
 from genepanel.cli.console import emit
 from genepanel.cli.evaluate import evaluate
 from genepanel.cli.example import example
+from genepanel.cli.export import export
+from genepanel.cli.impute import impute
 from genepanel.cli.inspect import inspect
 from genepanel.cli.methods import methods
 from genepanel.cli.replace import replace
@@ -22,8 +24,14 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for function in (inspect, select, replace, evaluate, compare, methods, example):
-    app.command()(function)
+PANELS = {
+    "Start": (example, inspect),
+    "Design": (select, replace, evaluate, compare, methods),
+    "To the bench and back": (export, impute),
+}
+for panel, functions in PANELS.items():
+    for function in functions:
+        app.command(rich_help_panel=panel)(function)
 
 
 def _show_version(wanted: bool) -> None:

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 import typer
 
 from genepanel.cli.command import Force, Quiet, References, command
-from genepanel.cli.console import emit, progress_bars, tell, warn_all
+from genepanel.cli.console import command_line, emit, progress_bars, tell, warn_all
 from genepanel.options import CompareOptions, validated
 
 
@@ -21,9 +21,9 @@ def compare(
     Example: genepanel compare brain.h5ad --k 5,10,20 --method all --labels cell_type --out comparison
     """
     options = validated(CompareOptions, given)
-    from genepanel.io.output_folder import check_output, fresh_name, write_output
-    from genepanel.io.work_folder import remove_work, work_path
-    from genepanel.report.compare_folder import COMPARE_FILES, comparison_files
+    from genepanel.io.output_folder import check_output, fresh_name
+    from genepanel.io.work_folder import work_path
+    from genepanel.report.compare_folder import COMPARE_FILES, write_comparison
     from genepanel.report.terminal import compare_summary
     from genepanel.workflows.compare import run_compare
 
@@ -31,12 +31,9 @@ def compare(
     check_output(out, COMPARE_FILES, force)
     with progress_bars(quiet) as progress:
         comparison = run_compare(data, options, work_path(out), progress)
-    files = comparison_files(comparison)
-    write_output(out, files, force)
-    # After a failure the finished fits stay, so that a second try runs only what failed.
-    if not any(result.error for result in comparison.report.results):
-        remove_work(work_path(out))
+    comparison.report.command_line = command_line()
+    write_comparison(comparison, out, force)
     tell(compare_summary(comparison.report), quiet)
     warn_all(comparison.report.warnings)
     tell(f"Wrote {out}", quiet)
-    emit(files["results.tsv"].decode())
+    emit((out / "results.tsv").read_text("utf-8"))

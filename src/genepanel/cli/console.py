@@ -1,5 +1,6 @@
 """The two streams: results on stdout, and all else on stderr."""
 
+import shlex
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -69,3 +70,7 @@ def progress_bars(quiet: bool) -> Iterator[Progress]:
             bars.update(tasks[stage], completed=share)
 
         yield advance
+
+
+def command_line() -> str:
+    return shlex.join(["genepanel", *sys.argv[1:]])

@@ -3,8 +3,8 @@ from typing import Annotated, Any
 
 import typer
 
-from genepanel.cli.command import AsJson, MovedData, Quiet, command
-from genepanel.cli.console import emit, progress_bars, render, tell, warn_all
+from genepanel.cli.command import AsJson, Force, MovedData, Quiet, command
+from genepanel.cli.console import command_line, emit, progress_bars, render, tell, warn_all
 from genepanel.errors import UsageError
 from genepanel.options import EvaluateOptions
 
@@ -16,6 +16,8 @@ def evaluate(
     panel: Annotated[
         list[Path] | None, typer.Option(help="A gene list, a run folder, or - for stdin. May be repeated.")
     ] = None,
+    out: Annotated[Path | None, typer.Option(help="Write a run folder, with a report and a model.")] = None,
+    force: Force = False,
     data: MovedData = None,
     ignore_missing: Annotated[bool, typer.Option("--ignore-missing", help="Go on without unknown genes.")] = False,
     as_json: AsJson = False,
@@ -27,14 +29,24 @@ def evaluate(
     """
     if [*source, *(data or []), given.get("metadata"), *(panel or [])].count(Path("-")) > 1:
         raise UsageError("only one input can come from stdin.")
-    from genepanel.report.run_folder import read_panel
+    from genepanel.io.output_folder import check_output, write_output
+    from genepanel.report.run_folder import RUN_FILES, run_files
+    from genepanel.report.stored_run import read_panel
     from genepanel.report.terminal import evaluate_summary, verdict
     from genepanel.workflows.evaluate import run_evaluate
 
+    if out:
+        check_output(out, RUN_FILES, force)
     panels = [read_panel(path) for path in panel or []]
     with progress_bars(quiet) as progress:
-        report = run_evaluate(source, panels, given, data or None, ignore_missing, progress).report
+        evaluation = run_evaluate(source, panels, given, data or None, ignore_missing, out is not None, progress)
+    report = evaluation.report
+    report.command_line = command_line()
+    if out:
+        write_output(out, run_files(evaluation), force)
     tell(evaluate_summary(report), quiet)
     warn_all(report.warnings)
+    if out:
+        tell(f"Wrote {out}", quiet)
     table = verdict(report.panels, report.baselines, report.differences)
     emit(report.model_dump_json(indent=1) + "\n" if as_json else render(table, stderr=False))

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from genepanel.cli.command import Force, Quiet, References, command
-from genepanel.cli.console import emit, progress_bars, tell, warn_all
+from genepanel.cli.console import command_line, emit, progress_bars, tell, warn_all
 from genepanel.feedback import Progress
 from genepanel.options import SelectOptions, validated
 
@@ -45,16 +45,17 @@ def deliver(
 ) -> None:
     """Choose a panel, write its run folder and print it. A fresh name is settled late, as runs may race."""
     from genepanel.io.output_folder import check_output, write_output
-    from genepanel.report.run_folder import SELECT_FILES, selection_files
+    from genepanel.report.run_folder import RUN_FILES, run_files
     from genepanel.report.terminal import select_summary
 
     if folder:
-        check_output(folder(), SELECT_FILES, force)
+        check_output(folder(), RUN_FILES, force)
     with progress_bars(quiet) as progress:
         selection = choose(progress)
     try:
         if folder:
-            files = selection_files(selection)
+            selection.report.command_line = command_line()
+            files = run_files(selection)
             selection.folder = folder()
             write_output(selection.folder, files, force)
     finally:  # a full disk must not cost the user the panel

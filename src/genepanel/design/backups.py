@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from genepanel.compute import precise
 from genepanel.selectors.problem import Problem
@@ -27,35 +28,53 @@ class Worth:
 
 def find_backups(problem: Problem, panel: list[int], eligible: np.ndarray) -> list[Worth]:
     """`panel` holds candidates, and `eligible` flags those that may be backups."""
-    inputs, targets = problem.standardised, problem.with_focus(problem.targets)
-    total = problem.gene_variance * len(inputs) * problem.expression.shape[1]
-    # A stock panel can outnumber the cells, and then needs a firm ridge to leave anything unexplained.
-    ridge, genes = RIDGE * len(inputs) + len(panel) ** 2 / len(inputs), inputs[:, panel]
-    gram = precise(genes.T @ genes) + ridge * torch.eye(len(panel), device=inputs.device)
-    inverse = torch.cholesky_inverse(torch.linalg.cholesky(gram))
-    overlaps, explained = precise(genes.T @ inputs), precise(genes.T @ targets)
-    weights = inverse @ overlaps
-    unexplained = (precise(inputs.square().sum(0)) - (overlaps * weights).sum(0)).clamp_min(0)
-    leftover = precise(inputs.T @ targets) - weights.T @ explained  # candidates × targets: Yᵀe
-
-    size = inverse.diagonal()[:, None].sqrt()
-    along, unique = weights / size, inverse @ explained / size  # uᵀx and Yᵀu
-    lost, lengths = unique.square().sum(1, keepdim=True), unexplained + along**2
-    regained = (leftover.square().sum(1) + 2 * along * (unique @ leftover.T) + along**2 * lost) / (lengths + ridge)
-    private = torch.minimum(precise(problem.private), lengths * problem.spread**2)
+    fit = _LinearFit(problem, panel)
+    lost, regained, unrelated = fit.swap(problem.with_focus(problem.components))
+    lost_types, regained_types, unrelated_types = fit.swap(problem.targets[:, problem.components.shape[1] :])
+    # A backup gets no credit for types that its gene did not serve, or one marker would back up every gene.
+    lost, regained = lost + lost_types, regained + regained_types - unrelated_types
+    private = torch.minimum(precise(problem.private), fit.lengths * problem.spread**2)
     own = private[torch.arange(len(panel)), panel][:, None]
     # A gene's private part comes back only as far as the backup follows it.
-    followed = own * along**2 / (lengths + ridge)
-    losses = ((lost + own)[:, 0] / total).cpu().numpy()
-    costs = ((lost + own - regained - private - followed) / total).cpu().numpy()
+    lost, regained = lost + own, regained + own * fit.along**2 / (fit.lengths + fit.ridge)
+    total = problem.gene_variance * len(problem.cells) * problem.expression.shape[1]
+    losses, costs = (lost[:, 0] / total).cpu().numpy(), ((lost - regained - private) / total).cpu().numpy()
+    likenesses = ((regained - unrelated) / total).cpu().numpy()
     costs[:, panel] = np.inf
     costs[:, ~eligible] = np.inf
 
     worths = []
-    for gene, loss, cost in zip(panel, losses, costs, strict=True):
+    for gene, loss, cost, likeness in zip(panel, losses, costs, likenesses, strict=True):
         if limits := problem.limits:
             slack = limits.room - limits.uses[:, panel].sum(1) + limits.uses[:, gene]
             cost[(limits.uses > slack[:, None]).any(0)] = np.inf
-        best = [int(backup) for backup in np.argsort(cost, kind="stable")[:BACKUPS] if cost[backup] < np.inf]
-        worths.append(Worth(float(loss), best, cost[best].tolist()))
+        # Of swaps that cost about the same, users want the gene that does the same job.
+        shortlist = np.argsort(cost - likeness, kind="stable")[:BACKUPS].tolist()
+        best = sorted((backup for backup in shortlist if cost[backup] < np.inf), key=cost.__getitem__)
+        worths.append(Worth(float(loss), best, cost[best].clip(0).tolist()))
     return worths
+
+
+class _LinearFit:
+    def __init__(self, problem: Problem, panel: list[int]) -> None:
+        self.inputs, self.genes = problem.standardised, problem.standardised[:, panel]
+        # A stock panel can outnumber the cells, and then needs a firm ridge to leave anything unexplained.
+        self.ridge = RIDGE * len(self.inputs) + len(panel) ** 2 / len(self.inputs)
+        gram = precise(self.genes.T @ self.genes) + self.ridge * torch.eye(len(panel), device=problem.device)
+        self.inverse = torch.cholesky_inverse(torch.linalg.cholesky(gram))
+        overlaps = precise(self.genes.T @ self.inputs)
+        self.weights, self.size = self.inverse @ overlaps, self.inverse.diagonal()[:, None].sqrt()
+        self.unexplained = (self.inputs.square().sum(0) - (overlaps * self.weights).sum(0)).clamp_min(0)
+        self.along = self.weights / self.size  # uᵀx
+        self.lengths = self.unexplained + self.along**2
+
+    def swap(self, targets: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """What dropping each gene loses, what each candidate then gains, and what it would gain anyway."""
+        explained = precise(self.genes.T @ targets)
+        leftover = precise(self.inputs.T @ targets) - self.weights.T @ explained  # Yᵀe
+        unique = self.inverse @ explained / self.size  # Yᵀu
+        lost, anyway = unique.square().sum(1, keepdim=True), leftover.square().sum(1)
+        regained = (anyway + 2 * self.along * (unique @ leftover.T) + self.along**2 * lost) / (
+            self.lengths + self.ridge
+        )
+        return lost, regained, anyway / (self.unexplained + self.ridge)

@@ -37,7 +37,7 @@ class Profiles:
         variances = self.dataset.variances
         genes = np.sort(np.argsort(-variances, kind="stable")[: min(CLUSTERED_GENES, np.count_nonzero(variances))])
         values = torch.from_numpy(self.cells.expression.columns(genes))
-        codes = cluster_cells(values.div_(values.std(0)), count, derive_seed(self.seed, "clusters"))
+        (codes,) = cluster_cells(values.div_(values.std(0)), [count], derive_seed(self.seed, "clusters"))
         by_size = np.argsort(np.argsort(-np.bincount(codes), kind="stable"))
         return Groups([f"cluster {number + 1}" for number in range(len(by_size))], by_size[codes])
 
@@ -45,7 +45,7 @@ class Profiles:
     def counts(self) -> np.ndarray:
         """Mean raw counts in a cell."""
         assert self.cells.counts is not None
-        return self.cells.counts.moments(self.groups.codes, len(self.groups.names)).means
+        return self.cells.counts.moments(self.groups.codes, len(self.groups.names), self.cells.weights).means
 
     @cached_property
     def contrast(self) -> np.ndarray:

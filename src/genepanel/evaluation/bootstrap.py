@@ -1,5 +1,7 @@
 """How far a score would move on other test cells."""
 
+import zlib
+
 import numpy as np
 
 from genepanel.io.columns import Groups
@@ -26,8 +28,17 @@ class Bootstrap:
         return self.weights[:, rows] @ values / self.weights[:, rows].sum(1)
 
     def balanced_mean(self, values: np.ndarray, groups: Groups) -> np.ndarray:
-        members = [np.flatnonzero(groups.codes == code) for code in np.flatnonzero(groups.sizes())]
-        return np.mean([self.mean(values[rows], rows) for rows in members], 0)
+        """Of values from 0 to 1, with every group counting equally."""
+        # Resampling one cell always gives the same answer. Jeffreys' prior adds the doubt that is due.
+        random = np.random.default_rng(zlib.crc32(values.tobytes()))
+        means = []
+        for rows in (np.flatnonzero(groups.codes == code) for code in np.flatnonzero(groups.sizes())):
+            right, wrong = random.standard_gamma(0.5, (2, DRAWS)) * self.weights[0, rows].mean()
+            weights = self.weights[1:, rows]
+            draws = (weights @ values[rows] + right) / (weights.sum(1) + right + wrong)
+            score = np.average(values[rows], weights=self.weights[0, rows])
+            means.append([score, *(draws - draws.mean() + score)])
+        return np.mean(means, 0).clip(0, 1)
 
 
 def interval(draws: np.ndarray) -> tuple[float, float]:

@@ -13,14 +13,14 @@ from genepanel.models.training import Schedule, cross_entropy, train_stack
 from genepanel.options import Recipe
 from genepanel.preprocess.dataset import Dataset
 
-FAST = Schedule((100, 100), 4e-3, 128, patience=3, most_checks=40, steps_per_check=40, averaged=True)
+FAST = Schedule((100, 100), 4e-3, 128, patience=3, most_checks=40, steps_per_check=40, averaged=True, tolerance=5e-4)
 # Table 6 of the RAE paper
 PAPER_CELL_TYPES = Schedule((100, 100), 1e-3, 64, patience=5, most_checks=2000)
 PAPER_SUBTYPES = Schedule((16,), 1e-3, 32, patience=5, most_checks=2000)
 
 
 def fit_classifiers(
-    dataset: Dataset, panels: Sequence[PanelInputs], seeds: Sequence[int], recipe: Recipe
+    dataset: Dataset, panels: Sequence[PanelInputs], seeds: Sequence[int], recipe: Recipe, brisk: bool = False
 ) -> list[list[StackedNetwork]]:
     """For each panel, a classifier for each seed."""
     known, held_out = dataset.train.labels, dataset.validation.labels
@@ -30,7 +30,13 @@ def fit_classifiers(
     validation = _labelled([panel.validation for panel in panels for _ in seeds], held_out, known)
     checked = validation if len(validation[1]) else train
     schedule = FAST if recipe == "fast" else PAPER_CELL_TYPES if dataset.values == "counts" else PAPER_SUBTYPES
-    stack = train_stack(train, checked, len(known.names), cross_entropy, schedule, [*seeds] * len(panels))
+    stack = train_stack(
+        train, checked, len(known.names), cross_entropy, schedule.brisk() if brisk else schedule, [*seeds] * len(panels)
+    )
+    # A sample holds more than its share of rare types. This gives each type back its odds in the whole.
+    labelled = known.codes >= 0
+    stands_for = np.bincount(known.codes[labelled], dataset.train.weights[labelled], len(known.names))
+    stack.biases[-1] += torch.from_numpy(np.log(stands_for.clip(1) / known.sizes().clip(1))).float().to(train[0].device)
     return [
         [stack.member(place * len(seeds) + i, len(panel.genes)) for i in range(len(seeds))]
         for place, panel in enumerate(panels)

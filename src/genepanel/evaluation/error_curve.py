@@ -9,7 +9,15 @@ from genepanel.preprocess.components import principal_axes
 from genepanel.preprocess.dataset import Dataset
 
 EVALUATOR = Schedule(
-    (500,), 1e-2, 128, patience=2, most_checks=12, steps_per_check=48, averaged=True, activation="sigmoid"
+    (500,),
+    1e-2,
+    128,
+    patience=2,
+    most_checks=12,
+    steps_per_check=48,
+    averaged=True,
+    tolerance=5e-4,
+    activation="sigmoid",
 )
 MOST_POINTS = 10
 COMPONENTS = 128  # lossless up to this many genes

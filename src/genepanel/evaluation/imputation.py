@@ -8,34 +8,19 @@ import torch
 from torch import Tensor
 
 from genepanel.evaluation.inputs import PanelInputs, stacked
+from genepanel.models.assay_model import Imputer
 from genepanel.models.network import StackedNetwork
 from genepanel.models.training import Schedule, squared_error, train_stack
 from genepanel.options import Recipe
 from genepanel.preprocess.components import principal_axes
-from genepanel.preprocess.dataset import Dataset
-from genepanel.preprocess.expression import Expression
+from genepanel.preprocess.dataset import Cells, Dataset
 
 COMPONENTS = 96
-FAST = Schedule((100, 100), 4e-3, 128, patience=3, most_checks=40, steps_per_check=40, averaged=True)
+FAST = Schedule((100, 100), 4e-3, 128, patience=3, most_checks=40, steps_per_check=40, averaged=True, tolerance=5e-4)
 # Table 5 of the RAE paper, which does give a minibatch of 264
 PAPER_SINGLE_CELL = Schedule((100,) * 4, 1e-3, 264, patience=5, most_checks=2000)
 PAPER_MICROARRAY = Schedule((500,) * 2, 1e-3, 256, patience=5, most_checks=2000)
 RIDGES = (1e-8, 1e-4, 1e-3, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 100.0, 1e6)  # times the number of cells
-
-
-@dataclass(frozen=True)
-class Imputer:
-    """Expression is predicted as `network(x) @ decoder + x @ linear`."""
-
-    network: StackedNetwork | None
-    decoder: Tensor
-    """Network outputs × genes."""
-    linear: Tensor
-    """Panel genes × genes: what a few components miss, and what few samples can support."""
-
-    def __call__(self, inputs: Tensor) -> Tensor:
-        prediction = inputs @ self.linear
-        return prediction if self.network is None else prediction.addmm_(self.network(inputs[None])[0], self.decoder)
 
 
 @dataclass(frozen=True)
@@ -65,10 +50,12 @@ class Imputation:
         self.axes = self._tensor(axes)
         self.scores = [self._tensor(cells.expression.times(axes)) for cells in (dataset.train, dataset.validation)]
 
-    def fit(self, panels: Sequence[PanelInputs]) -> Iterator[tuple[Imputer, Imputer]]:
+    def fit(self, panels: Sequence[PanelInputs], brisk: bool = False) -> Iterator[tuple[Imputer, Imputer]]:
         """The imputer and the linear imputer of each panel."""
         if self.recipe == "paper":
-            yield from ((self._follow_paper(panel), self._with_ridge(panel, None, self.axes.T)[1]) for panel in panels)
+            for panel in panels:
+                linear = self._with_ridge(panel, None, self.axes.T)[1]
+                yield self._follow_paper(panel, linear), linear
             return
         scale = self.scores[0].square().mean().sqrt().clamp_min(1e-12)
         stack = train_stack(
@@ -76,7 +63,7 @@ class Imputation:
             (stacked([panel.validation for panel in panels]), self.scores[1] / scale),
             self.axes.shape[1],
             squared_error,
-            FAST,
+            FAST.brisk() if brisk else FAST,
             [self.seed] * len(panels),
         )
         for index, panel in enumerate(panels):
@@ -85,11 +72,12 @@ class Imputation:
             # With few samples the network only adds noise, and the imputer shrinks to the line.
             yield (imputer if error < linear_error else linear), linear
 
-    def _follow_paper(self, panel: PanelInputs) -> Imputer:
+    def _follow_paper(self, panel: PanelInputs, line: Imputer) -> Imputer:
         left_out = np.setdiff1d(np.arange(len(self.dataset.genes)), panel.genes)
-        linear = torch.zeros(len(panel.genes), len(self.dataset.genes), device=self.device)
         if not len(left_out):
-            return Imputer(None, linear, linear)
+            return line
+        linear = line.linear.clone()
+        linear[:, left_out] = 0
         parts = self.dataset.train, self.dataset.validation
         train, validation = (self._tensor(cells.expression.columns(left_out)) for cells in parts)
         schedule = PAPER_SINGLE_CELL if self.dataset.values == "counts" else PAPER_MICROARRAY
@@ -126,26 +114,28 @@ class Imputation:
 
         Also gives the error on those cells, less that of predicting the mean.
         """
-        decoder = decoder[: 0 if network is None else None].clone()
-        decoder[:, panel.genes] = 0
+        decoder = decoder[: 0 if network is None else None]
 
         def outputs(inputs: Tensor) -> Tensor:
             return inputs[:, :0] if network is None else network(inputs[None])[0]
 
-        def cross(features: Tensor, expression: Expression) -> Tensor:
-            product = self._tensor(expression.transposed_times(features.cpu().numpy())).T
-            product[:, panel.genes] = 0
-            return product
+        def weighted(features: Tensor, cells: Cells) -> Tensor:
+            return features * self._tensor((cells.weights / cells.weights.mean()).astype(np.float32))[:, None]
 
-        values, vectors = torch.linalg.eigh((panel.train.T @ panel.train).cpu().double())
+        def cross(features: Tensor, cells: Cells) -> Tensor:
+            return self._tensor(cells.expression.transposed_times(weighted(features, cells).cpu().numpy())).T
+
+        train, validation = self.dataset.train, self.dataset.validation
+        values, vectors = torch.linalg.eigh((weighted(panel.train, train).T @ panel.train).cpu().double())
         values, vectors = values.clamp_min(0).float().to(self.device), vectors.float().to(self.device)
-        rotated, guesses = panel.train @ vectors, outputs(panel.train)
-        seen = cross(rotated, self.dataset.train.expression) - rotated.T @ guesses @ decoder
+        rotated = panel.train @ vectors
+        seen = cross(rotated, train) - weighted(rotated, train).T @ outputs(panel.train) @ decoder
         # The validation error is a quadratic in the weight given to each row of `seen` and `decoder`.
         features = torch.cat([panel.validation @ vectors, outputs(panel.validation)], 1)
         rows = torch.cat([seen, decoder])
-        curvature = (features.T @ features) * (rows @ rows.T)
-        agreement = (rows * cross(features, self.dataset.validation.expression)).sum(1)
+        rows[:, panel.genes] = 0  # only the genes left out count
+        curvature = (weighted(features, validation).T @ features) * (rows @ rows.T)
+        agreement = (rows * cross(features, validation)).sum(1)
 
         def error(shrink: Tensor) -> float:
             weights = torch.cat([shrink, shrink.new_ones(len(decoder))])

@@ -22,8 +22,8 @@ class PanelInputs:
     test: Tensor
 
     @classmethod
-    def of(cls, genes: list[int], parts: list[np.ndarray], device: torch.device) -> "PanelInputs":
-        mean, spread = parts[0].mean(0), parts[0].std(0)
+    def of(cls, genes: list[int], parts: list[np.ndarray], weights: np.ndarray, device: torch.device) -> "PanelInputs":
+        mean, spread = np.average(parts[0], 0, weights), parts[0].std(0)
         # A gene seen in hardly any training cell must not explode when it turns up in a test cell.
         spread = np.maximum(spread, 0.05 * min(1.0, float(spread.max())) or 1.0)
         tensors = (torch.from_numpy(((part - mean) / spread).astype(np.float32)).to(device) for part in parts)
@@ -34,7 +34,7 @@ def reference_inputs(dataset: Dataset, panel: list[int], device: torch.device) -
     """The panel's preprocessed values. Genes are sorted, so that a score does not depend on their order."""
     genes = sorted(panel)
     parts = [cells.expression.columns(genes) for cells in (dataset.train, dataset.validation, dataset.test)]
-    return PanelInputs.of(genes, parts, device)
+    return PanelInputs.of(genes, parts, dataset.train.weights, device)
 
 
 def assayed_inputs(
@@ -49,7 +49,7 @@ def assayed_inputs(
         streams = (np.random.default_rng([seed, part, gene]) for gene in genes)
         thinned = [stream.binomial(column, detection) for stream, column in zip(streams, counts.T, strict=True)]
         parts.append(np.log1p(np.column_stack(thinned)))
-    return PanelInputs.of(genes, parts, device)
+    return PanelInputs.of(genes, parts, dataset.train.weights, device)
 
 
 def stacked(inputs: Sequence[Tensor]) -> Tensor:

@@ -18,7 +18,7 @@ Kind = Literal["linear", "quadratic", "interaction"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
 TERMS = 50
 SCHEDULES = {
-    "fast": Schedule((50,), 1e-2, 64, patience=2, most_checks=8, steps_per_check=32, averaged=True),
+    "fast": Schedule((50,), 1e-2, 64, patience=2, most_checks=8, steps_per_check=32, averaged=True, tolerance=5e-4),
     "paper": Schedule((50,), 1e-3, 32, patience=5, most_checks=2000),  # Table 6
 }
 MOST_CELLS = 3000  # of each part: every task has its own hidden layer for every cell

@@ -58,5 +58,5 @@ def _as_reference(contents: Contents, layer: StoredLayer, name: str, reason: str
         raise GenepanelError(f"{name} holds no genes ({found}). Give a gene expression matrix.")
     if dropped:
         matrix, genes = ColumnSubset(matrix, columns), genes[columns]
-    values = judge_values(peek(matrix))
+    values = judge_values(peek(layer.matrix, columns))
     return Reference(name, contents.format, layer.name, reason, values, matrix, genes, contents.samples, dropped)

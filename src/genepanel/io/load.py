@@ -1,5 +1,6 @@
 """From a path or an AnnData to a Reference."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
@@ -28,7 +29,8 @@ def as_sources(data: Data) -> "list[Source]":
     return list(data) if isinstance(data, list) else [data]
 
 
-def load_reference(data: Data, options: InputOptions, messages: Messages) -> Reference:
+def load_reference(data: Data, options: InputOptions, messages: Messages, genes: Iterable[str] = ()) -> Reference:
+    """`genes` are some that it is known to hold, which settles the orientation of a table."""
     sources = as_sources(data)
     paths = [source.resolve() for source in sources if isinstance(source, Path)]
     if repeated := [path for path in paths if paths.count(path) > 1]:
@@ -37,7 +39,12 @@ def load_reference(data: Data, options: InputOptions, messages: Messages) -> Ref
         raise UsageError("only one input can come from stdin.")
     sheets = Metadata.read(options.metadata) if options.metadata else []
     columns = [name for name in (options.labels, options.batch, options.split_by) if name]
-    hints = Hints(options.genes_in, columns, frozenset().union(*(sheet.cells() for sheet in sheets)))
+    hints = Hints(
+        options.genes_in,
+        columns,
+        frozenset().union(*(sheet.cells() for sheet in sheets)),
+        {gene.casefold() for gene in genes},
+    )
     references = [_load_one(source, options, hints, messages) for source in sources]
     reference = references[0] if len(references) == 1 else join_references(references, messages)
     if sheets:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import accumulate, pairwise
 from pathlib import Path
@@ -33,8 +33,11 @@ class Matrix(Protocol):
     def take(self, rows: np.ndarray) -> sparse.csr_matrix:
         """These rows, given in rising order, as float32. Gaps are NaN."""
 
-    def tiles(self) -> Iterator[Tile]:
-        """Every value once, in one pass."""
+    @property
+    def on_disk(self) -> bool: ...
+
+    def tile_readers(self) -> list[Callable[[], Tile]]:
+        """Together they read every value once. Those of a matrix on disk can be sent to another process."""
 
 
 def as_csr(values: Any) -> sparse.csr_matrix:
@@ -60,6 +63,7 @@ def spans(length: int, values_each: float) -> Iterator[slice]:
 class MemoryMatrix:
     values: Any
     """A NumPy array or a CSR or CSC matrix. It is never changed."""
+    on_disk: bool = False
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -70,10 +74,13 @@ class MemoryMatrix:
             return as_csr(self.values[rows])
         return _stack([as_csr(self.values[rows[s]]) for s in spans(len(rows), self.shape[1])], self.shape[1])
 
-    def tiles(self) -> Iterator[Tile]:
+    def tile_readers(self) -> list[Callable[[], Tile]]:
         cells, genes = self.shape
-        for span in spans(cells, self.values.nnz / max(cells, 1) if sparse.issparse(self.values) else genes):
-            yield Tile(span, np.arange(genes), as_csr(self.values[span]))
+        values_each = self.values.nnz / max(cells, 1) if sparse.issparse(self.values) else genes
+        return [partial(self._tile, span) for span in spans(cells, values_each)]
+
+    def _tile(self, span: slice) -> Tile:
+        return Tile(span, np.arange(self.shape[1]), as_csr(self.values[span]))
 
 
 Layout = Literal["csr", "csc", "dense", "dense by gene"]
@@ -88,12 +95,13 @@ class StoredMatrix:
     key: str
     layout: Layout
     shape: tuple[int, int]
+    on_disk: bool = True
 
     def take(self, rows: np.ndarray) -> sparse.csr_matrix:
         blocks = []
         with self._opened() as (read, pieces):
             for span in pieces:
-                if not self._by_cell:
+                if not self.by_cell:
                     blocks.append(as_csr(read(span.start, span.stop)[:, rows]))
                     continue
                 wanted = rows[np.searchsorted(rows, span.start) : np.searchsorted(rows, span.stop)]
@@ -101,27 +109,29 @@ class StoredMatrix:
                 for run in np.split(wanted, np.flatnonzero(np.diff(wanted) > FAR_APART) + 1):
                     if len(run):
                         blocks.append(as_csr(read(run[0], run[-1] + 1)[run - run[0]]))
-        return _stack(blocks, self.shape[1]) if self._by_cell else _stack(blocks, len(rows)).T.tocsr()
+        return _stack(blocks, self.shape[1]) if self.by_cell else _stack(blocks, len(rows)).T.tocsr()
 
-    def tiles(self) -> Iterator[Tile]:
-        cells, genes = self.shape
-        with self._opened() as (read, pieces):
-            for span in pieces:
-                block = read(span.start, span.stop)
-                block = block if sparse.issparse(block) else as_csr(block)
-                if self._by_cell:
-                    yield Tile(span, np.arange(genes), block)
-                else:
-                    yield Tile(slice(0, cells), np.arange(span.start, span.stop), block.T)
+    def tile_readers(self) -> list[Callable[[], Tile]]:
+        anywhere = replace(self, path=self.path.absolute())
+        with self._opened() as (_, pieces):
+            return [partial(anywhere._tile, span) for span in pieces]
+
+    def _tile(self, span: slice) -> Tile:
+        with self._opened() as (read, _):
+            block = read(span.start, span.stop)
+        block = block if sparse.issparse(block) else as_csr(block)
+        if self.by_cell:
+            return Tile(span, np.arange(self.shape[1]), block)
+        return Tile(slice(0, self.shape[0]), np.arange(span.start, span.stop), block.T)
 
     @property
-    def _by_cell(self) -> bool:
+    def by_cell(self) -> bool:
         return self.layout in ("csr", "dense")
 
     @contextmanager
     def _opened(self) -> Iterator[tuple[Callable[[int, int], Any], Iterator[slice]]]:
         """A reader of ranges of the stored axis, and that axis cut into blocks."""
-        length, width = self.shape if self._by_cell else self.shape[::-1]
+        length, width = self.shape if self.by_cell else self.shape[::-1]
         try:
             with self.open(self.path) as root:
                 node = root[self.key]
@@ -157,10 +167,24 @@ class ColumnSubset:
     def take(self, rows: np.ndarray) -> sparse.csr_matrix:
         return self.matrix.take(rows)[:, self.columns].sorted_indices()
 
-    def tiles(self) -> Iterator[Tile]:
-        position = np.full(self.matrix.shape[1], -1)
+    @property
+    def on_disk(self) -> bool:
+        return self.matrix.on_disk
+
+    def tile_readers(self) -> list[Callable[[], Tile]]:
+        position = np.full(self.matrix.shape[1] + 1, -1, np.int32)  # the last entry keeps -1 as it is
         position[self.columns] = np.arange(len(self.columns))
-        return (tile._replace(columns=np.append(position, -1)[tile.columns]) for tile in self.matrix.tiles())
+        return [partial(_renumbered, read, position) for read in self.matrix.tile_readers()]
+
+
+def _renumbered(read: Callable[[], Tile], position: np.ndarray) -> Tile:
+    tile = read()
+    return tile._replace(columns=position[tile.columns])
+
+
+def _lowered(read: Callable[[], Tile], start: int) -> Tile:
+    tile = read()
+    return tile._replace(rows=slice(start + tile.rows.start, start + tile.rows.stop))
 
 
 @dataclass(frozen=True)
@@ -177,10 +201,12 @@ class RowStack:
         own = ((part, rows[(rows >= start) & (rows < start + part.shape[0])] - start) for start, part in self._placed())
         return _stack([part.take(wanted) for part, wanted in own if len(wanted)], self.shape[1])
 
-    def tiles(self) -> Iterator[Tile]:
-        for start, part in self._placed():
-            for tile in part.tiles():
-                yield tile._replace(rows=slice(start + tile.rows.start, start + tile.rows.stop))
+    @property
+    def on_disk(self) -> bool:
+        return all(part.on_disk for part in self.parts)
+
+    def tile_readers(self) -> list[Callable[[], Tile]]:
+        return [partial(_lowered, read, start) for start, part in self._placed() for read in part.tile_readers()]
 
     def _placed(self) -> Iterator[tuple[int, Matrix]]:
         return zip(accumulate((part.shape[0] for part in self.parts), initial=0), self.parts, strict=False)
@@ -190,8 +216,12 @@ def _stack(blocks: list[sparse.csr_matrix], width: int) -> sparse.csr_matrix:
     return sparse.vstack(blocks, "csr") if blocks else sparse.csr_matrix((0, width), dtype=np.float32)
 
 
-def peek(matrix: Matrix) -> sparse.csr_matrix:
-    """A few runs of rows from across the matrix: enough to judge its values, and quick to read."""
+def peek(matrix: Matrix, columns: np.ndarray) -> sparse.csr_matrix:
+    """Enough of these columns to judge their values, and quick to read."""
     cells = matrix.shape[0]
+    if isinstance(matrix, StoredMatrix) and not matrix.by_cell:  # any row would cost the whole file
+        tiles = (read() for read in matrix.tile_readers())
+        tile = next(tile for tile in tiles if np.isin(tile.columns, columns).any())
+        return as_csr(tile.values[:, np.isin(tile.columns, columns)])
     rows = (np.linspace(0, cells, 4, endpoint=False, dtype=int)[:, None] + np.arange(100)).ravel()
-    return matrix.take(np.unique(rows[rows < cells]))
+    return matrix.take(np.unique(rows[rows < cells]))[:, columns]

@@ -38,6 +38,8 @@ class Hints:
     """Named by --labels, --batch or --split-by."""
     metadata_cells: Collection[str] = frozenset()
     """Every cell of the --metadata table, folded. Sample names are among them."""
+    genes: Collection[str] = frozenset()
+    """Folded names of genes that the table is known to hold."""
 
 
 def orient(source: str, corner: str, rows: Sequence[str] | None, columns: Sequence[str], hints: Hints) -> GenesIn:
@@ -46,6 +48,7 @@ def orient(source: str, corner: str, rows: Sequence[str] | None, columns: Sequen
         return hints.genes_in
     wanted = {name.casefold() for name in hints.sample_columns}
     votes = [  # positive for genes in rows
+        any(n.casefold() in hints.genes for n in rows or []) - any(n.casefold() in hints.genes for n in columns),
         _lean(rows or [], columns, lambda name: name.casefold() in hints.metadata_cells) * -1,
         _lean(rows or [], columns, GENE_NAME.fullmatch) - _lean(rows or [], columns, SAMPLE_NAME.fullmatch),
         (column_key(corner) in GENE_HEADERS) - (column_key(corner) in SAMPLE_HEADERS),

@@ -7,7 +7,7 @@ import secrets
 import shutil
 import signal
 import threading
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
@@ -58,6 +58,29 @@ def write_output(folder: Path, files: Mapping[str, bytes], force: bool) -> None:
             shutil.rmtree(staging, ignore_errors=True)
 
 
+def check_file(path: Path, force: bool, is_ours: Callable[[Path], bool]) -> None:
+    """As `check_output`, for a single file."""
+    with _explained(path):
+        if os.path.lexists(path) and not force:
+            raise GenepanelError(f"--out {path} already exists. Choose another, or give --force to replace it.")
+        if os.path.lexists(path) and not is_ours(path):
+            raise GenepanelError(f"--out {path} exists, and genepanel did not write it. Choose another --out.")
+        _make_staging(next(parent for parent in path.absolute().parents if parent.exists())).rmdir()
+
+
+@contextmanager
+def staged_file(path: Path) -> Iterator[Path]:
+    """A place to write, which becomes `path` only if all goes well."""
+    with _explained(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        staging = _make_staging(path.parent)
+        try:
+            yield staging / path.name
+            (staging / path.name).replace(path)
+        finally:
+            shutil.rmtree(staging, ignore_errors=True)
+
+
 def _replace_files(staging: Path, folder: Path, names: Collection[str]) -> None:
     for name in _written_earlier(folder) - set(names):
         (folder / name).unlink()
@@ -86,7 +109,9 @@ def _explained(folder: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise GenepanelError(f"cannot write to {folder}: {error.strerror}. Choose another --out.") from error
+        raise GenepanelError(
+            f"cannot write to {folder}: {os.strerror(error.errno) if error.errno else error}. Choose another --out."
+        ) from error
 
 
 @contextmanager

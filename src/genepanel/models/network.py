@@ -77,6 +77,7 @@ class Adam:
             self.steps,
             fused=self.fused,
             foreach=False,
+            capturable=self.parameters[0].is_cuda,
             amsgrad=False,
             beta1=0.9,
             beta2=0.999,

@@ -8,6 +8,7 @@ from torch import Tensor
 from genepanel.compute import generator, precise
 
 MOST_UNITS = 192
+FEWEST_FOR_UNITS = 200  # cells; with fewer, units fit noise and blur the choice
 LINEAR_GAIN = 5  # spares the genes most of the ridge, which a copy of a gene would otherwise gain by halving
 RIDGE = 0.01  # times the number of cells
 
@@ -20,7 +21,7 @@ class RandomUnits:
 
     @classmethod
     def draw(cls, slots: int, cells: int, seed: int, device: torch.device) -> "RandomUnits":
-        units = min(MOST_UNITS, cells // 5)
+        units = min(MOST_UNITS, max(0, cells - FEWEST_FOR_UNITS) // 5)
         draws = torch.randn(slots + 1, units, generator=generator(seed)).to(device)
         return cls(draws[1:], draws[0])
 

@@ -1,7 +1,7 @@
 """Training a stack of networks, each until its own validation loss stops falling."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from math import ceil
 
@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from genepanel.compute import generator
+from genepanel.models.graphs import Graphed
 from genepanel.models.network import Activation, Adam, StackedNetwork
 
 Loss = Callable[[Tensor, Tensor], Tensor]
@@ -27,6 +28,12 @@ class Schedule:
     averaged: bool = False
     """Judge a running mean of the weights. It does the work of a falling rate, for each member apart."""
     activation: Activation = "elu"
+    tolerance: float = 0
+    """The relative fall in loss that counts as progress."""
+
+    def brisk(self) -> "Schedule":
+        """For the many small networks behind a curve."""
+        return replace(self, rate=1.5 * self.rate, patience=1, tolerance=0.01) if self.averaged else self
 
 
 def squared_error(outputs: Tensor, targets: Tensor) -> Tensor:
@@ -62,10 +69,15 @@ def train_stack(
     best = network.copy()
     lowest = torch.full((members,), torch.inf, device=device)
     stale = torch.zeros(members, device=device)
+
+    @Graphed
+    def learn(rows: Tensor) -> None:
+        wanted = targets[:, rows] if targets.ndim == 3 else targets[rows]
+        optimiser.descend(loss(network(inputs[:, rows]), wanted).sum())
+
     for _ in range(schedule.most_checks):
         for step, rows in enumerate(islice(batches, schedule.steps_per_check or ceil(cells / schedule.batch))):
-            wanted = targets[:, rows] if targets.ndim == 3 else targets[rows]
-            optimiser.descend(loss(network(inputs[:, rows]), wanted).sum())
+            learn(rows)
             if schedule.averaged and step % 4 == 3:
                 for mean, latest in zip(judged.parameters(), network.parameters(), strict=True):
                     mean.lerp_(latest.detach(), 0.15)
@@ -73,7 +85,7 @@ def train_stack(
             current = loss(judged(validation[0]), validation[1])
             # A member that has stopped stays stopped, so its result is the same in any company.
             better = (current < lowest) & (stale < schedule.patience)
-            clearly = better & (current < lowest * (1 - 5e-4 * schedule.averaged))
+            clearly = better & (current < lowest * (1 - schedule.tolerance))
             lowest, stale = torch.where(better, current, lowest), torch.where(clearly, 0, stale + 1)
             for kept, latest in zip(best.parameters(), judged.parameters(), strict=True):
                 kept.copy_(torch.where(better[:, None, None], latest, kept))

@@ -7,7 +7,7 @@ from genepanel.feedback import Messages
 from genepanel.io.columns import Groups
 from genepanel.preprocess.combat import adjust_new_batch, fit_combat
 from genepanel.preprocess.expression import Expression, adjusted
-from genepanel.preprocess.split import PARTS, TEST, TRAIN, VALIDATION
+from genepanel.preprocess.parts import PARTS, TEST, TRAIN, VALIDATION
 
 FEWEST_TO_ADJUST = 10
 

@@ -8,7 +8,7 @@ import pandas as pd
 from scipy import sparse
 
 from genepanel.errors import GenepanelError
-from genepanel.feedback import Messages
+from genepanel.feedback import Messages, Progress, no_progress
 from genepanel.io.columns import NO_LABEL, Groups, as_groups, find_column
 from genepanel.io.matrix import gaps_by_row
 from genepanel.io.reference import Genes, Reference
@@ -18,7 +18,10 @@ from genepanel.options import DataOptions, Values
 from genepanel.preprocess.batches import correct_batches
 from genepanel.preprocess.expression import Expression, adjusted
 from genepanel.preprocess.normalise import MOST_GAPS, Normaliser
-from genepanel.preprocess.split import TEST, TRAIN, UNUSED, VALIDATION, split_samples
+from genepanel.preprocess.parts import TEST, TRAIN, UNUSED, VALIDATION
+from genepanel.preprocess.sampling import draw_sample, survey_cells
+from genepanel.preprocess.split import split_samples
+from genepanel.runners import SERIAL, Runner
 
 FEWEST_TRAINING = 8
 
@@ -36,6 +39,14 @@ class Cells:
 
     def __len__(self) -> int:
         return self.expression.shape[0]
+
+    @property
+    def single_cell(self) -> bool:
+        """Counts, or values that are mostly zero."""
+        stored = self.expression.stored
+        return self.counts is not None or bool(
+            np.diff(stored.indptr)[self.expression.rows].mean() < stored.shape[1] / 2
+        )
 
     def __getitem__(self, rows: np.ndarray) -> "Cells":
         return Cells(
@@ -61,6 +72,8 @@ class Dataset:
     """On training cells, before any scaling."""
     parts: np.ndarray
     """For every sample of the reference."""
+    used: np.ndarray
+    """False for those that are empty, or were not drawn."""
     train: Cells
     validation: Cells
     test: Cells
@@ -70,7 +83,14 @@ class Dataset:
     fingerprint: str
 
 
-def prepare(reference: Reference, options: DataOptions, messages: Messages, parts: np.ndarray | None = None) -> Dataset:
+def prepare(
+    reference: Reference,
+    options: DataOptions,
+    messages: Messages,
+    parts: np.ndarray | None = None,
+    runner: Runner = SERIAL,
+    progress: Progress = no_progress,
+) -> Dataset:
     """`parts` replays the split of an earlier run."""
     samples = reference.matrix.shape[0]
     labels = read_labels(reference, options.labels, messages) if options.labels else None
@@ -83,9 +103,22 @@ def prepare(reference: Reference, options: DataOptions, messages: Messages, part
         groups = as_groups(find_column(reference, "--split-by", options.split_by)) if options.split_by else None
         parts = split_samples(samples, options.test_fraction, groups, options.seed)
 
-    raw = reference.matrix.take(np.arange(samples))
-    _refuse_infinities(raw, reference)
-    fingerprint = _fingerprint(raw, reference)
+    split, rows, weights, fingerprint = parts, np.arange(samples), np.ones(samples), None
+    if samples > options.max_cells:
+        survey = survey_cells(reference.matrix, list(reference.genes.names), split, options.seed, runner, progress)
+        if survey.infinite.any():
+            infinite = np.flatnonzero(survey.infinite)[:1000]
+            _refuse_infinities(reference.matrix.take(infinite), infinite, reference)
+        rows, weights = draw_sample(survey, split, labels, batches, options.max_cells, options.seed)
+        parts, labels, batches = split[rows], labels and labels[rows], batches and batches[rows]
+        fingerprint = survey.fingerprint
+        kept = ["unusual cells", *["rare types"] * bool(labels), *["every batch"] * bool(batches)]
+        messages.note(
+            f"Worked on a sample of {len(rows):,} of the {samples:,} cells that keeps {', '.join(kept)}. Scores are "
+            "weighted to describe them all. --max-cells raises the sample."
+        )
+    raw = reference.matrix.take(rows)
+    _refuse_infinities(raw, rows, reference)
     values = options.values or judge_values(raw[parts == TRAIN])
     if values == "counts" and (raw.data < 0).any():
         raise GenepanelError(f"{reference.name} has negative values, so they are not counts. Check --values.")
@@ -102,15 +135,15 @@ def prepare(reference: Reference, options: DataOptions, messages: Messages, part
         cell_groups, scales, offsets = correct_batches(expression, batches, labels, parts, messages)
         expression = adjusted(stored, cell_groups, scales, offsets)
         steps.append(f"ComBat on {options.batch or 'the files'}")
-    moments = expression[train].moments()
-    mean, variances = moments.means[0], moments.squares[0] / train.sum()
+    moments = expression[train].moments(weights=weights[train])
+    mean, variances = moments.means[0], moments.squares[0] / moments.sizes[0]
     spread = np.ones_like(mean)
     if options.scale:
         spread = np.where(variances > 0, np.sqrt(variances), 1)
         expression = adjusted(stored, cell_groups, scales / spread, offsets / spread)
         steps.append("each gene scaled to unit variance")
     counts = Expression.of(_filled_counts(raw, train)) if values == "counts" else None
-    cells = Cells(expression.shifted(-mean / spread), counts, labels, batches, np.ones(samples))
+    cells = Cells(expression.shifted(-mean / spread), counts, labels, batches, weights)
     return Dataset(
         reference=reference,
         values=values,
@@ -119,13 +152,14 @@ def prepare(reference: Reference, options: DataOptions, messages: Messages, part
         mean=mean,
         spread=spread,
         variances=variances,
-        parts=parts,
+        parts=split,
+        used=np.isin(np.arange(samples), rows[parts != UNUSED]),
         train=cells[train],
         validation=cells[parts == VALIDATION],
         test=cells[parts == TEST],
         known=cells[train | (parts == VALIDATION)],
         steps=steps,
-        fingerprint=fingerprint,
+        fingerprint=fingerprint or _fingerprint(raw, reference),
     )
 
 
@@ -162,12 +196,12 @@ def read_batches(reference: Reference, column: str | None) -> Groups | None:
     return batches
 
 
-def _refuse_infinities(raw: sparse.csr_matrix, reference: Reference) -> None:
+def _refuse_infinities(raw: sparse.csr_matrix, rows: np.ndarray, reference: Reference) -> None:
     infinite = np.flatnonzero(np.isinf(raw.data))
     if len(infinite):
-        sample = reference.samples.index[np.searchsorted(raw.indptr, infinite[0], "right") - 1]
+        sample = reference.samples.index[rows[np.searchsorted(raw.indptr, infinite[0], "right") - 1]]
         raise GenepanelError(
-            f"{reference.name} has {len(infinite):,} infinite values, the first for "
+            f"{reference.name} has infinite values, the first for "
             f"{reference.genes.names[raw.indices[infinite[0]]]} in sample {sample}. "
             "A log of zero is the usual cause: give the values from before that step."
         )

@@ -77,19 +77,22 @@ class Expression:
             product += block.T @ right[span]
         return product.astype(np.float32)
 
-    def moments(self, codes: np.ndarray | None = None, count: int = 1) -> Moments:
+    def moments(self, codes: np.ndarray | None = None, count: int = 1, weights: np.ndarray | None = None) -> Moments:
         """By the group that `codes` gives each cell. Cells with a negative code are left out."""
         codes = np.zeros(len(self.rows), int) if codes is None else codes
         sums, squares = np.zeros((2, count, self.shape[1]))
         offsets = self.offsets.astype(np.float64)
         for span, stored in self._sparse_blocks():
-            block, members = stored.astype(np.float64), _members(codes[span], count)
+            block, members = (
+                stored.astype(np.float64),
+                _members(codes[span], count, None if weights is None else weights[span]),
+            )
             sums += (members @ block).toarray()
             # (stored + offset)² − offset², which is zero wherever nothing is stored
             groups = np.repeat(self.groups[span], np.diff(block.indptr)) if len(offsets) > 1 else 0
             block.data *= block.data + 2 * offsets[groups, block.indices]
             squares += (members @ block).toarray()
-        shared = (_members(codes, count) @ _members(self.groups, len(offsets)).T).toarray().astype(np.float64)
+        shared = (_members(codes, count, weights) @ _members(self.groups, len(offsets)).T).toarray().astype(np.float64)
         sums += shared @ offsets
         squares += shared @ offsets**2
         sizes = shared.sum(1)
@@ -113,10 +116,13 @@ class Expression:
         return ((span, self.stored[self.rows[span]]) for span in spans(len(self.rows), values_each))
 
 
-def _members(codes: np.ndarray, count: int) -> sparse.csr_matrix:
-    """Groups by cells, with 1 where the cell is in the group."""
+def _members(codes: np.ndarray, count: int, weights: np.ndarray | None = None) -> sparse.csr_matrix:
+    """Groups by cells, with its weight, or 1, where the cell is in the group."""
     cells = np.flatnonzero(codes >= 0)
-    return sparse.csr_matrix((np.ones(len(cells), np.float32), (codes[cells], cells)), (count, len(codes)))
+    return sparse.csr_matrix(
+        (np.ones(len(cells), np.float32) if weights is None else weights[cells], (codes[cells], cells)),
+        (count, len(codes)),
+    )
 
 
 def adjusted(stored: sparse.csr_matrix, groups: np.ndarray, scales: np.ndarray, offsets: np.ndarray) -> Expression:

@@ -5,9 +5,8 @@ import numpy as np
 from genepanel.compute import derive_seed
 from genepanel.errors import GenepanelError
 from genepanel.io.columns import Groups
+from genepanel.preprocess.parts import TEST, TRAIN, VALIDATION
 
-PARTS = ("train", "validation", "test", "unused")
-TRAIN, VALIDATION, TEST, UNUSED = range(4)
 VALIDATION_SHARE = 1 / 8  # of what the test leaves: 70, 10 and 20% by default
 
 

@@ -8,7 +8,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import matplotlib
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from PIL import Image
 
 # Okabe and Ito's palette, without its yellow, which is faint on white.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
@@ -43,20 +45,26 @@ def drawing() -> Iterator[None]:
 
 
 def new_figure(width: float, height: float) -> Figure:
-    return Figure((width, height), layout="constrained")
+    return Figure((width, height), 130, layout="constrained")
 
 
 def as_png(figure: Figure) -> bytes:
+    # One drawing, where savefig makes two. A palette makes the file a third of the size.
+    pixels, size = FigureCanvasAgg(figure).print_to_buffer()
     image = io.BytesIO()
-    figure.savefig(image, format="png", dpi=130, metadata={"Software": None})
+    Image.frombytes("RGBA", size, pixels).convert("RGB").quantize(256, Image.Quantize.MAXCOVERAGE).save(image, "png")
     return image.getvalue()
 
 
-def look(index: int) -> dict[str, Any]:
+def look(index: int, joined: bool = True) -> dict[str, Any]:
     """A colour, marker and dash that stay distinct for dozens of series."""
     lap = index // len(COLOURS)
     marker = MARKERS[(index + lap) % len(MARKERS)]
-    return {"color": COLOURS[index % len(COLOURS)], "marker": marker, "linestyle": ("-", "--", ":")[lap % 3]}
+    return {
+        "color": COLOURS[index % len(COLOURS)],
+        "marker": marker,
+        "linestyle": ("-", "--", ":")[lap % 3] if joined else "",
+    }
 
 
 def shorten(name: str, most: int = 28) -> str:

@@ -1,18 +1,27 @@
 """The files that a comparison writes."""
 
+from pathlib import Path
+
 from genepanel.evaluation.simulated import KINDS
-from genepanel.io.output_folder import REPORT
+from genepanel.io.output_folder import REPORT, write_output
+from genepanel.io.work_folder import remove_work, work_path
 from genepanel.report.compare_charts import compare_charts
+from genepanel.report.html import comparison_page
 from genepanel.report.results import Comparison
-from genepanel.report.run_folder import frame_as_tsv, with_report
+from genepanel.report.run_folder import PAGE, frame_as_tsv, with_report
 
 CHARTS = (
     *("loss", "accuracy", "accuracy_against_loss", "time", "frequency", "elimination", "spread"),
     *("linear_models", "error_curve", *(f"wins_{kind}" for kind in KINDS)),
 )
-COMPARE_FILES = ("results.tsv", REPORT, *(f"{name}.png" for name in CHARTS))
+COMPARE_FILES = ("results.tsv", PAGE, REPORT, *(f"{name}.png" for name in CHARTS))
 
 
-def comparison_files(comparison: Comparison) -> dict[str, bytes]:
-    files = {f"{chart.name}.png": chart.png for chart in compare_charts(comparison.report)}
-    return with_report(files | {"results.tsv": frame_as_tsv(comparison.results).encode()}, comparison.report)
+def write_comparison(comparison: Comparison, out: Path, force: bool) -> None:
+    report, charts = comparison.report, compare_charts(comparison.report)
+    texts = {"results.tsv": frame_as_tsv(comparison.results), PAGE: comparison_page(report, charts)}
+    files = {f"{chart.name}.png": chart.png for chart in charts} | {name: text.encode() for name, text in texts.items()}
+    write_output(out, with_report(files, report), force)
+    # After a failure the finished fits stay, so that a second try runs only what failed.
+    if not any(result.error for result in report.results):
+        remove_work(work_path(out))

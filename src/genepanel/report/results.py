@@ -2,10 +2,15 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from genepanel.report.schema import CompareReport, EvaluateReport, SelectReport
+from genepanel.report.schema import CompareReport, EvaluateReport, PanelScores, SelectReport
+
+if TYPE_CHECKING:
+    from genepanel.evaluation.portrait import Portrait
+    from genepanel.models.assay_model import AssayModel
 
 RESULT_COLUMNS = {
     "loss": "imputation.loss",
@@ -21,21 +26,35 @@ RESULT_COLUMNS = {
 
 
 @dataclass
-class Selection:
-    report: SelectReport
+class PanelResult:
+    report: SelectReport | EvaluateReport
     split: pd.DataFrame
     """The part of each sample."""
     imputation: pd.DataFrame | None = None
     """How well the panel predicts each gene on test cells."""
+    confusion: pd.DataFrame | None = None
+    """Test cells by true and predicted type, as assayed for counts."""
+    portrait: "Portrait | None" = None
+    model: "AssayModel | None" = None
     folder: Path | None = None
 
     @property
+    def scores(self) -> PanelScores:
+        """Of an evaluation, the first panel's."""
+        return self.report if isinstance(self.report, SelectReport) else self.report.panels[0]
+
+    @property
     def panel(self) -> list[str]:
-        return self.report.panel
+        return self.scores.panel
 
 
 @dataclass
-class Evaluation:
+class Selection(PanelResult):
+    report: SelectReport
+
+
+@dataclass
+class Evaluation(PanelResult):
     report: EvaluateReport
 
 

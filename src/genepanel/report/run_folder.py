@@ -1,37 +1,35 @@
-"""The files of a run folder: making them from a result, and reading them back."""
+"""The files of a run folder, made from a result."""
 
-import json
-from dataclasses import dataclass
-from pathlib import Path
-
-import numpy as np
 import pandas as pd
 
-from genepanel.errors import GenepanelError
-from genepanel.io.gene_list import GeneList, read_gene_list
+from genepanel.io.model_file import MODEL, model_bytes
 from genepanel.io.output_folder import REPORT
 from genepanel.io.tsv import as_tsv
-from genepanel.preprocess.split import PARTS
-from genepanel.report.results import Selection
-from genepanel.report.schema import SCHEMA_VERSION, PanelGene, Report, SelectReport, TrialPair
+from genepanel.report.results import PanelResult
+from genepanel.report.schema import PanelGene, Report, SelectReport, TrialPair
 
-SELECT_FILES = ("panel.txt", "panel.tsv", "imputation.tsv", "stability.tsv", "split.tsv", REPORT)
+PAGE = "report.html"
+RUN_FILES = ("panel.txt", "panel.tsv", "imputation.tsv", "stability.tsv", "split.tsv", MODEL, PAGE, REPORT)
 
 
-def selection_files(selection: Selection) -> dict[str, bytes]:
-    report = selection.report
+def run_files(result: PanelResult, page: bool = True) -> dict[str, bytes]:
+    report = result.report
     texts = {
-        "panel.txt": "".join(f"{gene}\n" for gene in report.panel),
+        "panel.txt": "".join(f"{gene}\n" for gene in result.panel),
         "panel.tsv": _panel_table(report.genes),
-        "stability.tsv": as_tsv(
-            ["trial_a", "trial_b", *list(TrialPair.model_fields)[2:]],
-            (list(pair.model_dump().values()) for pair in report.stability.pairs),
-        ),
-        "split.tsv": frame_as_tsv(selection.split),
+        "split.tsv": frame_as_tsv(result.split),
     }
-    if selection.imputation is not None:
-        texts["imputation.tsv"] = frame_as_tsv(selection.imputation)
-    return with_report({name: text.encode() for name, text in texts.items()}, report)
+    if page:
+        from genepanel.report.html import panel_page  # matplotlib is slow to import
+
+        texts[PAGE] = panel_page(result)
+    if isinstance(report, SelectReport):
+        pairs = (list(pair.model_dump().values()) for pair in report.stability.pairs)
+        texts["stability.tsv"] = as_tsv(["trial_a", "trial_b", *list(TrialPair.model_fields)[2:]], pairs)
+    if result.imputation is not None:
+        texts["imputation.tsv"] = frame_as_tsv(result.imputation)
+    files = {name: text.encode() for name, text in texts.items()}
+    return with_report(files | ({MODEL: model_bytes(result.model)} if result.model else {}), report)
 
 
 def with_report(files: dict[str, bytes], report: Report) -> dict[str, bytes]:
@@ -51,51 +49,3 @@ def _panel_table(genes: list[PanelGene]) -> str:
 
 def _joined(items: list[str] | list[float]) -> str:
     return ",".join(item if isinstance(item, str) else f"{item:.3g}" for item in items)
-
-
-@dataclass(frozen=True)
-class StoredRun:
-    folder: Path
-    report: SelectReport
-
-    @property
-    def columns(self) -> list[int]:
-        return [gene.column for gene in self.report.genes if gene.column is not None]
-
-    def parts(self) -> np.ndarray:
-        try:
-            parts = pd.read_csv(self.folder / "split.tsv", sep="\t", dtype=str, keep_default_na=False)["part"]
-            return np.array([PARTS.index(part) for part in parts], np.int8)
-        except (OSError, ValueError, KeyError) as error:
-            raise GenepanelError(f"{self.folder / 'split.tsv'} is missing or damaged. Restore it.") from error
-
-
-def is_run_folder(path: Path) -> bool:
-    return (path / REPORT).is_file()
-
-
-def read_run(folder: Path) -> StoredRun:
-    try:
-        stored = json.loads((folder / REPORT).read_bytes())
-        if stored["schema_version"] > SCHEMA_VERSION:
-            raise GenepanelError(
-                f"{folder} was written by a newer genepanel (report format {stored['schema_version']}; this one "
-                f"reads up to {SCHEMA_VERSION}). Upgrade genepanel."
-            )
-        if stored["command"] != "select":
-            raise GenepanelError(f"{folder} was written by genepanel {stored['command']}, and holds no single panel.")
-        return StoredRun(folder, SelectReport.model_validate(stored))
-    except (OSError, ValueError, KeyError, TypeError) as error:
-        raise GenepanelError(f"{folder / REPORT} is damaged, or is not a genepanel report.") from error
-
-
-def read_panel(path: Path) -> GeneList:
-    """The genes of a run folder, or of any list."""
-    if not path.is_dir():
-        return read_gene_list(path)
-    if not is_run_folder(path):
-        raise GenepanelError(f"{path} is a folder, but not a run folder: it has no {REPORT}.")
-    genes = read_run(path).report.genes
-    return GeneList(
-        str(path), [gene.gene for gene in genes], {gene.gene: gene.gene_id for gene in genes if gene.gene_id}
-    )

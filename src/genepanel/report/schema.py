@@ -162,6 +162,7 @@ def current_versions() -> dict[str, str]:
 class Report(BaseModel):
     schema_version: int = SCHEMA_VERSION
     command: str
+    command_line: str | None = None
     versions: dict[str, str] = Field(default_factory=current_versions)
     options: dict[str, Any]
     device: str
@@ -174,24 +175,27 @@ class Report(BaseModel):
     """What genepanel wrote in the folder, and so all that --force may replace."""
 
 
-class SelectReport(PanelScores, Report):
-    command: str = "select"
+class PanelReport(Report):
     genes: list[PanelGene] = []
-    stability: Stability
-    constraints: list[ConstraintUse] = []
-    lists: dict[str, list[str]] = {}
-    """The gene lists of the options, as they were read."""
     loads: dict[str, float] = {}
     """By type or cluster: the mean counts of the whole panel in a cell."""
+    lists: dict[str, list[str]] = {}
+    """The gene lists of the options, as they were read."""
     baselines: list[PanelScores] = []
     differences: list[Difference] = []
 
 
-class EvaluateReport(Report):
+class SelectReport(PanelScores, PanelReport):
+    command: str = "select"
+    stability: Stability
+    constraints: list[ConstraintUse] = []
+
+
+class EvaluateReport(PanelReport):
+    """`genes` and `loads` describe the first panel."""
+
     command: str = "evaluate"
     panels: list[PanelScores]
-    baselines: list[PanelScores]
-    differences: list[Difference]
 
 
 class MethodResult(PanelScores):

@@ -2,8 +2,9 @@
 
 from pydantic import Field
 
+from genepanel.runners import Tick
 from genepanel.selectors.problem import Problem
-from genepanel.selectors.protocol import Ranking, Selector, Tick, highest
+from genepanel.selectors.protocol import Ranking, Selector, highest
 from genepanel.selectors.row_sparse import best_on_validation, row_norms
 
 GRID = (0.003, 0.03, 0.3)  # times the root of the number of genes, as the error is summed over them

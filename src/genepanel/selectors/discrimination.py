@@ -10,7 +10,7 @@ from genepanel.io.matrix import as_csr
 from genepanel.models.logistic import Logistic
 from genepanel.preprocess.batches import correct_batches
 from genepanel.preprocess.expression import Expression, adjusted
-from genepanel.preprocess.split import TRAIN
+from genepanel.preprocess.parts import TRAIN
 from genepanel.selectors.problem import Problem
 
 CELLS = 4000  # shared equally between the types, so only abundant types are thinned out
@@ -65,9 +65,9 @@ class Discrimination:
 
         chances = self.logits.softmax(1)
         residual, curvature = self.model.residual(chances), self.model.curvature(chances)
-        gradient, moment = (self.screened_inputs.T @ torch.cat([residual, curvature], 1)).chunk(2, 1)
+        gradient, moment = (torch.cat([residual, curvature], 1).T @ self.screened_inputs).T.chunk(2, 1)
         centre = moment / (curvature.sum(0) + 1e-3)
-        hessian = (self.screened_squares.T @ curvature - centre * moment).clamp_min(0) + self.model.ridge
+        hessian = ((curvature.T @ self.screened_squares).T - centre * moment).clamp_min(0) + self.model.ridge
         step = (gradient - centre * residual.sum(0)) / hessian
         gains = self.inputs.new_zeros(self.inputs.shape[1])
         # The quadratic overstates long steps, and counts a pair of types from both sides.

@@ -15,12 +15,14 @@ from torch import Tensor
 from torch.nn.functional import embedding
 
 from genepanel.compute import derive_seed, generator
+from genepanel.models.graphs import Graphed
 from genepanel.models.network import Adam, StackedNetwork
 from genepanel.models.training import minibatches, squared_error
 from genepanel.options import Recipe
 from genepanel.preprocess.dataset import Cells
+from genepanel.runners import Tick
 from genepanel.selectors.problem import Problem
-from genepanel.selectors.protocol import Ranking, Selector, Tick
+from genepanel.selectors.protocol import Ranking, Selector
 
 KEPT_SHARE = 0.8
 FAST_BATCH, FAST_RATE, FAST_NOISE_RATE = 128, 3e-3, 3e-2
@@ -83,9 +85,9 @@ class RestrictedAutoencoder(Selector):
         """The mean of sigmoid(noise) that the fast recipe steers λ towards, with `excess` times k genes left."""
         return 0.5  # the paper's threshold
 
-    def stack_size(self) -> int:
+    def stack_size(self, device: torch.device) -> int:
         # The paper's trials stop at different times, and wide outputs gain nothing from stacking.
-        return 32 if self.recipe == "fast" else 1
+        return 1 if self.recipe == "paper" else 5 if device.type == "cpu" else 32
 
     def select(self, problem: Problem, k: int, seed: int, tick: Tick) -> Ranking:
         return self.select_stack(problem, k, [seed], tick)[0]
@@ -129,16 +131,20 @@ class RestrictedAutoencoder(Selector):
         # Fresh random numbers would cost more than the network, so each step takes a new window on one bank.
         bank = torch.stack([self.draw((batch * genes + steps * STRIDE,), s, device) for s in stack.streams])
         weights, noise = Adam(stack.network.parameters(), FAST_RATE), Adam([stack.noise], FAST_NOISE_RATE)
-        for step, rows in enumerate(torch.stack(picks, 1).to(device)):
+
+        @Graphed
+        def learn(rows: Tensor, draws: Tensor) -> None:
             cells = embedding(rows, inputs) if own is None else embedding(rows + starts, own)
-            draws = bank.narrow(1, step * STRIDE, batch * genes).view(cells.shape)
             loss = self._objective(stack, cells, embedding(rows, targets), draws).sum()
             *gradients, noise_gradient = torch.autograd.grad(loss, [*weights.parameters, stack.noise])
             weights.step(gradients)
             noise.step([noise_gradient])
+
+        for step, rows in enumerate(torch.stack(picks, 1).to(device)):
+            learn(rows, bank.narrow(1, step * STRIDE, batch * genes).view(trials, batch, genes))
             if step % 10 == 9:
                 shortfall = self.noise_goal(excess) - stack.noise.detach().sigmoid().mean(1)
-                stack.penalty = stack.penalty * (3 * shortfall).exp()
+                stack.penalty *= (3 * shortfall).exp()
 
     def _follow_paper(self, problem: Problem, k: int, seed: int, tick: Tick) -> Stack:
         single_cell = problem.cells.counts is not None

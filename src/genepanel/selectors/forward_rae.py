@@ -10,13 +10,15 @@ from torch import Tensor
 from genepanel.design.ledger import Ledger
 from genepanel.io.columns import Groups
 from genepanel.preprocess.clusters import cluster_cells
+from genepanel.runners import Tick
 from genepanel.selectors.discrimination import Discrimination
 from genepanel.selectors.problem import Problem
-from genepanel.selectors.protocol import Ranking, Selector, Tick, highest
+from genepanel.selectors.protocol import Ranking, Selector, highest
 from genepanel.selectors.reconstruction import Reconstruction
 
-NAT = 0.5  # a nat of cross-entropy is worth this share of all variance, at --label-weight 1
-CLUSTERS, CELLS_PER_CLUSTER, FEWEST_TO_CLUSTER = 30, 40, 300
+NAT = 0.6  # a nat of cross-entropy is worth this share of all variance, at --label-weight 1
+CLUSTERS, CELLS_PER_CLUSTER, FEWEST_TO_CLUSTER = 44, 35, 300
+RESOLUTIONS = (0.4, 0.7, 1)
 ONE_BY_ONE = 64  # larger panels grow in blocks, and get no swap pass
 REMEMBERED = 30  # the best of each step are the rivals in the swap pass
 
@@ -35,7 +37,7 @@ class ForwardRae(Selector):
     nested = False
 
     shortlist: int = Field(default=3, ge=1, le=64, description="Candidates refitted in full at each step.")
-    cluster_weight: float = Field(default=0.4, ge=0, description="Like --label-weight, for clusters without labels.")
+    cluster_weight: float = Field(default=0.33, ge=0, description="Like --label-weight, for clusters without labels.")
 
     def select(self, problem: Problem, k: int, seed: int, tick: Tick) -> Ranking:
         reconstruction = Reconstruction(problem, k, seed, problem.with_focus(problem.components))
@@ -46,11 +48,15 @@ class ForwardRae(Selector):
             # With few types there are few nats to win, but telling them apart is still worth all the variance.
             worth = max(NAT, 1 / np.log(max(2, int(np.count_nonzero(labels.sizes())))))
             terms.append((worth * problem.label_weight, Discrimination(problem, labels, priorities, seed)))
-        elif self.cluster_weight and len(problem.cells) >= FEWEST_TO_CLUSTER and problem.single_cell:
-            codes = cluster_cells(problem.standardised, min(CLUSTERS, len(problem.cells) // CELLS_PER_CLUSTER), seed)
-            clusters = Groups([""] * (codes.max() + 1), codes)
-            terms.append((NAT * self.cluster_weight, Discrimination(problem, clusters, np.ones(codes.max() + 1), seed)))
-            notes.append(f"{len(clusters.names)} clusters stood in for cell types.")
+        elif self.cluster_weight and len(problem.cells) >= FEWEST_TO_CLUSTER and problem.cells.single_cell:
+            # Any one clustering is arbitrary in its details, and a panel that serves several is steadier.
+            finest = min(CLUSTERS, len(problem.cells) // CELLS_PER_CLUSTER)
+            counts = [round(share * finest) for share in RESOLUTIONS]
+            for codes in cluster_cells(problem.standardised, counts, seed):
+                clusters = Groups([""] * (codes.max() + 1), codes)
+                term = Discrimination(problem, clusters, np.ones(codes.max() + 1), seed)
+                terms.append((NAT * self.cluster_weight / len(counts), term))
+            notes.append(f"Clusters stood in for cell types, at {', '.join(map(str, counts))} clusters.")
         search = _Search(problem, reconstruction, terms, self.shortlist)
         panel = search.grow(k, lambda share: tick(0.6 * share))
         if 1 < k <= ONE_BY_ONE:

@@ -11,8 +11,9 @@ from torch import Tensor
 
 from genepanel.compute import precise
 from genepanel.io.matrix import spans
+from genepanel.runners import Tick
 from genepanel.selectors.problem import Problem
-from genepanel.selectors.protocol import Ranking, Selector, Tick
+from genepanel.selectors.protocol import Ranking, Selector
 
 
 class Greedy(Selector):

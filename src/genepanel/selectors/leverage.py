@@ -2,9 +2,10 @@
 
 from pydantic import Field
 
+from genepanel.runners import Tick
 from genepanel.selectors.capped import Capped
 from genepanel.selectors.problem import Problem
-from genepanel.selectors.protocol import Ranking, Selector, Tick, highest
+from genepanel.selectors.protocol import Ranking, Selector, highest
 
 
 class Leverage(Selector):

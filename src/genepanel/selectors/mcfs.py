@@ -6,9 +6,10 @@ import numpy as np
 from pydantic import Field
 from scipy import linalg, sparse
 
+from genepanel.runners import Tick
 from genepanel.selectors.capped import Capped
 from genepanel.selectors.problem import Problem
-from genepanel.selectors.protocol import Ranking, Selector, Tick, highest
+from genepanel.selectors.protocol import Ranking, Selector, highest
 
 
 class Mcfs(Selector):

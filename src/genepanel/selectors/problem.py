@@ -62,13 +62,6 @@ class Problem:
         """The mean over all genes."""
         return float(self.expression.variances().mean())
 
-    @property
-    def single_cell(self) -> bool:
-        """Counts, or values that are mostly zero."""
-        stored = self.cells.expression.stored
-        mostly_zero = np.diff(stored.indptr)[self.cells.expression.rows].mean() < stored.shape[1] / 2
-        return self.cells.counts is not None or bool(mostly_zero)
-
     @cached_property
     def inputs(self) -> Tensor:
         """Cells × candidates, centred."""
@@ -185,7 +178,7 @@ class Problem:
         """Without replacement: a repeated cell would be its own nearest neighbour."""
         rows = np.sort(np.random.default_rng(seed).permutation(len(self.cells))[:size])
         cells = self.cells[rows]
-        scaling = self.variances / np.maximum(self.spread.cpu().numpy() ** 2, 1e-30)
+        scaling = self.variances / self.expression.variances()[self.candidates].clip(1e-30)
         variances = cells.expression.variances()[self.candidates] * scaling
         return replace(self, cells=cells, variances=variances, shared_axes=self.axes)
 

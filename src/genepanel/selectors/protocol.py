@@ -1,18 +1,17 @@
 """The one protocol that every method follows."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Literal
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from genepanel.options import Options
+from genepanel.runners import Tick
 from genepanel.selectors.problem import Problem
-
-Tick = Callable[[float], None]
-"""Called with the share of the work that is done."""
 
 
 @dataclass(frozen=True)
@@ -42,7 +41,7 @@ class Selector(Options):
     @abstractmethod
     def select(self, problem: Problem, k: int, seed: int, tick: Tick) -> Ranking: ...
 
-    def stack_size(self) -> int:
+    def stack_size(self, device: torch.device) -> int:
         """How many trials `select_stack` should be given at once."""
         return 1
 

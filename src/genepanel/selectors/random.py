@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from genepanel.runners import Tick
 from genepanel.selectors.problem import Problem
-from genepanel.selectors.protocol import Ranking, Selector, Tick
+from genepanel.selectors.protocol import Ranking, Selector
 
 
 class Random(Selector):

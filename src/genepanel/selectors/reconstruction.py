@@ -32,15 +32,15 @@ class Reconstruction:
 
     def screen(self, panel: list[int]) -> Tensor:
         """For every candidate, the gain from a linear term in it."""
-        self.panel, self.value = panel, 0.0
+        self.panel, self.value = panel, self.inputs.new_zeros(())
         residual, unexplained = self.targets, self.lengths
         genes = torch.cat([self.given, self.inputs[:, panel]], 1)
         if genes.shape[1]:
             features = self._features(genes)
             coefficients, value = fit_decoder(features, residual)
-            residual, self.value = residual - features @ coefficients, float(value)
+            residual, self.value = residual - features @ coefficients, value
             unexplained = (unexplained - self._explained_by(genes, panel)).clamp_min(0)
-        shared = (self.screened_inputs.T @ residual).square().sum(1) / (unexplained + self.ridge)
+        shared = (residual.T @ self.screened_inputs).square().sum(0) / (unexplained + self.ridge)
         private = self.problem.private[self.screened].minimum(unexplained * self.problem.spread[self.screened] ** 2)
         self.private, self.gains = self.inputs.new_zeros(2, self.inputs.shape[1])
         self.private[self.screened], self.gains[self.screened] = private, (shared + private) / self.total

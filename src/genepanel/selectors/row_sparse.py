@@ -9,8 +9,9 @@ from torch import Tensor
 from genepanel.compute import generator
 from genepanel.models.network import Activation, Adam, StackedNetwork
 from genepanel.models.training import minibatches, squared_error
+from genepanel.runners import Tick
 from genepanel.selectors.problem import Problem
-from genepanel.selectors.protocol import Tick, highest
+from genepanel.selectors.protocol import highest
 from genepanel.selectors.reconstruction import Reconstruction
 
 RATE, BATCH = 0.01, 128

@@ -11,8 +11,9 @@ from pydantic import Field, model_validator
 from torch import Tensor
 
 from genepanel.models.elm import Elm
+from genepanel.runners import Tick
 from genepanel.selectors.problem import Problem, leading_axes
-from genepanel.selectors.protocol import Ranking, Selector, Tick
+from genepanel.selectors.protocol import Ranking, Selector
 
 RIDGES = (1.0, 10.0, 100.0)
 PAPER_GRID = tuple(10.0**power for power in range(-4, 5))

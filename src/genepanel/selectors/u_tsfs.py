@@ -12,9 +12,10 @@ from torch import Tensor
 from genepanel.compute import generator
 from genepanel.models.network import Adam, StackedNetwork
 from genepanel.models.training import minibatches, squared_error
+from genepanel.runners import Tick
 from genepanel.selectors.capped import Capped
 from genepanel.selectors.problem import Problem
-from genepanel.selectors.protocol import Ranking, Selector, Tick, highest
+from genepanel.selectors.protocol import Ranking, Selector, highest
 from genepanel.selectors.row_sparse import best_on_validation, row_norms
 
 GRID = (1e-4, 1e-3, 1e-2)

@@ -1,7 +1,8 @@
 """The genes of highest variance, measured before any scaling."""
 
+from genepanel.runners import Tick
 from genepanel.selectors.problem import Problem
-from genepanel.selectors.protocol import Ranking, Selector, Tick, highest
+from genepanel.selectors.protocol import Ranking, Selector, highest
 
 
 class Variance(Selector):

@@ -11,7 +11,7 @@ from genepanel.design.constraints import Constraints, resolve_constraints
 from genepanel.design.feasibility import panel_limits
 from genepanel.design.profiles import Profiles
 from genepanel.errors import GenepanelError, UsageError
-from genepanel.feedback import Messages
+from genepanel.feedback import Messages, Progress
 from genepanel.io.gene_list import GeneList
 from genepanel.io.load import Data, as_sources, load_reference
 from genepanel.io.table import STDIN
@@ -19,7 +19,8 @@ from genepanel.limits import free_memory
 from genepanel.options import LIST_OPTIONS, SearchOptions
 from genepanel.preprocess.candidates import best_markers, by_variance
 from genepanel.preprocess.dataset import Cells, Dataset, prepare
-from genepanel.report.run_folder import read_panel
+from genepanel.report.stored_run import read_panel
+from genepanel.runners import Runner
 from genepanel.selectors.problem import Problem
 
 COPIES = 6  # of the candidates' values that a search may hold at once
@@ -36,7 +37,14 @@ class Brief:
 
     @classmethod
     def load(
-        cls, data: Data, options: SearchOptions, lists: Mapping[str, GeneList], device: torch.device, messages: Messages
+        cls,
+        data: Data,
+        options: SearchOptions,
+        lists: Mapping[str, GeneList],
+        device: torch.device,
+        messages: Messages,
+        runner: Runner,
+        progress: Progress,
     ) -> "Brief":
         """`lists` gives gene lists in place of the files that the options of those names would."""
         paths = {name: path for name in LIST_OPTIONS if name not in lists and (path := getattr(options, name))}
@@ -49,9 +57,8 @@ class Brief:
         ):
             raise UsageError("only one input can come from stdin.")
         lists = {**lists, **{name: read_panel(path) for name, path in paths.items()}}
-        return cls.of(
-            prepare(load_reference(data, options, messages), options, messages), options, lists, device, messages
-        )
+        dataset = prepare(load_reference(data, options, messages), options, messages, None, runner, progress)
+        return cls.of(dataset, options, lists, device, messages)
 
     @classmethod
     def of(

@@ -1,8 +1,8 @@
 """Several methods at several sizes, on one split and one preprocessing."""
 
-import time
-from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from statistics import fmean
 
@@ -13,44 +13,37 @@ from genepanel.compute import computing, derive_seed
 from genepanel.errors import GenepanelError, UsageError
 from genepanel.evaluation.stability import pairwise_agreement, selection_frequency
 from genepanel.feedback import Messages, Progress, no_progress
+from genepanel.io.gene_list import GeneList
 from genepanel.io.load import Data
 from genepanel.io.work_folder import WorkFolder
 from genepanel.options import LIST_OPTIONS, CompareOptions, ConstraintOptions, EvaluateOptions
 from genepanel.preprocess.dataset import Dataset
 from genepanel.report.results import Comparison
 from genepanel.report.schema import CompareReport, MethodResult, PanelScores
-from genepanel.selectors.problem import Problem
+from genepanel.runners import connect
 from genepanel.selectors.registry import METHODS
 from genepanel.workflows.brief import Brief
 from genepanel.workflows.experiments import run_experiments
+from genepanel.workflows.grid import Fit, fit_grid
 from genepanel.workflows.methods import Method, configure
 from genepanel.workflows.provenance import provenance
 from genepanel.workflows.scoring import Scorer, stacks_of_one_size
-from genepanel.workflows.trials import Outcome, search
-
-CLASSIFIERS = 3
-
-
-@dataclass(frozen=True)
-class Fit:
-    method: str
-    k: int
-    outcome: Outcome | None = None
-    seconds: float | None = None
-    candidates: int = 0
-    error: str | None = None
 
 
 def run_compare(
-    data: Data, options: CompareOptions, work_path: Path | None = None, progress: Progress = no_progress
+    data: Data,
+    options: CompareOptions,
+    work_path: Path | None = None,
+    progress: Progress = no_progress,
+    lists: Mapping[str, GeneList] | None = None,
 ) -> Comparison:
     """Finished pieces are kept in `work_path`, and found there by a later call."""
     if not options.test_fraction:
         raise UsageError("compare scores methods on test cells, so --test-fraction must be above 0.")
     methods, messages = _methods(options), Messages()
-    with computing(options) as device:
+    with computing(options) as device, connect(options.scheduler, options.threads) as runner:
         progress("Reading", 0)
-        brief = Brief.load(data, options, {}, device, messages)
+        brief = Brief.load(data, options, lists or {}, device, messages, runner, progress)
         dataset, weights = brief.dataset, {0.0, *(method.label_weight for method in methods)}
         if min(options.k) <= len(brief.constraints.included) + len(brief.constraints.unscored):
             raise GenepanelError(
@@ -62,7 +55,7 @@ def run_compare(
         if guided := [method.name for method in methods if method.label_weight]:
             messages.note(f"The labels guided {', '.join(guided)}, and no other method.")
         work = WorkFolder(work_path, _context(brief))
-        fits = list(_fit_all(methods, problems, options, work, progress))
+        fits = fit_grid(methods, problems, options, work, runner, partial(progress, "Running methods"))
         for fit in fits:
             if fit.error:
                 messages.warn(f"{fit.method} failed at k = {fit.k}: {fit.error}")
@@ -78,7 +71,7 @@ def run_compare(
         trials = [
             trial for fit in fits if fit.outcome and "spread" in options.experiment for trial in fit.outcome.trials
         ]
-        scores = _Scores(Scorer(dataset, options, device, messages, CLASSIFIERS), work)
+        scores = _Scores(Scorer(dataset, options, device, messages), work)
         scores.compute([*panels.values(), *(panel for _, panel in random_panels), *trials], progress)
         experiments = run_experiments(dataset, panels, options, device, work, progress)
         if work.resumed:
@@ -119,38 +112,6 @@ def _context(brief: Brief) -> object:
         for groups in (cells.labels, cells.batches)
     ]
     return [__version__, brief.device.type, shared, genes, dataset.fingerprint, dataset.parts.tolist(), groups]
-
-
-def _fit_all(
-    methods: Sequence[Method],
-    problems: dict[tuple[int, float], tuple[Problem, Problem]],
-    options: CompareOptions,
-    work: WorkFolder,
-    progress: Progress,
-) -> Iterator[Fit]:
-    sizes = sorted(options.k)
-    for method in methods:
-        runs = [sizes] if method.selector.nested else [[k] for k in sizes]
-        for done, served in enumerate(runs):
-            train, whole = problems[served[-1], method.label_weight]
-            settings = method.selector.model_dump(mode="json")
-            key = [method.name, settings, method.label_weight, options.trials, options.max_candidates, served[-1]]
-            progress(method.name, done / len(runs))
-            if work.get(key) is None:
-                start = time.perf_counter()
-                try:
-                    outcome = search(method.selector, train, whole, options.trials, no_progress)
-                except Exception as error:  # one method's failure must not cost the others
-                    yield from (Fit(method.name, k, error=f"{type(error).__name__}: {error}") for k in served)
-                    continue
-                work.put(key, {"outcome": asdict(outcome), "seconds": time.perf_counter() - start})
-            largest, seconds = Outcome(**work.get(key)["outcome"]), work.get(key)["seconds"]
-            for k in served:
-                size = len(largest.panel) - (served[-1] - k)
-                outcome = replace(
-                    largest, panel=largest.panel[:size], trials=[trial[:size] for trial in largest.trials]
-                )
-                yield Fit(method.name, k, outcome, seconds, len(train.candidates) + len(train.included))
 
 
 @dataclass(frozen=True)

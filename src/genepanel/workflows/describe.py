@@ -38,7 +38,7 @@ def describe_stability(brief: Brief, outcome: Outcome, roles: Roles, resampled: 
         equivalents.setdefault(names[gene], []).append(names[other])
     return Stability(
         trials=[list(names[trial]) for trial in trials],
-        trials_differ_in="seed and cells" if resampled else "seed",
+        trials_differ_in="seed and sample of the data" if resampled else "seed",
         validation_losses=outcome.validation_losses,
         candidates=candidates,
         jaccard=fmean(pair.jaccard for pair in pairs) if pairs else None,
@@ -74,8 +74,8 @@ def describe_genes(brief: Brief, whole: Problem, outcome: Outcome, roles: Roles)
             status="included" if column in included else "chosen",
             gain=gains[place],
             loss_without=worths[place].loss_without,
-            frequency=frequency.get(column, 0),
-            role_frequency=in_role.get(column, 0),
+            frequency=frequency.get(column, 0) if outcome.trials else None,
+            role_frequency=in_role.get(column, 0) if outcome.trials else None,
             expression=expression[place],
             peak_expression=profiles.counts[:, column].max() if cells.counts else None,
             marks=profiles.marked(column),

@@ -5,21 +5,29 @@ from itertools import combinations
 from pathlib import Path
 from typing import Any
 
+import torch
+
 from genepanel.compute import computing
 from genepanel.errors import GenepanelError, UsageError
 from genepanel.feedback import Messages, Progress, no_progress
 from genepanel.io.gene_list import GeneList
 from genepanel.io.gene_match import GeneIndex
 from genepanel.io.load import Data, as_sources, load_reference
-from genepanel.options import EvaluateOptions, validated
-from genepanel.preprocess.dataset import prepare
+from genepanel.options import EvaluateOptions, SearchOptions, validated
+from genepanel.preprocess.dataset import Dataset, prepare
 from genepanel.report.results import Evaluation
-from genepanel.report.run_folder import is_run_folder, read_run
 from genepanel.report.schema import EvaluateReport
+from genepanel.report.stored_run import is_run_folder, read_run
+from genepanel.workflows.brief import Brief
 from genepanel.workflows.cautions import score_warnings
-from genepanel.workflows.provenance import provenance
+from genepanel.workflows.describe import describe_genes, find_roles, panel_loads
+from genepanel.workflows.dossier import complete
+from genepanel.workflows.provenance import provenance, split_table
 from genepanel.workflows.replay import locate_data, replay_dataset, replay_options
-from genepanel.workflows.scoring import Scorer, baseline_panels, differences
+from genepanel.workflows.scoring import Scored, Scorer, baseline_panels, differences
+from genepanel.workflows.trials import Outcome
+
+MOST_CURVES = 5  # more would not be legible
 
 
 def run_evaluate(
@@ -28,9 +36,13 @@ def run_evaluate(
     given: Mapping[str, Any],
     moved_data: "Data | None" = None,
     ignore_missing: bool = False,
+    in_full: bool = False,
     progress: Progress = no_progress,
 ) -> Evaluation:
-    """`source` is the data or a run folder. `given` holds only the data options that the user set."""
+    """`source` is the data or a run folder. `given` holds only the data options that the user set.
+
+    `in_full` adds all that a run folder holds, for the first panel.
+    """
     first, *rest = as_sources(source)
     run = read_run(first) if isinstance(first, Path) and not rest and is_run_folder(first) else None
     if run is None and not panels:
@@ -65,13 +77,32 @@ def run_evaluate(
         scorer = Scorer(dataset, options, device, messages)
         scored = scorer.score(chosen + baselines, progress)
         ours, others = scored[: len(chosen)], scored[len(chosen) :]
-        scorer.add_curves([*ours, *others[-2:]], progress)
-    pairs = [*combinations(ours, 2), *((a, b) for a in ours for b in others if len(a.columns) == len(b.columns))]
-    report = EvaluateReport(
-        **provenance(data, dataset, options, device, messages),
-        panels=[panel.scores for panel in ours],
-        baselines=[panel.scores for panel in others],
-        differences=differences(pairs),
-    )
-    report.warnings += score_warnings(report.panels, report.differences, dataset)
-    return Evaluation(report)
+        scorer.add_curves([*ours[:MOST_CURVES], *others[-2:]], progress)
+        pairs = [*combinations(ours, 2), *((a, b) for a in ours for b in others if len(a.columns) == len(b.columns))]
+        report = EvaluateReport(
+            **provenance(data, dataset, options, device, messages),
+            panels=[panel.scores for panel in ours],
+            baselines=[panel.scores for panel in others],
+            differences=differences(pairs),
+        )
+        report.warnings += score_warnings(report.panels, report.differences, dataset)
+        evaluation = Evaluation(report, split_table(dataset))
+        if in_full:
+            progress("Drawing", 0)
+            _describe_first(evaluation, dataset, ours[0], options, device)
+    return evaluation
+
+
+def _describe_first(
+    evaluation: Evaluation, dataset: Dataset, first: Scored, options: EvaluateOptions, device: torch.device
+) -> None:
+    report, panel = evaluation.report, first.columns
+    brief = Brief.of(dataset, SearchOptions(**dict(options)), {}, device, Messages())
+    whole, outcome = brief.problems(0, float(options.labels is not None))[1], Outcome(panel, [], [], [])
+    report.genes = describe_genes(brief, whole, outcome, find_roles(brief, outcome))
+    report.loads = panel_loads(brief, panel)
+    complete(evaluation, brief.profiles, panel, first, options, device)
+    if len(report.panels) > 1:
+        report.notes.append(
+            f"The tables, the pictures and the saved model are for the first panel, {first.scores.name}."
+        )

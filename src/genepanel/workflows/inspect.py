@@ -35,7 +35,7 @@ def run_inspect(data: Data, options: InputOptions) -> Inspection:
     messages = Messages()
     reference = load_reference(data, options, messages)
     total, missing, infinite = 0.0, 0, 0
-    for tile in reference.matrix.tiles():
+    for tile in (read() for read in reference.matrix.tile_readers()):
         values = (tile.values if (tile.columns >= 0).all() else tile.values[:, tile.columns >= 0]).data
         total += float(values.sum(dtype=np.float64, where=np.isfinite(values)))
         missing, infinite = missing + int(np.isnan(values).sum()), infinite + int(np.isinf(values).sum())

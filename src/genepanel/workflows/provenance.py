@@ -12,7 +12,7 @@ from genepanel.io.load import Data, as_sources
 from genepanel.io.table import STDIN
 from genepanel.options import DataOptions
 from genepanel.preprocess.dataset import Dataset
-from genepanel.preprocess.split import PARTS
+from genepanel.preprocess.parts import PARTS, UNUSED
 from genepanel.report.schema import Input
 
 
@@ -39,7 +39,13 @@ def provenance(
         "options": options.model_dump(mode="json") | paths,
         "device": device.type,
         "input": source,
-        "split": dict(zip(PARTS, np.bincount(dataset.parts, minlength=len(PARTS)).tolist(), strict=True)),
+        "split": dict(
+            zip(
+                PARTS,
+                np.bincount(np.where(dataset.used, dataset.parts, UNUSED), minlength=len(PARTS)).tolist(),
+                strict=True,
+            )
+        ),
         "preprocessing": dataset.steps,
         "notes": messages.notes,
         "warnings": messages.warnings,
@@ -47,4 +53,10 @@ def provenance(
 
 
 def split_table(dataset: Dataset) -> pd.DataFrame:
-    return pd.DataFrame({"sample": dataset.reference.samples.index.astype(str), "part": np.array(PARTS)[dataset.parts]})
+    return pd.DataFrame(
+        {
+            "sample": dataset.reference.samples.index.astype(str),
+            "part": np.array(PARTS)[dataset.parts],
+            "used": dataset.used,
+        }
+    )

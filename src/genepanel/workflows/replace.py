@@ -15,8 +15,8 @@ from genepanel.io.load import Data
 from genepanel.io.reference import Genes
 from genepanel.options import SelectOptions
 from genepanel.report.results import Selection
-from genepanel.report.run_folder import read_run
 from genepanel.report.schema import PanelGene
+from genepanel.report.stored_run import read_run
 from genepanel.workflows.brief import Brief
 from genepanel.workflows.methods import configure
 from genepanel.workflows.replay import locate_data, replay_dataset, replay_options
@@ -35,7 +35,7 @@ def run_replace(
     genes = run.report.genes
     panel = Genes(*(np.array([getattr(gene, key) for gene in genes], object) for key in ("gene", "gene_id")))
     places = GeneIndex(panel, f"the panel of {folder}").find_all(failed)
-    options, data = replay_options(SelectOptions, run, given), locate_data(run, moved_data)
+    options, data = replay_options(SelectOptions, run, {**given, "k": len(genes)}), locate_data(run, moved_data)
     (method,) = configure([options.method], options)
     lists = run.report.lists | {
         "include": [_surest_name(gene) for place, gene in enumerate(genes) if place not in places],
@@ -56,7 +56,7 @@ def run_replace(
                 messages.note(f"{dataset.genes.names[column]} replaces {genes[place].gene}.")
             return arranged
 
-        return select_within(brief, data, method, options, True, messages, progress, in_the_gaps)
+        return select_within(brief, data, method, options, True, messages, progress, arrange=in_the_gaps)
 
 
 def _surest_name(gene: PanelGene) -> str:

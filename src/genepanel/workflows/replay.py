@@ -9,14 +9,14 @@ from genepanel.feedback import Messages
 from genepanel.io.load import Data, load_reference
 from genepanel.options import EvaluateOptions, Model, flag, validated
 from genepanel.preprocess.dataset import Dataset, prepare
-from genepanel.report.run_folder import StoredRun
+from genepanel.report.stored_run import StoredRun
 
-FIXED_BY_THE_SPLIT = ("seed", "test_fraction", "split_by")
+FIXED_BY_THE_SPLIT = ("seed", "test_fraction", "split_by", "max_cells")
 
 
 def replay_options(model: type[Model], run: StoredRun, given: Mapping[str, Any]) -> Model:
-    """The run's options under those given now. The device and threads belong to this machine."""
-    names = set(model.model_fields) - {"device", "threads"}
+    """The run's options under those given now. The device, threads and cluster belong to this machine."""
+    names = set(model.model_fields) - {"device", "threads", "scheduler"}
     stored = {name: value for name, value in run.report.options.items() if name in names}
     for name in FIXED_BY_THE_SPLIT:
         if given.get(name, stored[name]) != stored[name]:

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
-import pandas as pd
 import torch
 
 from genepanel.compute import derive_seed
@@ -15,6 +14,8 @@ from genepanel.evaluation.imputation import Errors, Imputation
 from genepanel.evaluation.inputs import PanelInputs, assayed_inputs, reference_inputs
 from genepanel.evaluation.structure import Structure
 from genepanel.feedback import Messages, Progress, no_progress
+from genepanel.models.assay_model import Imputer
+from genepanel.models.network import StackedNetwork
 from genepanel.options import EvaluateOptions
 from genepanel.preprocess.candidates import by_variance
 from genepanel.preprocess.dataset import Dataset
@@ -32,7 +33,7 @@ from genepanel.report.schema import (
 from genepanel.report.wording import best_typing
 
 BASELINE_CANDIDATES = 3000
-PAPER_CLASSIFIERS = 10
+CLASSIFIERS = {"fast": 3, "paper": 10}
 STACK = 12
 STRUCTURE_COMPONENTS = 50
 CURVE_SHARES = (0.1, 0.25, 0.5, 0.75)
@@ -51,6 +52,8 @@ class View:
     """Bootstrap draws, by the path of the score."""
     errors: Errors | None = None
     confusion: np.ndarray | None = None
+    imputer: Imputer | None = None
+    classifier: StackedNetwork | None = None
 
 
 @dataclass(frozen=True)
@@ -67,14 +70,12 @@ class Scored:
 
 
 class Scorer:
-    def __init__(
-        self, dataset: Dataset, options: EvaluateOptions, device: torch.device, messages: Messages, classifiers: int = 1
-    ) -> None:
+    def __init__(self, dataset: Dataset, options: EvaluateOptions, device: torch.device, messages: Messages) -> None:
         self.dataset, self.test, self.options, self.device = dataset, dataset.test, options, device
         self.seed = derive_seed(options.seed, "scoring")
         self.imputation = Imputation(dataset, self.seed, device, options.recipe)
         self.bootstrap = Bootstrap(self.test.weights, self.seed)
-        self.classifiers = PAPER_CLASSIFIERS if options.recipe == "paper" else classifiers
+        self.classifiers = CLASSIFIERS[options.recipe]
         if self.test.labels is None:
             self.classifiers = 0
         elif not self.test.labels.sizes().any():
@@ -101,6 +102,13 @@ class Scorer:
             progress("Scoring", len(scored) / len(panels))
         return [scored[index] for index in range(len(panels))]
 
+    def fit_for_use(self, panel: list[int]) -> Scored:
+        """Only the models that an experiment's own measurements can feed."""
+        (plain,), assayed = self._views([panel])
+        self._impute(assayed or [plain])
+        self._classify(assayed or [plain])
+        return Scored(panel, PanelScores(name="", panel=[]), plain, assayed[0] if assayed else None)
+
     def add_curves(self, panels: Sequence[Scored], progress: Progress = no_progress) -> None:
         """Score the leading genes of each panel, at a few sizes."""
         for done, panel in enumerate(panels):
@@ -108,14 +116,19 @@ class Scorer:
             k = len(panel.columns)
             sizes = sorted({max(1, round(share * k)) for share in CURVE_SHARES} - {k})
             plain, assayed = self._views([panel.columns[:size] for size in sizes])
-            self._impute(plain)
-            self._classify(assayed or plain)
-            losses = [*(view.scores.imputation for view in plain), panel.scores.imputation]
+            inputs = [view.inputs for view in plain]
+            imputers = self.imputation.fit(inputs, brisk=True) if sizes else []
+            losses = [
+                self.imputation.errors(imputer, one).loss(self.test.weights)
+                for (imputer, _), one in zip(imputers, inputs, strict=True)
+            ]
+            self._classify(assayed or plain, brisk=True)
             typings = [*(view.scores.classification for view in assayed or plain), best_typing(panel.scores)]
             panel.scores.curve = [
-                CurvePoint(k=size, loss=scores.loss, balanced_accuracy=typing.balanced_accuracy if typing else None)
-                for size, scores, typing in zip([*sizes, k], losses, typings, strict=True)
-                if scores
+                CurvePoint(k=size, loss=loss, balanced_accuracy=typing.balanced_accuracy if typing else None)
+                for size, loss, typing in zip(
+                    [*sizes, k], [*losses, panel.scores.figure("imputation.loss")], typings, strict=True
+                )
             ]
 
     @cached_property
@@ -136,6 +149,7 @@ class Scorer:
     def _impute(self, views: Sequence[View]) -> None:
         imputers = self.imputation.fit([view.inputs for view in views]) if views else []
         for view, (imputer, linear) in zip(views, imputers, strict=True):
+            view.imputer = imputer
             view.errors = errors = self.imputation.errors(imputer, view.inputs)
             view.draws["imputation.loss"] = draws = self.bootstrap.ratio(errors.by_cell, errors.total_by_cell)
             view.scores.imputation = ImputationScores(
@@ -145,13 +159,14 @@ class Scorer:
                 loss_by_batch=self._by_batch(self.test.weights, errors.loss),
             )
 
-    def _classify(self, views: Sequence[View]) -> None:
+    def _classify(self, views: Sequence[View], brisk: bool = False) -> None:
         """Scores are means over the classifiers."""
         if not self.classifiers or not views:
             return
-        seeds = [derive_seed(self.seed, "classifier", index) for index in range(self.classifiers)]
-        fitted = fit_classifiers(self.dataset, [view.inputs for view in views], seeds, self.options.recipe)
+        seeds = [derive_seed(self.seed, "classifier", index) for index in range(1 if brisk else self.classifiers)]
+        fitted = fit_classifiers(self.dataset, [view.inputs for view in views], seeds, self.options.recipe, brisk)
         for view, networks in zip(views, fitted, strict=True):
+            view.classifier = networks[0]
             self._score_types(view, np.array([predict_types(network, view.inputs.test) for network in networks]))
 
     def _score_types(self, view: View, predicted: np.ndarray) -> None:
@@ -214,15 +229,3 @@ def baseline_panels(dataset: Dataset, k: int, seed: int, allowed: np.ndarray | N
 def differences(pairs: Iterable[tuple[Scored, Scored]]) -> list[Difference]:
     gaps = ((a.scores.name, b.scores.name, path, a.draws[path] - b.draws[path]) for a, b in pairs for path in a.draws)
     return [Difference(first=a, second=b, score=path, difference=d[0], interval=interval(d)) for a, b, path, d in gaps]
-
-
-def imputation_table(dataset: Dataset, scored: Scored) -> pd.DataFrame:
-    table = pd.DataFrame({"gene": dataset.genes.names, "gene_id": dataset.genes.ids})
-    table["in_panel"] = np.isin(np.arange(len(table)), scored.columns)
-    for prefix, view in (("", scored.reference), ("assayed_", scored.assayed)):
-        if view and view.errors:
-            table[f"{prefix}r2"], table[f"{prefix}correlation"] = (
-                view.errors.explained_by_gene(),
-                view.errors.correlation,
-            )
-    return table.assign(variance=dataset.variances)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from genepanel.io.load import Data
 from genepanel.options import SelectOptions
 from genepanel.report.results import Selection
 from genepanel.report.schema import SelectReport
+from genepanel.runners import SERIAL, Runner, connect
 from genepanel.workflows.brief import Brief
 from genepanel.workflows.cautions import score_warnings
 from genepanel.workflows.describe import (
@@ -22,9 +24,10 @@ from genepanel.workflows.describe import (
     find_roles,
     panel_loads,
 )
+from genepanel.workflows.dossier import complete
 from genepanel.workflows.methods import Method, configure
 from genepanel.workflows.provenance import provenance, split_table
-from genepanel.workflows.scoring import Scorer, baseline_panels, differences, imputation_table
+from genepanel.workflows.scoring import Scored, Scorer, baseline_panels, differences
 from genepanel.workflows.trials import search
 
 
@@ -38,10 +41,10 @@ def run_select(
     """Without `report` the panel is the same, but nothing is scored."""
     (method,) = configure([options.method], options)
     messages = Messages()
-    with computing(options) as device:
+    with computing(options) as device, connect(options.scheduler, options.threads) as runner:
         progress("Reading", 0)
-        brief = Brief.load(data, options, lists or {}, device, messages)
-        return select_within(brief, data, method, options, report, messages, progress)
+        brief = Brief.load(data, options, lists or {}, device, messages, runner, progress)
+        return select_within(brief, data, method, options, report, messages, progress, runner)
 
 
 def select_within(
@@ -52,6 +55,7 @@ def select_within(
     report: bool,
     messages: Messages,
     progress: Progress,
+    runner: Runner = SERIAL,
     arrange: Callable[[list[int]], list[int]] = list,
 ) -> Selection:
     """`arrange` may put the panel in another order."""
@@ -68,7 +72,7 @@ def select_within(
         messages.note("The labels did not guide the choice. They only add cell-type scores.")
     if len(train.included) and train.k and method.selector.included == "ignored":
         messages.note(f"{method.name} takes no account of included genes, so it may repeat what they tell.")
-    outcome = search(method.selector, train, whole, options.trials, progress)
+    outcome = search(method.selector, train, whole, options.trials, partial(progress, "Running trials"), runner)
     outcome = replace(outcome, panel=arrange(outcome.panel))
     for note in outcome.notes:
         messages.note(note)
@@ -89,13 +93,14 @@ def select_within(
     if report:
         progress("Finding backups", 0)
         figures.genes, figures.loads = describe_genes(brief, whole, outcome, roles), panel_loads(brief, outcome.panel)
-        if options.test_fraction:
-            _add_scores(selection, brief, outcome.panel, progress)
+        scored = _add_scores(figures, brief, outcome.panel, progress) if options.test_fraction else None
+        progress("Drawing", 0)
+        complete(selection, brief.profiles, outcome.panel, scored, options, brief.device)
     return selection
 
 
-def _add_scores(selection: Selection, brief: Brief, panel: list[int], progress: Progress) -> None:
-    dataset, report, messages = brief.dataset, selection.report, Messages()
+def _add_scores(report: SelectReport, brief: Brief, panel: list[int], progress: Progress) -> Scored:
+    dataset, messages = brief.dataset, Messages()
     # The baselines fill the same free slots from the same allowed genes.
     included, allowed = brief.constraints.included, brief.constraints.allowed
     if len(included) == len(panel):
@@ -111,4 +116,4 @@ def _add_scores(selection: Selection, brief: Brief, panel: list[int], progress: 
     report.baselines = [baseline.scores for baseline in others]
     report.differences = differences((ours, baseline) for baseline in others)
     report.warnings += messages.warnings + score_warnings([report], report.differences, dataset)
-    selection.imputation = imputation_table(dataset, ours)
+    return ours

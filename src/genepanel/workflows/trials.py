@@ -1,14 +1,14 @@
 """Running a method several times, and settling on one panel."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from genepanel.compute import derive_seed
-from genepanel.feedback import Progress
+from genepanel.runners import SERIAL, Runner, Tick
 from genepanel.selectors.problem import Problem
-from genepanel.selectors.protocol import Ranking, Selector, Tick
+from genepanel.selectors.protocol import Ranking, Selector
 from genepanel.selectors.reconstruction import Reconstruction
 
 RESAMPLED_SHARE = 0.8
@@ -24,50 +24,45 @@ class Outcome:
     notes: list[str]
 
 
-def run_stack(selector: Selector, problem: Problem, seeds: Sequence[int], resample: bool, tick: Tick) -> list[Ranking]:
-    """A pure function of its arguments: the unit of work that a process can be handed."""
-    if resample:
-        size = max(round(RESAMPLED_SHARE * len(problem.cells)), problem.k + 1)
-        problem = problem.resample(size, derive_seed(seeds[0], "resample"))
-    return selector.select_stack(problem, problem.k, seeds, tick)
+class _Job(NamedTuple):
+    """A stack of trials, or the last fit: the unit of work that a process can be handed."""
+
+    seeds: list[int]
+    resample: bool = False
+    final: bool = False
 
 
-def search(selector: Selector, train: Problem, whole: Problem, trials: int, progress: Progress) -> Outcome:
+def search(
+    selector: Selector, train: Problem, whole: Problem, trials: int, tick: Tick, runner: Runner = SERIAL
+) -> Outcome:
     """`whole` is the same problem on training and validation cells together."""
     if not train.k:
         return Outcome(train.included.tolist(), [train.included.tolist()] * trials, [], [])
-    # Fresh copies: their tensors are freed as soon as each stage is over.
     train, whole = (replace(problem, conditioned=selector.included == "regressed out") for problem in (train, whole))
-    seeds = [derive_seed(train.seed, "trial", trial) for trial in range(trials)]
-    panels, losses = [], []
-    if trials > 1 or not selector.refits:
-        rankings = _run_trials(selector, train, seeds, progress)
-        panels = [_columns(train, ranking) for ranking in rankings]
-        if trials > 1:
-            judge = Reconstruction(train, train.k, derive_seed(train.seed, "choice"))
-            losses = [judge.validation_loss(ranking.genes) for ranking in rankings]
-            del judge
-        if not selector.refits:
-            best = int(np.argmin(losses or [0]))
-            return Outcome(panels[best], panels, losses, list(rankings[best].notes))
-    del train
-    seed = derive_seed(whole.seed, "refit")
-    (final,) = run_stack(selector, whole, [seed], False, lambda share: progress("Choosing on all cells", share))
-    panel = _columns(whole, final)
-    return Outcome(panel, panels or [panel], losses, list(final.notes))
+    seeds = [
+        derive_seed(train.seed, "trial", trial) for trial in range(0 if trials == 1 and selector.refits else trials)
+    ]
+    stack, resample = selector.stack_size(train.device), selector.resamples and trials > 1
+    jobs = [_Job(seeds[start : start + stack], resample) for start in range(0, len(seeds), stack)]
+    jobs += [_Job([derive_seed(whole.seed, "refit")], final=True)] * selector.refits
+    results = dict(runner.map(_run, (selector, train, whole), jobs, tick))
+    rankings = [ranking for index in range(len(jobs)) for ranking in results[index]]
+    panels, losses = [_columns(train, ranking) for ranking in rankings[: len(seeds)]], []
+    if trials > 1:
+        judge = Reconstruction(train, train.k, derive_seed(train.seed, "choice"))
+        losses = [judge.validation_loss(ranking.genes) for ranking in rankings[:trials]]
+    best = rankings[-1 if selector.refits else int(np.argmin(losses or [0]))]
+    panel = _columns(whole if selector.refits else train, best)
+    return Outcome(panel, panels or [panel], losses, list(best.notes))
 
 
-def _run_trials(selector: Selector, problem: Problem, seeds: Sequence[int], progress: Progress) -> list[Ranking]:
-    rankings = []
-    for start in range(0, len(seeds), selector.stack_size()):
-        stack = seeds[start : start + selector.stack_size()]
-
-        def tick(share: float, start: int = start, size: int = len(stack)) -> None:
-            progress("Running trials", (start + share * size) / len(seeds))
-
-        rankings += run_stack(selector, problem, stack, selector.resamples and len(seeds) > 1, tick)
-        tick(1)
-    return rankings
+def _run(shared: tuple[Selector, Problem, Problem], job: _Job, tick: Tick) -> list[Ranking]:
+    selector, train, whole = shared
+    problem = replace(whole) if job.final else train  # a copy, whose tensors are freed when it is done
+    if job.resample:
+        size = max(round(RESAMPLED_SHARE * len(problem.cells)), problem.k + 1)
+        problem = problem.resample(size, derive_seed(job.seeds[0], "resample"))
+    return selector.select_stack(problem, problem.k, job.seeds, tick)
 
 
 def _columns(problem: Problem, ranking: Ranking) -> list[int]:

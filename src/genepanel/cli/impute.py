@@ -1,0 +1,34 @@
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from genepanel.cli.command import Force, MovedData, Quiet, command
+from genepanel.cli.console import emit, progress_bars, tell, warn_all
+from genepanel.feedback import Messages
+from genepanel.options import ImputeOptions, validated
+
+
+@command(ImputeOptions)
+def impute(
+    given: dict[str, Any],
+    run: Annotated[Path, typer.Argument(help="A run folder from select or evaluate --out.")],
+    measured: Annotated[Path, typer.Argument(help="The experiment's counts, in any format that select reads.")],
+    out: Annotated[Path, typer.Option(help="The h5ad to write.")],
+    data: MovedData = None,
+    force: Force = False,
+    quiet: Quiet = False,
+) -> None:
+    """Predict every gene and a cell type from a panel's measured counts.
+
+    Example: genepanel impute run cell_by_gene.csv --out imputed.h5ad
+    """
+    options, messages = validated(ImputeOptions, given), Messages()
+    from genepanel.workflows.impute import run_impute
+
+    with progress_bars(quiet) as progress:
+        run_impute(run, measured, out, options, messages, force, data or None, progress)
+    for note in messages.notes:
+        tell(note, quiet)
+    warn_all(messages.warnings)
+    emit(f"{out}\n")

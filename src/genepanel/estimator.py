@@ -1,0 +1,47 @@
+"""A scikit-learn feature selector."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import anndata
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator
+from sklearn.feature_selection import SelectorMixin
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from genepanel.api import select
+
+
+class PanelSelector(SelectorMixin, BaseEstimator):
+    """Keeps the k columns that genepanel chooses. Any `y` is taken for cell types.
+
+    It holds out no test cells, as a pipeline does its own testing. `options` takes any other option of
+    `genepanel.select`. After fitting, `ranking_` lists the chosen columns, most valuable first.
+    """
+
+    def __init__(
+        self, k: int = 20, method: str = "forward-rae", seed: int = 0, options: Mapping[str, Any] | None = None
+    ) -> None:
+        self.k, self.method, self.seed, self.options = k, method, seed, options
+
+    def fit(self, X: Any, y: Any = None) -> "PanelSelector":
+        values = validate_data(self, X, accept_sparse="csr", ensure_all_finite="allow-nan")
+        names = list(getattr(self, "feature_names_in_", [f"x{column}" for column in range(values.shape[1])]))
+        cells = pd.DataFrame({} if y is None else {"type": np.asarray(y)}, np.arange(values.shape[0]).astype(str))
+        options = {"trials": 1, "test_fraction": 0, "seed": self.seed, **(self.options or {})}
+        adata = anndata.AnnData(values, cells, pd.DataFrame(index=names))
+        panel = select(
+            adata, self.k, method=self.method, labels=None if y is None else "type", report=False, **options
+        ).panel
+        self.ranking_ = np.array([names.index(gene) for gene in panel])
+        return self
+
+    def _get_support_mask(self) -> np.ndarray:
+        check_is_fitted(self)
+        return np.isin(np.arange(self.n_features_in_), self.ranking_)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = tags.input_tags.allow_nan = True
+        return tags

@@ -1,0 +1,78 @@
+"""model.h5: plain arrays and text in HDF5, with nothing that is executed on loading."""
+
+import io
+from pathlib import Path
+
+import h5py
+import numpy as np
+import torch
+
+from genepanel.errors import GenepanelError
+from genepanel.io.reference import Genes
+from genepanel.models.assay_model import AssayModel, Imputer, States
+from genepanel.models.network import StackedNetwork
+
+MODEL = "model.h5"
+FORMAT_VERSION = 1
+ARRAYS = ("panel", "input_mean", "input_spread", "output_mean", "output_spread", "r2", "correlation")
+ATTRIBUTES = ("values", "log", "accuracy_from")
+
+
+def model_bytes(model: AssayModel) -> bytes:
+    content = io.BytesIO()
+    with h5py.File(content, "w") as root:
+        root.attrs.update({name: getattr(model, name) for name in ATTRIBUTES}, format_version=FORMAT_VERSION)
+        for name in ARRAYS:
+            root[name] = getattr(model, name)
+        for name, texts in (("genes", model.genes.names), ("gene_ids", model.genes.ids), ("types", model.types)):
+            root.create_dataset(name, data=np.array(texts, object), dtype=h5py.string_dtype())
+        root["decoder"], root["linear"] = model.imputer.decoder.cpu().numpy(), model.imputer.linear.cpu().numpy()
+        for name, network in (("imputer", model.imputer.network), ("classifier", model.classifier)):
+            for layer, (weight, bias) in enumerate(
+                zip(network.weights, network.biases, strict=True) if network else ()
+            ):
+                root[f"{name}/{layer}/weight"], root[f"{name}/{layer}/bias"] = (
+                    weight[0].cpu().numpy(),
+                    bias[0].cpu().numpy(),
+                )
+        if model.states:
+            root["states/means"], root["states/shares"] = model.states.means, model.states.shares
+    return content.getvalue()
+
+
+def read_model(folder: Path, device: torch.device) -> AssayModel:
+    path = folder / MODEL
+    if not path.is_file():
+        raise GenepanelError(f"{folder} has no {MODEL}. Give a folder that select or evaluate --out wrote.")
+    try:
+        with h5py.File(path, "r") as root:
+            if root.attrs["format_version"] > FORMAT_VERSION:
+                raise GenepanelError(
+                    f"{path} was written by a newer genepanel (model format {root.attrs['format_version']}; this one "
+                    f"reads up to {FORMAT_VERSION}). Upgrade genepanel."
+                )
+            return _read(root, device)
+    except (OSError, KeyError, ValueError) as error:
+        raise GenepanelError(
+            f"{path} is damaged ({error}). Copy it again, or make it anew with evaluate --out."
+        ) from error
+
+
+def _read(root: h5py.File, device: torch.device) -> AssayModel:
+    def tensor(key: str) -> torch.Tensor:
+        return torch.from_numpy(root[key][()]).to(device)
+
+    def network(name: str) -> StackedNetwork | None:
+        layers = range(len(root.get(name, ())))
+        weights, biases = ([tensor(f"{name}/{layer}/{part}")[None] for layer in layers] for part in ("weight", "bias"))
+        return StackedNetwork(weights, biases) if layers else None
+
+    return AssayModel(
+        **{name: root.attrs[name] for name in ATTRIBUTES},
+        **{name: root[name][()] for name in ARRAYS},
+        genes=Genes(root["genes"].asstr()[()], root["gene_ids"].asstr()[()]),
+        types=list(root["types"].asstr()[()]),
+        imputer=Imputer(network("imputer"), tensor("decoder"), tensor("linear")),
+        classifier=network("classifier"),
+        states=States(root["states/means"][()], root["states/shares"][()]) if "states" in root else None,
+    )

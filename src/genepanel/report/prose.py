@@ -1,0 +1,182 @@
+"""The sentences of the HTML report: the three answers, the methods paragraph and the citations."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from genepanel.errors import listing
+from genepanel.io.values import DESCRIPTIONS
+from genepanel.report.schema import CompareReport, Difference, MethodResult, PanelScores, Report, Stability
+from genepanel.report.wording import POOR_RECALL, best_typing, direction, headline
+
+RAE_PAPER = "Anonymous. Deep unsupervised feature selection. Under double-blind review."
+ELM_PAPER = "Kanouté M, Grall-Maës E, Beauseroy P. Unsupervised feature selection using extreme learning machine."
+COMBAT = "Johnson WE, Li C, Rabinovic A (2007). ComBat. Biostatistics."
+METHOD_SOURCES = {
+    "forward-rae": ELM_PAPER,
+    "u-fs-elm": ELM_PAPER,
+    "greedy": "Farahat AK, Ghodsi A, Kamel MS (2011). An efficient greedy method for unsupervised feature selection.",
+    "leverage": "Papailiopoulos D, Kyrillidis A, Boutsidis C (2014). Provable deterministic leverage score sampling.",
+    "jolliffe": "Jolliffe IT (1972). Discarding variables in a principal component analysis. I: Artificial data.",
+    "pfs": "Cui Y, Dy JG (2008). Orthogonal principal feature selection.",
+    "laplacian": "He X, Cai D, Niyogi P (2006). Laplacian score for feature selection.",
+    "mcfs": "Cai D, Zhang C, He X (2010). Unsupervised feature selection for multi-cluster data.",
+    "udfs": "Yang Y et al. (2011). L2,1-norm regularized discriminative feature selection for unsupervised learning.",
+    "aefs": "Han K et al. (2018). Autoencoder inspired unsupervised feature selection.",
+    "rsr": "Zhu P et al. (2015). Unsupervised feature selection by regularized self-representation.",
+    "u-tsfs": f"Mirzaei et al. (2020), as described in: {ELM_PAPER}",
+}
+BASELINE_NAMES = {"variance": "the most variable genes", "random": "random genes"}
+
+
+@dataclass(frozen=True)
+class Answer:
+    question: str
+    verdict: str
+    detail: str
+    tone: Literal["good", "mixed", "poor", "unknown"]
+
+
+def how_good(scores: PanelScores, others: Sequence[PanelScores], differences: Sequence[Difference]) -> Answer:
+    question = "How good is this panel?"
+    if scores.imputation is None:
+        return Answer(question, "Not measured.", "No cells were set aside for testing (--test-fraction 0).", "unknown")
+    score = headline(scores)
+    typed = score != "imputation.loss"
+    standing = {d.second: direction(d) for d in differences if (d.first, d.score) == (scores.name, score)}
+    others = [
+        other
+        for other in others
+        if other.name in standing and (other.name not in BASELINE_NAMES or len(other.panel) <= len(scores.panel))
+    ]
+    others = list({other.name: other for other in sorted(others, key=lambda other: len(other.panel))}.values())
+    clauses = []
+    for sign, words in ((1, "better than"), (0, "not clearly different from"), (-1, "worse than")):
+        if names := [BASELINE_NAMES.get(o.name, o.name) for o in others if standing[o.name] == sign]:
+            clauses.append(f"{words} {' and '.join(names)}")
+    verdict = "; ".join(clauses) or "no baseline of its size"
+
+    def share(panel: PanelScores) -> str:
+        return f"{panel.figure(score):.0%}" if typed else f"{1 - panel.figure(score):.1%}"
+
+    rivals = ", ".join(f"{share(other)} for {BASELINE_NAMES.get(other.name, other.name)}" for other in others)
+    explained = f"{1 - scores.imputation.loss:.1%} of the variation in all genes"
+    detail = f"It accounts for {explained}, against {rivals}."
+    if typed:
+        low, high = scores.figure(f"{score}_interval")
+        view = "From counts as FISH would see them, it" if scores.assayed else "It"
+        detail = (
+            f"{view} names the right type for {share(scores)} of cells, with every type counting equally (likely "
+            f"{low:.0%} to {high:.0%}), against {rivals}. It accounts for {explained}."
+        )
+    poor = standing.get("random", 1) < 1 or -1 in standing.values()
+    tone: Literal["good", "mixed", "poor"] = "poor" if poor else "mixed" if 0 in standing.values() else "good"
+    return Answer(question, f"{verdict[0].upper()}{verdict[1:]}.", detail, tone)
+
+
+def which_types(scores: PanelScores) -> Answer:
+    question = "Which cell types will it miss?"
+    if (typing := best_typing(scores)) is None:
+        need = "test cells" if scores.imputation is None else "cell types, given with --labels"
+        return Answer(question, "Not measured.", f"That needs {need}.", "unknown")
+    mistaken = {pair.type: pair.taken_for for pair in reversed(typing.most_confused)}
+    poor = [one for one in typing.recall if one.recall < POOR_RECALL]
+    worst = [
+        f"{one.type} ({one.recall:.0%} of {one.test_cells} found"
+        + (f", mostly taken for {mistaken[one.type]})" if one.type in mistaken else ")")
+        for one in poor or typing.recall[:2]
+        if one.recall < 1
+    ]
+    if poor:
+        verdict = f"{len(poor)} of {len(typing.recall)} types are found less than half of the time."
+        return Answer(
+            question, verdict, f"{listing(worst, 3)}.", "poor" if 3 * len(poor) > len(typing.recall) else "mixed"
+        )
+    verdict = f"All {len(typing.recall)} tested types are found at least half of the time."
+    return Answer(
+        question, verdict, f"The hardest: {listing(worst)}." if worst else "No test cell was mistaken.", "good"
+    )
+
+
+def how_stable(stability: Stability | None) -> Answer:
+    question = "Would another run give the same genes?"
+    if stability is None or stability.jaccard is None or stability.role_jaccard is None:
+        why = "This panel was given, not chosen here." if stability is None else "That needs two trials or more."
+        return Answer(question, "Not measured.", why, "unknown")
+    same, alike = (2 * jaccard / (1 + jaccard) for jaccard in (stability.jaccard, stability.role_jaccard))
+    detail = f"Two trials that differ in {stability.trials_differ_in} share {same:.0%} of their genes" + (
+        f", or {alike:.0%} if genes that behave alike count as one." if alike > same + 0.005 else "."
+    )
+    if same >= 0.8:
+        return Answer(question, "Mostly the same genes.", detail, "good")
+    if alike >= 0.8:
+        return Answer(question, "Partly, and the rest are mostly equivalent.", detail, "good")
+    detail += " Genes that most trials chose are the safest."
+    if alike >= 0.5:
+        return Answer(question, "A core would stay, and the rest would change.", detail, "mixed")
+    return Answer(question, "No: the data does not single out one panel.", detail, "poor")
+
+
+def comparison_answers(report: CompareReport) -> list[Answer]:
+    k = max(result.k for result in report.results if not result.error)
+    results = sorted((r for r in report.results if r.k == k and not r.error), key=lambda r: r.figure("imputation.loss"))
+    best, losses = results[0], [panel.figure("imputation.loss") for panel in report.random_panels if panel.k == k]
+    beaten = [result.name for result in results if result.figure("imputation.loss") >= min(losses)]
+    detail = f"At k = {k} its loss is {best.figure('imputation.loss'):.3f}"
+    detail += "".join(f", then {r.name} at {r.figure('imputation.loss'):.3f}" for r in results[1:3])
+    detail += f". Random panels lose {min(losses):.3f} to {max(losses):.3f}."
+    detail += f" No better than those: {listing(beaten)}." if beaten else ""
+    answers = [Answer("Which method imputes best?", f"{best.name}.", detail, "poor" if best.name in beaten else "good")]
+    if best.classification:
+        score = headline(best)
+        typist: MethodResult = max(results, key=lambda result: result.figure(score))
+        types = which_types(typist)
+        detail = f"Balanced accuracy is {typist.figure(score):.0%}. {types.verdict} {types.detail}"
+        answers.append(Answer("Which tells cell types apart best?", f"{typist.name}.", detail, types.tone))
+    if repeated := [result for result in results if result.jaccard is not None]:
+        steady = max(repeated, key=lambda result: result.jaccard or 0)
+        detail = "Jaccard between trials: " + ", ".join(
+            f"{r.name} {r.jaccard:.2f}" for r in {steady.name: steady, best.name: best}.values()
+        )
+        answers.append(Answer("Which gives the same genes again?", f"{steady.name}.", f"{detail}.", "unknown"))
+    return answers
+
+
+def methods_paragraph(report: Report) -> str:
+    source, split, options = report.input, report.split, report.options
+    parts = ", ".join(f"{split[part]:,} {part}" for part in ("train", "validation", "test") if split[part])
+    grouping = f" by {options['split_by']}" if options["split_by"] else " at random"
+    text = (
+        f"The reference held {source.samples:,} samples and {source.genes:,} genes ({DESCRIPTIONS[source.values]}), "
+        f"and was split{grouping} (seed {options['seed']}) into {parts} samples. "
+    )
+    if split["unused"]:
+        text += f"Another {split['unused']:,} were empty or left out of a weighted sample. "
+    if report.preprocessing:
+        text += f"Preprocessing, fitted on the training samples, was as follows: {'; '.join(report.preprocessing)}. "
+    tool = f"genepanel {report.versions['genepanel']}"
+    if report.command == "select":
+        trials = f", in {options['trials']} trials" * (options["trials"] > 1)
+        text += f"A panel of {options['k']:,} genes was chosen with the {options['method']} method of {tool}{trials}. "
+    else:
+        text += f"Panels were {'chosen and ' * (report.command == 'compare')}scored with {tool}. "
+    if split["test"]:
+        text += (
+            "A separate neural network was trained to predict the other genes from the panel. Its squared error on the "
+            "test samples, divided by their total variance, is the imputation loss. "
+        )
+        text += f"Another was trained to predict {options['labels']}. " if options["labels"] else ""
+        if source.values == "counts":
+            text += (
+                f"For scores as assayed, the panel's counts were thinned to {options['detection']:.0%} and used "
+                "without library-size normalisation. "
+            )
+        text += "Intervals hold 95% of a Bayesian bootstrap over the test samples."
+    return text.strip()
+
+
+def citations(report: Report) -> list[str]:
+    used = report.options.get("method", [])
+    methods = list(METHOD_SOURCES) if "all" in used else [used] if isinstance(used, str) else used
+    sources = [RAE_PAPER, *(METHOD_SOURCES[method] for method in methods if method in METHOD_SOURCES)]
+    return list(dict.fromkeys(sources + [COMBAT] * any("ComBat" in step for step in report.preprocessing)))

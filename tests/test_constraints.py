@@ -7,11 +7,11 @@ import pandas as pd
 import pytest
 from planted import annotated, dataset_of, factor_model, listed, planted_counts, problem_of, select, type_means
 
-from genepanel.design.backups import find_backups
 from genepanel.design.constraints import UNSUITED_TO_FISH
 from genepanel.design.ledger import Ledger
 from genepanel.design.profiles import Profiles
 from genepanel.errors import GenepanelError
+from genepanel.evaluation.backups import find_backups
 
 
 def graded_counts(seed=0, genes=40):

@@ -14,7 +14,9 @@ from genepanel.errors import GenepanelError
 Tick = Callable[[float], None]
 """Called with the share of the work that is done."""
 
-Shared, Item, Result = TypeVar("Shared"), TypeVar("Item"), TypeVar("Result")
+Shared = TypeVar("Shared")
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 CONNECT_SECONDS, WORKER_SECONDS = 5, 900
 
 

@@ -1,1 +1,1 @@
-"""From a panel in theory to one that can be ordered: constraints, backups, rounds and codebooks."""
+"""From a panel in theory to one that can be ordered: constraints, rounds and codebooks."""

@@ -2,9 +2,9 @@
 
 import pandas as pd
 
-from genepanel.io.model_file import MODEL, model_bytes
 from genepanel.io.output_folder import REPORT
 from genepanel.io.tsv import as_tsv
+from genepanel.models.model_file import MODEL, model_bytes
 from genepanel.report.results import PanelResult
 from genepanel.report.schema import PanelGene, Report, SelectReport, TrialPair
 

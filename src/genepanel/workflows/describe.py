@@ -5,8 +5,8 @@ from statistics import fmean
 
 import numpy as np
 
-from genepanel.design.backups import find_backups
 from genepanel.design.feasibility import limit_rows
+from genepanel.evaluation.backups import find_backups
 from genepanel.evaluation.panel_genes import linear_gains
 from genepanel.evaluation.stability import Roles, pairwise_agreement, selection_frequency
 from genepanel.preprocess.components import principal_axes

@@ -17,12 +17,12 @@ from genepanel.io.gene_match import GeneIndex
 from genepanel.io.imputed_file import carried_annotations, h5ad_writer, is_imputed_file
 from genepanel.io.load import Data, Source, load_reference
 from genepanel.io.matrix import spans
-from genepanel.io.model_file import read_model
 from genepanel.io.output_folder import check_file, staged_file
 from genepanel.io.reference import Reference
 from genepanel.io.values import DESCRIPTIONS
 from genepanel.models.assay_model import AssayModel
 from genepanel.models.efficiency import Efficiencies, estimate_efficiencies
+from genepanel.models.model_file import read_model
 from genepanel.options import EvaluateOptions, ImputeOptions
 from genepanel.report.stored_run import read_run
 from genepanel.workflows.dossier import assay_model
@@ -56,9 +56,7 @@ def run_impute(
         efficiencies = _efficiencies(model, measured, columns, options, messages)
         with staged_file(out) as path:
             _Writer(model, measured, located, efficiencies).write(path, source, progress)
-    messages.note(
-        f"Imputed {len(model.genes):,} genes in {measured.matrix.shape[0]:,} cells from {len(columns):,} measured genes."
-    )
+    messages.note(f"Imputed {len(model.genes):,} genes from {len(columns):,}, in {measured.matrix.shape[0]:,} cells.")
 
 
 def _check_scale(model: AssayModel, measured: Reference, options: ImputeOptions) -> None:
@@ -97,7 +95,8 @@ def _refit(
     missing = listing([model.genes.names[gene] for gene in model.panel if gene not in usable])
     if not usable:
         raise GenepanelError(
-            f"{measured.name} has none of the panel's genes ({missing}). Its own are {listing(list(measured.genes.names), 3)}."
+            f"{measured.name} has none of the panel's genes ({missing}). "
+            f"Its own are {listing(list(measured.genes.names), 3)}."
         )
     run = read_run(folder)
     try:
@@ -119,7 +118,7 @@ def _efficiencies(
     cells = measured.matrix.shape[0]
     rows = np.sort(np.random.default_rng(derive_seed(0, "efficiency")).permutation(cells)[:CELLS_FOR_EFFICIENCY])
     counts = _checked(measured.matrix.take(rows)[:, columns].toarray(), model, measured)
-    if silent := [model.genes.names[gene] for gene, seen in zip(model.panel, counts.any(0), strict=True) if not seen]:
+    if silent := list(model.genes.names[model.panel[counts.sum(0) == 0]]):
         messages.warn(
             f"No count was seen of {listing(silent)}. If a probe failed, give --drop GENE to refit without it."
         )

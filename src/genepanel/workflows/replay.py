@@ -7,7 +7,7 @@ from typing import Any
 from genepanel.errors import GenepanelError, UsageError
 from genepanel.feedback import Messages
 from genepanel.io.load import Data, load_reference
-from genepanel.options import EvaluateOptions, Model, flag, validated
+from genepanel.options import DataOptions, Model, flag, validated
 from genepanel.preprocess.dataset import Dataset, prepare
 from genepanel.report.stored_run import StoredRun
 
@@ -38,7 +38,7 @@ def locate_data(run: StoredRun, data: "Data | None") -> Data:
     return paths
 
 
-def replay_dataset(run: StoredRun, data: Data, options: EvaluateOptions, messages: Messages) -> Dataset:
+def replay_dataset(run: StoredRun, data: Data, options: DataOptions, messages: Messages) -> Dataset:
     reference, parts = load_reference(data, options, messages), run.parts()
     dataset = prepare(reference, options, messages, parts) if len(parts) == reference.matrix.shape[0] else None
     if dataset is None or dataset.fingerprint != run.report.input.fingerprint:

@@ -1,0 +1,44 @@
+import numpy as np
+import pandas as pd
+import pytest
+from planted import planted_counts
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import cross_val_score
+from sklearn.pipeline import make_pipeline
+
+import genepanel
+
+
+@pytest.mark.parametrize("dense", [False, True])
+def test_the_callers_data_is_unchanged_unless_annotation_is_asked_for(dense):
+    adata = planted_counts()
+    adata.X = adata.X.toarray() if dense else adata.X
+    before = adata.copy()
+    options = {"labels": "cell_type", "batch": "donor", "trials": 1, "report": False, "include": ["gene20"]}
+    panel = genepanel.select(adata, 4, **options).panel
+    pd.testing.assert_frame_equal(adata.to_df(), before.to_df())
+    assert (list(adata.obs), list(adata.var), list(adata.uns)) == (list(before.obs), [], [])
+    genepanel.select(adata, 4, annotate=True, **options)
+    assert list(adata.var.query("in_panel").sort_values("panel_rank").index) == panel
+    assert panel[0] == "gene20"
+
+
+def test_errors_and_warnings_are_ours():
+    with pytest.raises(genepanel.GenepanelError, match="Did you mean trials"):
+        genepanel.select(planted_counts(), 3, trails=2)
+    with pytest.warns(genepanel.GenepanelWarning, match="matches no gene"):
+        genepanel.select(planted_counts(), 3, trials=1, report=False, exclude_pattern=["HLA-*"])
+
+
+def test_compare_gives_a_frame(reference):
+    results = genepanel.compare(str(reference), [2, 3], method="greedy", trials=1, random_panels=2).results
+    assert list(results["k"]) == [2, 3]
+    assert results["loss"].is_monotonic_decreasing
+
+
+def test_the_selector_works_in_a_pipeline():
+    adata = planted_counts()
+    pipeline = make_pipeline(genepanel.PanelSelector(k=4), LogisticRegression(max_iter=500))
+    assert cross_val_score(pipeline, adata.X, adata.obs["cell_type"], cv=2).min() > 0.97
+    selector = genepanel.PanelSelector(k=3, method="variance").fit(adata.to_df())
+    assert list(selector.get_feature_names_out()) == list(adata.var_names[np.sort(selector.ranking_)])

@@ -93,3 +93,11 @@ def test_public_lists(shared, name, first, count):
     assert genes[0] == first
     assert count in (None, len(genes))
     assert not [gene for gene in genes if " " in gene.removesuffix(" 00:00:00") or gene.lower() in ("gene", "markers")]
+
+
+@pytest.mark.parametrize("header", ["", "gene\n"])
+def test_a_line_of_words_is_never_dropped_in_silence(header):
+    messages, listed = Messages(), read(f"{header}CD3D\nLYZ\nMS4A1\nIg kappa\nHla class one\n")
+    index = GeneIndex(Genes(np.array([*NAMES[:3], "Ig kappa"], object), np.array([""] * 4, object)), "data")
+    assert index.match(listed, False, messages).columns == [0, 2, 1, 3]
+    assert "'Hla class one'" in messages.warnings[0]

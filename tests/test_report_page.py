@@ -20,7 +20,16 @@ def run(cli, tmp_path_factory):
     adata.var_names = [*adata.var_names[:59], HOSTILE]
     adata.obs["cell_type"] = [*adata.obs["cell_type"][:290].str.replace("type 0", HOSTILE), *["rare"] * 10]
     adata.write_h5ad(folder / "cells.h5ad")
-    options = ("--labels", "cell_type", "--trials", 2, "--budget", 50, "--include", listed(folder / "in", [HOSTILE]))
+    options = (
+        "--labels",
+        "cell_type",
+        "--trials",
+        2,
+        "--budget",
+        50,
+        "--include",
+        listed(folder / "in", ["gene", f'"{HOSTILE}"']),
+    )
     cli("select", folder / "cells.h5ad", "--k", 5, *options, "--out", folder / "run")
     return folder / "run"
 

@@ -65,7 +65,7 @@ class Cluster:
             for index, item in enumerate(items)
         }
         try:
-            for done, future in enumerate(as_completed(futures), 1):
+            for done, future in enumerate(as_completed(futures, loop=self.client.loop), 1):
                 yield futures[future], future.result()
                 tick(done / len(items))
         except KilledWorker as error:

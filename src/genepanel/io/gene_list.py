@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import zip_longest
 from pathlib import Path
 
@@ -32,6 +32,8 @@ class GeneList:
     headers: Sequence[str] = ()
     """A first row that was taken for the names of columns, with no proof."""
     note: str = ""
+    prose: Sequence[str] = ()
+    """Lines of words that were taken for a title or a footnote."""
 
 
 @dataclass
@@ -40,6 +42,7 @@ class _Found:
     ordered: list[str]
     ids: dict[str, str] = field(default_factory=dict)
     headers: Sequence[str] = ()
+    prose: Sequence[str] = ()
 
 
 def read_gene_list(path: Path) -> GeneList:
@@ -60,6 +63,8 @@ def read_gene_list(path: Path) -> GeneList:
     if part is not None and part not in groups:
         raise GenepanelError(f"{path} has no list called {part}. {suggestion(part, groups)}")
     genes = _distinct(groups[part] if part is not None else (gene for one in found for gene in one.ordered))
+    prose = [line for one in found for line in one.prose]
+    genes, prose = (genes, prose) if genes else (prose, [])
     if not genes:
         raise GenepanelError(f"{name} lists no genes.")
     check_limit(name, len(genes), MOST_LISTED)
@@ -67,7 +72,7 @@ def read_gene_list(path: Path) -> GeneList:
     if part is None and len(groups) > 1:
         note = f"Took all {len(genes):,} genes of {listing(list(groups), 4)} in {name}. For one, write {name}:NAME."
     ids = {gene: id for one in found for gene, id in one.ids.items()}
-    return GeneList(name, genes, ids, found[0].headers if part is None else (), note)
+    return GeneList(name, genes, ids, found[0].headers if part is None else (), note, prose)
 
 
 def _read_table(table: Table, gene_sets: bool) -> _Found:
@@ -77,7 +82,13 @@ def _read_table(table: Table, gene_sets: bool) -> _Found:
     for line, header in enumerate(rows[:10]):
         if _gene_column(header) is not None and _gene_column(next(iter(rows[line + 1 :]), [])) is None:
             return _read_headed(header, rows[line + 1 :])
-    rows = _without_prose(rows)
+    # Titles and footnotes: a lone cell of words, above or below everything else.
+    content = [index for index, row in enumerate(rows) if filled(row) > 1 or not PROSE.fullmatch("".join(row))]
+    start, stop = (content[0], content[-1] + 1) if content else (0, len(rows))
+    return replace(_read_bare(rows[start:stop]), prose=["".join(row) for row in rows[:start] + rows[stop:]])
+
+
+def _read_bare(rows: list[list[str]]) -> _Found:
     columns = [list(column) for column in zip_longest(*rows, fillvalue="") if any(column)]
     if len(rows) <= 1 or len(columns) == 1:
         return _Found({}, [cell for row in rows for cell in row if cell])
@@ -117,6 +128,7 @@ def _read_headed(header: list[str], rows: list[list[str]]) -> _Found:
         id = next((cell for cell in row if ENSEMBL.fullmatch(cell)), "")
         footnote = filled(row) == 1 and PROSE.fullmatch(row[genes]) and "," not in row[genes]
         if footnote or row[0].casefold() == "total":
+            found.prose = [*found.prose, row[genes] or row[0]]
             continue
         names = [name.strip() for name in re.split("[,;]", row[genes] or id) if name.strip()]
         found.ordered += names
@@ -125,12 +137,6 @@ def _read_headed(header: list[str], rows: list[list[str]]) -> _Found:
         if group is not None:
             found.groups.setdefault(row[group], []).extend(names)
     return found
-
-
-def _without_prose(rows: list[list[str]]) -> list[list[str]]:
-    """Titles and footnotes: a lone cell of words, above or below everything else."""
-    content = [index for index, row in enumerate(rows) if filled(row) > 1 or not PROSE.fullmatch("".join(row))]
-    return rows[content[0] : content[-1] + 1] if content else rows
 
 
 def _of_groups(groups: dict[str, list[str]]) -> _Found:

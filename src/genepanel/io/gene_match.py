@@ -73,7 +73,9 @@ class GeneIndex:
             )
         if listed.note:
             messages.note(listed.note)
-        found = {name: self.find(name) for name in listed.genes}
+        worded = [line for line in listed.prose if self.find(line) is not None]
+        warn_of_prose(listed.name, [line for line in listed.prose if line not in worded], messages)
+        found = {name: self.find(name) for name in (*listed.genes, *worded)}
         missing = [name for name, column in found.items() if column is None]
         if missing and (not ignore_missing or (len(missing) == len(found) and not may_be_empty)):
             raise GenepanelError(self._explain(missing, len(found), list_name))
@@ -106,3 +108,10 @@ def date_advice(missing: list[str]) -> str:
             " Type them again in a column formatted as text."
         )
     return ""
+
+
+def warn_of_prose(list_name: str, lines: Sequence[str], messages: Messages) -> None:
+    if lines:
+        messages.warn(
+            f"Read as titles or notes in {list_name}, and not as genes: {listing([repr(x) for x in lines], 3)}."
+        )

@@ -90,7 +90,7 @@ def _as_assayed(problem: Problem, rows: np.ndarray) -> Tensor:
     cells, columns = problem.cells[rows], np.concatenate([problem.candidates, problem.included])
     if cells.counts is None:
         values = problem.tensor(cells.expression.columns(columns))
-        return 0.7 * values / values.std(0).clamp_min(1e-4 * float(values.std()))
+        return 0.7 * values / values.std(0).clamp_min(1e-4 * values.std() + 1e-12)
     logs = np.log1p(cells.counts.columns(columns))
     if cells.batches:  # or a gene that marks a batch would mark the types that are common in it
         stored, parts = as_csr(logs), np.full(len(rows), TRAIN)

@@ -81,6 +81,9 @@ class RestrictedAutoencoder(Selector):
         """Whether the paper's recipe doubles λ and trains again."""
         return False
 
+    def fast_inputs(self, problem: Problem) -> Tensor:
+        return problem.standardised
+
     def noise_goal(self, excess: float) -> float:
         """The mean of sigmoid(noise) that the fast recipe steers λ towards, with `excess` times k genes left."""
         return 0.5  # the paper's threshold
@@ -111,11 +114,11 @@ class RestrictedAutoencoder(Selector):
     def train_fast(self, problem: Problem, k: int, seeds: Sequence[int], tick: Tick) -> Stack:
         targets = problem.targets / problem.targets.square().mean().sqrt()
         stack = self._start(problem, (100, 100, targets.shape[1]), seeds, penalty=1 / len(problem.candidates))
-        sizes = self.sizes(len(problem.candidates), k)
+        inputs, sizes = self.fast_inputs(problem), self.sizes(len(problem.candidates), k)
         # Few rounds get more steps each: the network needs time to learn curves.
         steps = max(self.steps, 12 * self.steps // (len(sizes) - 1))
         for round, (size, next_size) in enumerate(pairwise(sizes)):
-            self._fast_round(stack, problem.standardised, targets, steps * (1 if round else 2), size / k)
+            self._fast_round(stack, inputs, targets, steps * (1 if round else 2), size / k)
             stack.keep(next_size)
             stack.penalty = stack.penalty * (size / next_size)
             tick((round + 1) / (len(sizes) - 1))

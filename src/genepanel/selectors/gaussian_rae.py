@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from genepanel.selectors.elimination import RestrictedAutoencoder
+from genepanel.selectors.problem import Problem
 
 
 class GaussianRae(RestrictedAutoencoder):
@@ -25,3 +26,8 @@ class GaussianRae(RestrictedAutoencoder):
     def noise_goal(self, excess: float) -> float:
         # Noise as strong as the signal blurs curves away, and among the last genes the curves decide.
         return 0.5 if excess > 4 else 0.25
+
+    def fast_inputs(self, problem: Problem) -> Tensor:
+        # At unit variance, a gene that is nearly always zero would tower over any noise where it is not.
+        typical = problem.spread.topk(min(200, len(problem.spread))).values.mean()
+        return problem.standardised * (problem.spread / typical).sqrt()

@@ -13,7 +13,7 @@ from genepanel.errors import GenepanelError, listing
 from genepanel.feedback import Messages
 from genepanel.io.features import ENSEMBL
 from genepanel.io.gene_list import GeneList
-from genepanel.io.gene_match import GeneIndex, date_advice
+from genepanel.io.gene_match import GeneIndex, date_advice, warn_of_prose
 from genepanel.io.load import Data, load_reference
 from genepanel.options import ExportOptions, validated
 from genepanel.report import exports
@@ -47,6 +47,8 @@ def run_export(source: Path, given: Mapping[str, Any], data: "Data | None", mess
         messages.warn(
             f"The first row of {listed.name} ({listing(listed.headers, 3)}) was taken for headers, not genes."
         )
+    if data is None:
+        warn_of_prose(listed.name, listed.prose, messages)
     ids = [id.partition(".")[0] if ENSEMBL.fullmatch(id) else "" for id in panel.ids]
     unknown = [gene for gene, id in zip(panel.genes, ids, strict=True) if not id]
 

@@ -42,3 +42,12 @@ def test_the_selector_works_in_a_pipeline():
     assert cross_val_score(pipeline, adata.X, adata.obs["cell_type"], cv=2).min() > 0.97
     selector = genepanel.PanelSelector(k=3, method="variance").fit(adata.to_df())
     assert list(selector.get_feature_names_out()) == list(adata.var_names[np.sort(selector.ranking_)])
+
+
+def test_natural_python_arguments():
+    adata, quick = planted_counts(), {"trials": 1, "report": False, "labels": "cell_type"}
+    first = genepanel.select(
+        adata, 2, include={"markers": ["gene30"]}, type_weight={"type 2": 5}, exclude_pattern="gene6", **quick
+    )
+    assert first.panel in (["gene30", "gene7"], ["gene30", "gene8"])
+    assert genepanel.select(adata, 3, include=first, **quick).panel[:2] == first.panel

@@ -99,7 +99,7 @@ def test_losses_and_swap_costs_agree_with_refitting():
         costs = {other: loss([*rest, other]) - loss(panel) for other in range(10) if other not in panel}
         assert worth.loss_without == pytest.approx(loss(rest) - loss(panel), abs=2e-3)
         assert worth.backups[0] == min(costs, key=costs.get)
-        assert worth.swap_costs == pytest.approx([costs[backup] for backup in worth.backups], abs=2e-3)
+        assert worth.swap_costs == pytest.approx([max(0, costs[backup]) for backup in worth.backups], abs=2e-3)
 
 
 def test_the_fish_defaults_catch_whole_names_only():
@@ -212,3 +212,16 @@ def test_replace_keeps_the_rest_and_never_brings_a_failed_gene_back(cli, referen
     assert len({first[1], second[1], third[1]}) == 3
     assert "--min-markers 1 cannot be met" in cli("replace", "c", third[1], status=1).stderr
     assert "is not in the panel" in cli("replace", "a", "gene44", status=1).stderr
+
+
+def test_a_rescored_run_keeps_its_constraints_and_its_unscored_genes(cli, reference):
+    options = ("--include", listed("in", ["GFP"]), "--exclude", listed("out", ["gene0", "gene1"]), "--ignore-missing")
+    panel = cli(
+        "select", reference, "--k", 3, "--labels", "cell_type", "--trials", 1, "--budget", 30, *options, "--out", "a"
+    ).stdout
+    cli("evaluate", "a", "--out", "b")
+    assert Path("b/panel.txt").read_text() == panel
+    assert cli("replace", "b", panel.split()[0], "--out", "c").stdout.split()[1:] == panel.split()[1:]
+    report = json.loads(Path("c/report.json").read_text())
+    assert report["options"]["budget"] == 30
+    assert report["lists"]["exclude"] == ["gene0", "gene1", panel.split()[0]]

@@ -33,6 +33,8 @@ def match(listed):
         "\ufeff cd3d \r\n\r\n# B cells\r\nMs4a1\r\nLYZ\r\nCD3D\r\n",
         "CD3D, MS4A1, LYZ\n",
         "CD3D MS4A1 LYZ\n",
+        "CD3D # all T cells\nMS4A1\nLYZ # bright\n",
+        "CD3D # T cells, mostly\nMS4A1\nLYZ\nCD3D\n",
         "Genes for the next order\nCD3D\nMS4A1\nLYZ\n",
         "Gene\nCD3D\nMS4A1\nLYZ\n",
         "Gene symbol\nCD3D\nMS4A1\nLYZ\n",
@@ -74,6 +76,11 @@ def test_ambiguity_is_never_guessed():
         match(GeneList("list", ["Abc"]))
     with pytest.raises(GenepanelError, match="could be genes or the names of cell types"):
         match(read("CD3D,MS4A1\nLYZ,MARCH1\n"))
+    with pytest.raises(GenepanelError, match="could be genes or the names of cell types"):
+        INDEX.match(read("CD3D,T\nLYZ,Mono\nMS4A1,B\n"), True, Messages())
+    with pytest.raises(GenepanelError, match="could be a gene or a note"):
+        match(read("LYZ (lysozyme)\nCD3D\nMS4A1\n"))
+    assert match(GeneList("list", ["Dup"], {"Dup": "ENSG00000000004"})) == [4]
 
 
 @pytest.mark.parametrize(

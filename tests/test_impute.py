@@ -96,6 +96,8 @@ def test_a_model_without_counts_takes_its_own_scale_and_refuses_counts(run):
     assert imputed.uns["genepanel_impute"]["accuracy_from"] == "validation"
     with pytest.raises(genepanel.GenepanelError, match="holds raw counts"):
         genepanel.impute(design, annotated(values.round()))
+    with pytest.raises(genepanel.GenepanelError, match="holds scaled values"):
+        genepanel.impute(design, annotated(values - values.mean(0)))
     with pytest.raises(genepanel.GenepanelError, match="Give the raw counts"):
         genepanel.impute(run, annotated(values))
 
@@ -122,3 +124,21 @@ def test_a_newer_or_damaged_model_is_refused(cli, run):
     assert "newer genepanel" in cli(*command, status=1).stderr
     Path("run/model.h5").write_bytes(b"half")
     assert "damaged" in cli(*command, status=1).stderr
+
+
+def test_a_very_large_panel_works_through_its_components(monkeypatch):
+    monkeypatch.setattr("genepanel.evaluation.inputs.MOST_INPUTS", 5)
+    monkeypatch.setattr("genepanel.evaluation.inputs.STAND_INS", 6)
+    reference = planted_counts(types=6)
+    assert genepanel.evaluate(reference, PANEL, labels="cell_type", out="run").model.projection.shape == (12, 6)
+    assert accuracy(genepanel.impute("run", experiment()[0])) > 0.98
+
+
+def test_other_columns_of_a_table_neither_confuse_nor_vanish(run):
+    measured, _ = experiment()
+    measured.to_df().assign(x_centroid=np.linspace(0, 9.5, 600), roundness=0.5, predicted_label="mine").to_csv(
+        "fish.csv"
+    )
+    cells = genepanel.impute(run, "fish.csv").obs
+    assert (cells["x_centroid"].max(), cells["roundness"].max()) == (9.5, 0.5)
+    assert set(cells["input_predicted_label"]) == {"mine"}

@@ -134,3 +134,27 @@ def test_a_table_with_metadata_gives_the_panel_of_the_h5ad(cli, reference):
     options = ("--k", 5, "--labels", "cell_type", "--trials", 1, "--no-report")
     piped = cli("select", "-", "--metadata", "cells.csv", *options, stdin=adata.to_df().T.to_csv(sep="\t"))
     assert piped.stdout == cli("select", reference, *options).stdout
+
+
+@pytest.mark.parametrize(
+    ("name", "logged"), [("PHATE_1", False), ("nUMI", False), ("weight", True), ("x_centroid", True)]
+)
+def test_a_stray_numeric_column_does_not_change_how_the_rest_is_read(name, logged):
+    table = planted_counts(cells=40).to_df()
+    table = np.log1p(table) if logged else table
+    stray = np.linspace(40, 90, 40).round(1 if name == "PHATE_1" else 0)
+    reference = read(table.assign(**{name: stray}).to_csv())
+    assert (len(reference.genes), reference.values) == (60, "log" if logged else "counts")
+    np.testing.assert_allclose(reference.samples[name].astype(float), stray)
+
+
+def test_numbered_samples_are_not_matched_to_row_numbers():
+    content = "cell_id,ACTB,GAPDH\n1,1,2\n2,3,4\n3,5,6\n"
+    for header in (",cell_id,kind", "row,number,kind"):
+        assert list(read(content, f"{header}\n1,3,C\n2,1,A\n3,2,B\n").samples["kind"]) == ["A", "B", "C"]
+    with pytest.raises(GenepanelError, match="could be in any of a, b"):
+        read(content, "a,b,kind\n2,3,C\n3,1,A\n1,2,B\n")
+
+
+def test_a_table_of_one_gene():
+    assert list(read(",FTL\ncell1,52\ncell2,3\n").genes.names) == ["FTL"]

@@ -10,9 +10,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from genepanel.errors import GenepanelWarning, UsageError
+from genepanel.errors import GenepanelWarning, UsageError, listing
 from genepanel.feedback import Messages, Progress, no_progress
+from genepanel.io.features import name_genes
 from genepanel.io.gene_list import GeneList
+from genepanel.io.gene_match import GeneIndex
 from genepanel.io.load import Data, Source
 from genepanel.io.output_folder import check_output, write_output
 from genepanel.io.work_folder import work_path
@@ -31,8 +33,8 @@ if TYPE_CHECKING:
 
 PathLike: TypeAlias = str | os.PathLike[str]
 Input: TypeAlias = "AnnData | PathLike | Sequence[AnnData | PathLike]"
-Genes: TypeAlias = PathLike | Iterable[str]
-"""The path of a gene list, or the names themselves."""
+Genes: TypeAlias = PathLike | PanelResult | Iterable[str] | Mapping[str, Iterable[str]]
+"""The path of a gene list, an earlier result, the names themselves, or the names by cell type."""
 
 
 def select(
@@ -62,7 +64,7 @@ def select(
     selection = run_select(_data(data), settings, report, progress, lists)
     _finish(selection, out, force)
     if annotate:
-        _annotate(data, selection.panel)
+        _annotate(data, selection)
     return selection
 
 
@@ -150,7 +152,12 @@ def _data(data: Input) -> Data:
 def _gene_list(name: str, genes: Genes) -> GeneList:
     if isinstance(genes, str | os.PathLike):
         return read_panel(Path(genes))
-    return GeneList(name, list(dict.fromkeys(map(str, genes))))
+    if isinstance(genes, PanelResult):
+        return GeneList(name, genes.panel)
+    names = [gene for group in genes.values() for gene in group] if isinstance(genes, Mapping) else list(genes)
+    if not all(isinstance(gene, str) for gene in names):
+        raise UsageError(f"{name} must hold gene names. Give several panels as a dict, by name.")
+    return GeneList(name, list(dict.fromkeys(map(str, names))))
 
 
 def _pop_lists(options: dict[str, Any]) -> dict[str, GeneList]:
@@ -175,9 +182,12 @@ def _warn(texts: Sequence[str], stacklevel: int = 3) -> None:
         warnings.warn(text, GenepanelWarning, stacklevel=stacklevel)
 
 
-def _annotate(adata: Any, panel: Sequence[str]) -> None:
-    from genepanel.io.features import name_genes
-
-    ranks = {gene: rank for rank, gene in enumerate(panel, 1)}
-    adata.var["panel_rank"] = [ranks.get(name, float("nan")) for name in name_genes(adata.var).names]
+def _annotate(adata: Any, selection: Selection) -> None:
+    index = GeneIndex(name_genes(adata.var), "var")
+    listed = GeneList("", selection.panel, {gene.gene: gene.gene_id for gene in selection.report.genes})
+    columns = {name: index.find_listed(listed, name) for name in selection.panel}
+    ranks = {column: rank for rank, column in enumerate(columns.values(), 1)}
+    adata.var["panel_rank"] = [ranks.get(column, float("nan")) for column in range(adata.n_vars)]
     adata.var["in_panel"] = adata.var["panel_rank"].notna()
+    if absent := [name for name, column in columns.items() if column is None]:
+        _warn([f"These panel genes are not in var, so they are not annotated: {listing(absent)}."], 4)

@@ -27,6 +27,14 @@ GenesIn = Literal["rows", "columns"]
 class Options(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
+    @field_validator("exclude_pattern", "type_weight", "set", "drop", mode="before", check_fields=False)
+    @classmethod
+    def _as_list(cls, given: Any) -> Any:
+        """From Python, one item or a dict is the natural way to give a repeatable option."""
+        if isinstance(given, Mapping):
+            return [f"{name}={value}" for name, value in given.items()]
+        return [given] if isinstance(given, str) else given
+
 
 class InputOptions(Options):
     """Reading the data"""
@@ -201,5 +209,8 @@ def validated(model: type[Model], given: Mapping[str, Any], spell: Callable[[str
             raise UsageError(f"{spell(name)} is unknown. {suggestion(name, model.model_fields)}") from None
         if first["type"] == "missing":
             raise UsageError(f"{spell(name)} is required.") from None
+        shown = (
+            first["input"] if isinstance(first["input"], str | int | float) else f"(a {type(first['input']).__name__})"
+        )
         reason = first["msg"].replace("Input should", "it must")
-        raise UsageError(f"{spell(name)} {first['input']}: {reason}.") from None
+        raise UsageError(f"{spell(name)} {shown}: {reason}.") from None

@@ -82,7 +82,7 @@ def resolve_constraints(
         asked = named("include") | named("prefer")
         unsuited = names.str.fullmatch(UNSUITED_TO_FISH).to_numpy(bool) & ~asked
         if unsuited.any():
-            rules["the FISH defaults"] = unsuited
+            rules["the default that --keep-abundant lifts"] = unsuited
             messages.note(
                 f"{unsuited.sum():,} mitochondrial, ribosomal-protein and MALAT1 genes are no candidates, as they "
                 "crowd an image. --keep-abundant lets them in."

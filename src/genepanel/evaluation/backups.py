@@ -33,7 +33,7 @@ def find_backups(problem: Problem, panel: list[int], eligible: np.ndarray) -> li
     lost_types, regained_types, unrelated_types = fit.swap(problem.targets[:, problem.components.shape[1] :])
     # A backup gets no credit for types that its gene did not serve, or one marker would back up every gene.
     lost, regained = lost + lost_types, regained + regained_types - unrelated_types
-    private = torch.minimum(precise(problem.private), fit.lengths * problem.spread**2)
+    private = torch.minimum(problem.private, fit.lengths * problem.spread**2)
     own = private[torch.arange(len(panel)), panel][:, None]
     # A gene's private part comes back only as far as the backup follows it.
     lost, regained = lost + own, regained + own * fit.along**2 / (fit.lengths + fit.ridge)
@@ -63,16 +63,19 @@ class _LinearFit:
         gram = precise(self.genes.T @ self.genes) + self.ridge * torch.eye(len(panel), device=problem.device)
         self.inverse = torch.cholesky_inverse(torch.linalg.cholesky(gram))
         overlaps = precise(self.genes.T @ self.inputs)
-        self.weights, self.size = self.inverse @ overlaps, self.inverse.diagonal()[:, None].sqrt()
-        self.unexplained = (self.inputs.square().sum(0) - (overlaps * self.weights).sum(0)).clamp_min(0)
+        weights, self.size = self.inverse @ overlaps, self.inverse.diagonal()[:, None].sqrt().float()
+        self.unexplained = (
+            (self.inputs.square().sum(0) - torch.linalg.vecdot(overlaps, weights, dim=0)).clamp_min(0).float()
+        )
+        self.weights = weights.float()  # panel × candidates, which is large for a stock panel
         self.along = self.weights / self.size  # uᵀx
         self.lengths = self.unexplained + self.along**2
 
     def swap(self, targets: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """What dropping each gene loses, what each candidate then gains, and what it would gain anyway."""
-        explained = precise(self.genes.T @ targets)
-        leftover = precise(self.inputs.T @ targets) - self.weights.T @ explained  # Yᵀe
-        unique = self.inverse @ explained / self.size  # Yᵀu
+        explained = self.genes.T @ targets
+        leftover = self.inputs.T @ targets - self.weights.T @ explained  # Yᵀe
+        unique = (self.inverse @ precise(explained)).float() / self.size  # Yᵀu
         lost, anyway = unique.square().sum(1, keepdim=True), leftover.square().sum(1)
         regained = (anyway + 2 * self.along * (unique @ leftover.T) + self.along**2 * lost) / (
             self.lengths + self.ridge

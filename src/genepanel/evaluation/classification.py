@@ -38,7 +38,7 @@ def fit_classifiers(
     stands_for = np.bincount(known.codes[labelled], dataset.train.weights[labelled], len(known.names))
     stack.biases[-1] += torch.from_numpy(np.log(stands_for.clip(1) / known.sizes().clip(1))).float().to(train[0].device)
     return [
-        [stack.member(place * len(seeds) + i, len(panel.genes)) for i in range(len(seeds))]
+        [stack.member(place * len(seeds) + i, panel.train.shape[1]) for i in range(len(seeds))]
         for place, panel in enumerate(panels)
     ]
 

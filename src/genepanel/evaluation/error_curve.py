@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 
-from genepanel.evaluation.inputs import reference_inputs
+from genepanel.evaluation.inputs import MOST_INPUTS, reference_inputs
 from genepanel.models.training import Schedule, squared_error, train_stack
 from genepanel.preprocess.components import principal_axes
 from genepanel.preprocess.dataset import Dataset
@@ -25,6 +25,7 @@ COMPONENTS = 128  # lossless up to this many genes
 
 def error_curve(dataset: Dataset, ranking: list[int], seed: int, device: torch.device) -> dict[int, float]:
     """The mean squared error for each gene and test cell, by number of genes."""
+    ranking = ranking[:MOST_INPUTS]
     sizes = np.unique(np.linspace(1, len(ranking), MOST_POINTS).round().astype(int))
     panel = reference_inputs(dataset, ranking, device)
     ranks = np.array([ranking.index(gene) for gene in panel.genes])

@@ -67,7 +67,7 @@ class Imputation:
             [self.seed] * len(panels),
         )
         for index, panel in enumerate(panels):
-            error, imputer = self._with_ridge(panel, stack.member(index, len(panel.genes)), self.axes.T * scale)
+            error, imputer = self._with_ridge(panel, stack.member(index, panel.train.shape[1]), self.axes.T * scale)
             linear_error, linear = self._with_ridge(panel, None, self.axes.T)
             # With few samples the network only adds noise, and the imputer shrinks to the line.
             yield (imputer if error < linear_error else linear), linear

@@ -7,7 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from genepanel.preprocess.components import leading_axes
 from genepanel.preprocess.dataset import Dataset
+
+MOST_INPUTS, STAND_INS = 1000, 256
 
 
 @dataclass(frozen=True)
@@ -20,14 +23,27 @@ class PanelInputs:
     train: Tensor
     validation: Tensor
     test: Tensor
+    projection: Tensor | None = None
+    """For a very large panel, the components that stand in for its genes."""
 
     @classmethod
     def of(cls, genes: list[int], parts: list[np.ndarray], weights: np.ndarray, device: torch.device) -> "PanelInputs":
         mean, spread = np.average(parts[0], 0, weights), parts[0].std(0)
         # A gene seen in hardly any training cell must not explode when it turns up in a test cell.
         spread = np.maximum(spread, 0.05 * min(1.0, float(spread.max())) or 1.0)
-        tensors = (torch.from_numpy(((part - mean) / spread).astype(np.float32)).to(device) for part in parts)
-        return cls(genes, mean, spread, *tensors)
+        tensors = [torch.from_numpy(((part - mean) / spread).astype(np.float32)).to(device) for part in parts]
+        if len(genes) <= MOST_INPUTS:
+            return cls(genes, mean, spread, tensors[0], tensors[1], tensors[2])
+        # Weighted back to the genes' own scale, or thousands of faint genes would drown the rest.
+        scale = torch.from_numpy(spread.astype(np.float32)).to(device)
+        projection = scale[:, None] * leading_axes(tensors[0] * scale, STAND_INS, 0)
+        projection /= (tensors[0] @ projection).std()
+        train, validation, test = (tensor @ projection for tensor in tensors)
+        return cls(genes, mean, spread, train, validation, test, projection)
+
+    def distances_kept(self) -> np.ndarray:
+        """The test cells, in coordinates with the distances of the unstandardised genes."""
+        return self.test.cpu().numpy() * (self.spread.astype(np.float32) if self.projection is None else 1)
 
 
 def reference_inputs(dataset: Dataset, panel: list[int], device: torch.device) -> PanelInputs:

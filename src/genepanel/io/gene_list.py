@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import zip_longest
+from itertools import takewhile, zip_longest
 from pathlib import Path
 
 from genepanel.errors import GenepanelError, listing, suggestion
@@ -19,6 +19,7 @@ GENE_HEADERS = (
 )
 GROUP_HEADERS = ("celltype", "cluster", "clustername", "group", "type")
 PADDING = ("", "NA", "nan", "NaN", "#N/A")  # what R and pandas fill short columns with
+COMMENT = re.compile(r"\s+#(?!\d).*")  # "Cluster #3" is a name
 PROSE = re.compile(r".*\b[A-Za-z][a-z]{2,}\b.* .*|.* .*\b[A-Za-z][a-z]{2,}\b.*")
 
 
@@ -76,7 +77,7 @@ def read_gene_list(path: Path) -> GeneList:
 
 
 def _read_table(table: Table, gene_sets: bool) -> _Found:
-    rows = [[unprotect(cell.strip()) for cell in cells] for _, cells in table.rows() if not is_comment(cells)]
+    rows = [_cleaned(cells, table.separator) for _, cells in table.rows() if not is_comment(cells)]
     if rows and (gene_sets or all(len(row) > 2 and row[1].startswith("http") for row in rows)):
         return _of_groups({row[0]: row[2:] for row in rows})
     for line, header in enumerate(rows[:10]):
@@ -107,6 +108,14 @@ def _read_bare(rows: list[list[str]]) -> _Found:
     found = _of_groups({column[0] or f"column {i + 1}": column[1:] for i, column in enumerate(text)})
     found.headers = [column[0] for column in text]
     return found
+
+
+def _cleaned(cells: list[str], separator: str) -> list[str]:
+    """Without a comment at the end of the line."""
+    if separator == " ":
+        cells = list(takewhile(lambda cell: not cell.startswith("#"), cells))
+    commented = next((index for index, cell in enumerate(cells) if COMMENT.search(cell)), len(cells))
+    return [unprotect(COMMENT.sub("", cell).strip()) for cell in cells[: commented + 1]]
 
 
 def _gene_column(header: Sequence[str]) -> int | None:

@@ -57,6 +57,11 @@ class GeneIndex:
                 return max(columns, key=self.preference.__getitem__)
         return None
 
+    def find_listed(self, listed: GeneList, name: str) -> int | None:
+        """By the ID beside the name if there is one, as that tells apart features that share a symbol."""
+        by_id = self.find(listed.ids[name]) if listed.ids.get(name) else None
+        return by_id if by_id is not None and self.genes.names[by_id] == name else self.find(name)
+
     def find_all(self, names: Sequence[str]) -> list[int]:
         found = {name: self.find(name) for name in names}
         for name, column in found.items():
@@ -66,17 +71,22 @@ class GeneIndex:
 
     def match(self, listed: GeneList, ignore_missing: bool, messages: Messages, may_be_empty: bool = False) -> Matched:
         list_name = listed.name
-        if listed.headers and all(self.find(header) is not None for header in listed.headers):
+        if listed.note:
+            messages.note(listed.note)
+        worded = [line for line in listed.prose if self.find(line) is not None]
+        prose = [line for line in listed.prose if line not in worded]
+        if doubtful := [line for line in prose if self.find(line.split()[0]) is not None]:
+            raise GenepanelError(f"{doubtful[0]!r} in {list_name} could be a gene or a note. Start a note with #.")
+        warn_of_prose(list_name, prose, messages)
+        found = {name: self.find_listed(listed, name) for name in (*listed.genes, *worded)}
+        missing = [name for name, column in found.items() if column is None]
+        # Types are often named after genes, but then their columns hold nothing except genes.
+        gene_headers = [header for header in listed.headers if self.find(header) is not None]
+        if gene_headers and (missing or len(gene_headers) == len(listed.headers)):
             raise GenepanelError(
                 f"the first row of {list_name} ({listing(listed.headers, 3)}) could be genes or the names of "
                 "cell types. Write one gene a line, or use a column headed gene."
             )
-        if listed.note:
-            messages.note(listed.note)
-        worded = [line for line in listed.prose if self.find(line) is not None]
-        warn_of_prose(listed.name, [line for line in listed.prose if line not in worded], messages)
-        found = {name: self.find(name) for name in (*listed.genes, *worded)}
-        missing = [name for name, column in found.items() if column is None]
         if missing and (not ignore_missing or (len(missing) == len(found) and not may_be_empty)):
             raise GenepanelError(self._explain(missing, len(found), list_name))
         if missing:

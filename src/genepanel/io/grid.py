@@ -30,6 +30,17 @@ class Grid:
     named_rows: bool
     """Whether the first column is among the text columns."""
 
+    def with_as_text(self, columns: np.ndarray) -> "Grid":
+        kept = np.setdiff1d(np.arange(len(self.columns)), columns)
+        moved = [(self.columns[c], [f"{v:.7g}" for v in self.values[:, c].toarray().ravel()]) for c in columns]
+        return Grid(
+            [self.columns[column] for column in kept],
+            self.values[:, kept] if moved else self.values,
+            self.text_columns + moved,
+            {name: [cells[column] for column in kept] for name, cells in self.text_rows.items()},
+            self.named_rows,
+        )
+
 
 def read_grid(table: Table, holds_names: Callable[[int, str], bool], annotation_rows: int = 0) -> Grid:
     """`holds_names` picks, by position and header, columns that stay text even if they look numeric."""
@@ -88,7 +99,9 @@ def _find_header(table: Table) -> tuple[list[str], Iterator[Row]]:
     rows = table.rows()
     line, cells = next(rows)
     comment: list[str] = []
-    while is_comment(cells) or filled(cells) < min(width, max(0.6 * width, 1 + (width > 2))):
+    while is_comment(cells) or filled(cells) + (not cells[0].strip() and width == 2) < min(
+        width, max(0.6 * width, 1 + (width > 2))
+    ):
         comment = cells if is_comment(cells) else comment
         line, cells = next(rows)
     if comment and comment[0].startswith("#") and len(comment) == len(cells) and filled(comment) >= width:
@@ -116,7 +129,7 @@ def _fit_to_header(rows: Iterator[Row], header: list[str], source: str) -> Itera
     needed = max(index for index, name in enumerate(header) if name) + 1
     repeated = header[needed - 2 : needed]
     for line, cells in rows:
-        footnote = not any(map(str.strip, cells[1:]))
+        footnote = width > 1 and not any(map(str.strip, cells[1:]))
         if footnote or (is_comment(cells) and len(cells) < needed):
             continue
         if cells[needed - 2 : needed] == repeated and [cell.strip() for cell in cells] == header:

@@ -56,7 +56,10 @@ def load_reference(data: Data, options: InputOptions, messages: Messages, genes:
 
 def _load_one(source: Source, options: InputOptions, hints: Hints, messages: Messages) -> Reference:
     if isinstance(source, Path):
-        reference = choose_layer(read_contents(source, hints, options.layer), display_name(source), options.layer)
+        contents = read_contents(source, hints, options.layer)
+        reference = choose_layer(contents, display_name(source), options.layer)
+        for warning in contents.warnings:
+            messages.warn(warning)
     else:
         reference = choose_layer(read_anndata(source), "the AnnData", options.layer)
     if reference.dropped:
@@ -65,5 +68,5 @@ def _load_one(source: Source, options: InputOptions, hints: Hints, messages: Mes
     if dates := date_advice(list(reference.genes.names)):
         messages.warn(f"In {reference.name}:{dates}")
     if repeats := len(reference.genes) - len(set(reference.genes.names)):
-        messages.note(f"{repeats:,} features repeat another's name. A panel takes each name once at most.")
+        messages.note(f"Features that repeat another's name: {repeats:,}. A panel takes each name once at most.")
     return replace(reference, values=options.values or reference.values)

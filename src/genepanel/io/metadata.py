@@ -36,8 +36,13 @@ class Metadata:
         known = set() if unnamed else set(keys)
         width = max(map(len, self.rows))
         hits = [[i for i, r in enumerate(self.rows) if c < len(r) and key_of(r[c]) in known] for c in range(width)]
-        column = max(range(width), key=lambda c: len({key_of(self.rows[i][c]) for i in hits[c]}))
+        matches = [len({key_of(self.rows[i][c]) for i in hits[c]}) for c in range(width)]
+        column = matches.index(max(matches))
         table = self._frame(hits[column][0] if hits[column] else len(self.rows))
+        if max(matches):
+            column = self._name_column(
+                table, [c for c in range(width) if matches[c] >= 0.8 * max(matches)], samples.index.name
+            )
         if unnamed:
             if len(table) != len(samples):
                 raise GenepanelError(
@@ -50,6 +55,19 @@ class Metadata:
         if listed != keys:
             table = self._align(table, listed, keys, names, messages)
         return _merged(samples, table)
+
+    def _name_column(self, table: pd.DataFrame, rivals: list[int], header: object) -> int:
+        """Where samples are numbered, row numbers match their names as well as the real column does."""
+        cells = {column: [_loose(cell) for cell in table.iloc[:, column]] for column in rivals}
+        row_numbers = [[str(n + start) for n in range(len(table))] for start in (0, 1)]
+        named = [c for c in rivals if header and column_key(table.columns[c]) == column_key(str(header))]
+        rivals = named or [column for column in rivals if cells[column] not in row_numbers] or rivals[-1:]
+        if any(cells[column] != cells[rivals[0]] for column in rivals):
+            raise GenepanelError(
+                f"the sample names could be in any of {listing([table.columns[c] for c in rivals])} of {self.name}. "
+                "Remove the other columns."
+            )
+        return rivals[0]
 
     def _frame(self, first_match: int) -> pd.DataFrame:
         """The rows under the header, which lies somewhere above the first known sample."""

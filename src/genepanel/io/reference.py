@@ -24,6 +24,7 @@ class Contents:
     layers: list[StoredLayer]
     samples: pd.DataFrame
     """Indexed by sample name, or by a RangeIndex where the file names none."""
+    warnings: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

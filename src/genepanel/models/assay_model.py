@@ -44,6 +44,8 @@ class AssayModel:
     """Positions in `genes`, in the order of the inputs."""
     input_mean: np.ndarray
     input_spread: np.ndarray
+    projection: Tensor | None
+    """For a very large panel, from its standardised genes to the inputs."""
     imputer: Imputer
     output_mean: np.ndarray
     output_spread: np.ndarray
@@ -57,9 +59,9 @@ class AssayModel:
 
     def inputs(self, measured: np.ndarray) -> Tensor:
         values = np.copysign(np.log1p(np.abs(measured)), measured) if self.log else measured
-        return torch.from_numpy(((values - self.input_mean) / self.input_spread).astype(np.float32)).to(
-            self.imputer.linear.device
-        )
+        standardised = ((values - self.input_mean) / self.input_spread).astype(np.float32)
+        inputs = torch.from_numpy(standardised).to(self.imputer.linear.device)
+        return inputs if self.projection is None else inputs @ self.projection
 
     def impute(self, inputs: Tensor) -> np.ndarray:
         """On the reference's preprocessed scale, which for counts is log1p of normalised counts."""

@@ -18,7 +18,7 @@ from torch import Tensor
 from genepanel.models.assay_model import States
 from genepanel.models.network import Adam
 
-MOST_STATES, CELLS_PER_STATE, MOST_CELLS = 80, 25, 4000
+MOST_STATES, CELLS_PER_STATE, MOST_CELLS, MOST_GENES = 80, 25, 4000, 500
 DISPERSION = 2.0  # wide, since the two technologies never agree in detail
 EFFICIENCY_SPREAD = 0.7  # prior deviation of log efficiency between genes
 ROUNDS, STEPS = 20, 10
@@ -28,9 +28,8 @@ SIZES = (0.35, 1.0, 2.8)
 def summarise_states(counts: np.ndarray, detection: float, seed: int) -> States:
     """From the reference's raw counts of the panel."""
     counts = counts[np.random.default_rng(seed).permutation(len(counts))[:MOST_CELLS]]
-    codes = fcluster(
-        linkage(np.log1p(counts), "ward"), min(MOST_STATES, max(2, len(counts) // CELLS_PER_STATE)), "maxclust"
-    )
+    brightest = np.log1p(counts[:, np.argsort(-counts.mean(0))[:MOST_GENES]])
+    codes = fcluster(linkage(brightest, "ward"), min(MOST_STATES, max(2, len(counts) // CELLS_PER_STATE)), "maxclust")
     members = [counts[codes == code] for code in np.unique(codes)]
     return States(detection * np.array([m.mean(0) for m in members]), np.array([len(m) / len(counts) for m in members]))
 

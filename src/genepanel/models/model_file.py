@@ -35,6 +35,8 @@ def model_bytes(model: AssayModel) -> bytes:
                     weight[0].cpu().numpy(),
                     bias[0].cpu().numpy(),
                 )
+        if model.projection is not None:
+            root["projection"] = model.projection.cpu().numpy()
         if model.states:
             root["states/means"], root["states/shares"] = model.states.means, model.states.shares
     return content.getvalue()
@@ -42,6 +44,8 @@ def model_bytes(model: AssayModel) -> bytes:
 
 def read_model(folder: Path, device: torch.device) -> AssayModel:
     path = folder / MODEL
+    if not folder.exists():
+        raise GenepanelError(f"{folder} does not exist. Check the path.")
     if not path.is_file():
         raise GenepanelError(f"{folder} has no {MODEL}. Give a folder that select or evaluate --out wrote.")
     try:
@@ -72,6 +76,7 @@ def _read(root: h5py.File, device: torch.device) -> AssayModel:
         **{name: root[name][()] for name in ARRAYS},
         genes=Genes(root["genes"].asstr()[()], root["gene_ids"].asstr()[()]),
         types=list(root["types"].asstr()[()]),
+        projection=tensor("projection") if "projection" in root else None,
         imputer=Imputer(network("imputer"), tensor("decoder"), tensor("linear")),
         classifier=network("classifier"),
         states=States(root["states/means"][()], root["states/shares"][()]) if "states" in root else None,

@@ -3,6 +3,7 @@
 import numpy as np
 import torch
 
+from genepanel.io.matrix import as_csr
 from genepanel.preprocess.expression import Expression
 
 OVERSAMPLING = 16
@@ -23,3 +24,9 @@ def principal_axes(centred: Expression, count: int, seed: int) -> np.ndarray:
 
 def _orthonormal(vectors: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(torch.linalg.qr(torch.from_numpy(vectors)).Q.numpy())
+
+
+def leading_axes(centred: torch.Tensor, count: int, seed: int) -> torch.Tensor:
+    """The same for values that are dense already."""
+    axes = principal_axes(Expression.of(as_csr(centred.cpu().numpy())), count, seed)
+    return torch.from_numpy(axes).to(centred.device)

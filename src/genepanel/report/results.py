@@ -45,7 +45,7 @@ class PanelResult:
 
     @property
     def panel(self) -> list[str]:
-        return self.scores.panel
+        return [gene.gene for gene in self.report.genes] or self.scores.panel
 
 
 @dataclass

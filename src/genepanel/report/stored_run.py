@@ -36,6 +36,10 @@ def is_run_folder(path: Path) -> bool:
 
 
 def read_run(folder: Path) -> StoredRun:
+    if not is_run_folder(folder):
+        raise GenepanelError(
+            f"{folder} is not a run folder: {f'it has no {REPORT}' if folder.exists() else 'it does not exist'}."
+        )
     try:
         stored = json.loads((folder / REPORT).read_bytes())
         if stored["schema_version"] > SCHEMA_VERSION:
@@ -56,8 +60,6 @@ def read_panel(path: Path) -> GeneList:
     """The genes of a run folder, or of any list."""
     if not path.is_dir():
         return read_gene_list(path)
-    if not is_run_folder(path):
-        raise GenepanelError(f"{path} is a folder, but not a run folder: it has no {REPORT}.")
     genes = read_run(path).report.genes
     return GeneList(
         str(path), [gene.gene for gene in genes], {gene.gene: gene.gene_id for gene in genes if gene.gene_id}

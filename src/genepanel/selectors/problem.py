@@ -10,9 +10,8 @@ from torch import Tensor
 from genepanel.compute import generator, precise
 from genepanel.design.ledger import Limits
 from genepanel.design.wishes import Wishes
-from genepanel.io.matrix import as_csr
 from genepanel.models.ridge import solve_ridge
-from genepanel.preprocess.components import principal_axes
+from genepanel.preprocess.components import leading_axes, principal_axes
 from genepanel.preprocess.dataset import Cells
 from genepanel.preprocess.expression import Expression
 
@@ -194,8 +193,3 @@ def _spread(centred: Tensor) -> Tensor:
     # A gene can be constant in a resample, and must then stay zero.
     largest = spread.max().clamp_min(1e-6)
     return torch.where(spread > 1e-5 * largest, spread, largest)
-
-
-def leading_axes(centred: Tensor, count: int, seed: int) -> Tensor:
-    axes = principal_axes(Expression.of(as_csr(centred.cpu().numpy())), count, seed)
-    return torch.from_numpy(axes).to(centred.device)

@@ -11,8 +11,9 @@ from pydantic import Field, model_validator
 from torch import Tensor
 
 from genepanel.models.elm import Elm
+from genepanel.preprocess.components import leading_axes
 from genepanel.runners import Tick
-from genepanel.selectors.problem import Problem, leading_axes
+from genepanel.selectors.problem import Problem
 from genepanel.selectors.protocol import Ranking, Selector
 
 RIDGES = (1.0, 10.0, 100.0)

@@ -118,8 +118,8 @@ class Brief:
         if len(order) < slots:
             rules = [f"{rule} rules out {count:,}" for rule, count in constraints.removed.items() if count]
             raise GenepanelError(
-                f"--k {k} needs {slots:,} candidates, but {self.dataset.reference.name} has {len(order):,} distinct "
-                f"genes that vary and are allowed{''.join(f'; {rule}' for rule in rules)}. "
+                f"the panel has {slots:,} places to fill, but {self.dataset.reference.name} has {len(order):,} "
+                f"distinct genes that vary and are allowed{''.join(f'; {rule}' for rule in rules)}. "
                 f"Lower --k{', or loosen a constraint' if rules else ''}."
             )
         if options.max_candidates < slots:

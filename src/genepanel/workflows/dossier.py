@@ -58,6 +58,7 @@ def assay_model(
         panel=np.array(genes),
         input_mean=shift + inputs.mean * scale,
         input_spread=inputs.spread * scale,
+        projection=inputs.projection,
         imputer=view.imputer,
         output_mean=dataset.mean.astype(np.float32),
         output_spread=dataset.spread.astype(np.float32),

@@ -1,6 +1,7 @@
 """Score any panels, side by side."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import combinations
 from pathlib import Path
 from typing import Any
@@ -13,11 +14,12 @@ from genepanel.feedback import Messages, Progress, no_progress
 from genepanel.io.gene_list import GeneList
 from genepanel.io.gene_match import GeneIndex
 from genepanel.io.load import Data, as_sources, load_reference
+from genepanel.io.table import STDIN
 from genepanel.options import EvaluateOptions, SearchOptions, validated
 from genepanel.preprocess.dataset import Dataset, prepare
 from genepanel.report.results import Evaluation
 from genepanel.report.schema import EvaluateReport
-from genepanel.report.stored_run import is_run_folder, read_run
+from genepanel.report.stored_run import StoredRun, is_run_folder, read_run
 from genepanel.workflows.brief import Brief
 from genepanel.workflows.cautions import score_warnings
 from genepanel.workflows.describe import describe_genes, find_roles, panel_loads
@@ -45,6 +47,8 @@ def run_evaluate(
     """
     first, *rest = as_sources(source)
     run = read_run(first) if isinstance(first, Path) and not rest and is_run_folder(first) else None
+    if isinstance(first, Path) and first != STDIN and not first.exists():
+        raise GenepanelError(f"{first} does not exist. Check the path.")
     if run is None and not panels:
         raise UsageError("evaluate needs --panel, or a run folder in place of the data.")
     if run is None and moved_data is not None:
@@ -65,7 +69,8 @@ def run_evaluate(
             dataset = prepare(load_reference(data, options, messages), options, messages)
         index = GeneIndex(dataset.genes, dataset.reference.name, dataset.variances)
         chosen = [(str(run.folder), run.columns)] if run else []
-        chosen += [(p.name, index.match(p, ignore_missing, messages).columns) for p in panels]
+        matches = [index.match(panel, ignore_missing, messages) for panel in panels]
+        chosen += [(panel.name, match.columns) for panel, match in zip(panels, matches, strict=True)]
         if panels:
             messages.note(
                 "A list that was not chosen by select with these options may have seen the test cells, "
@@ -89,16 +94,32 @@ def run_evaluate(
         evaluation = Evaluation(report, split_table(dataset))
         if in_full:
             progress("Drawing", 0)
-            _describe_first(evaluation, dataset, ours[0], options, device)
+            unscored = [gene.gene for gene in run.report.genes if gene.column is None] if run else matches[0].missing
+            _describe_first(evaluation, dataset, ours[0], unscored, run, options, device)
     return evaluation
 
 
 def _describe_first(
-    evaluation: Evaluation, dataset: Dataset, first: Scored, options: EvaluateOptions, device: torch.device
+    evaluation: Evaluation,
+    dataset: Dataset,
+    first: Scored,
+    unscored: list[str],
+    run: StoredRun | None,
+    options: EvaluateOptions,
+    device: torch.device,
 ) -> None:
+    """An earlier run's constraints stay with its panel, so that its backups and any replacement still meet them."""
     report, panel = evaluation.report, first.columns
-    brief = Brief.of(dataset, SearchOptions(**dict(options)), {}, device, Messages())
-    whole, outcome = brief.problems(0, float(options.labels is not None))[1], Outcome(panel, [], [], [])
+    if run:
+        report.options, report.lists = run.report.options | report.options, run.report.lists
+    searched = validated(
+        SearchOptions, {name: report.options[name] for name in SearchOptions.model_fields if name in report.options}
+    )
+    lists = {name: GeneList(name, genes) for name, genes in report.lists.items()}
+    brief = Brief.of(dataset, searched, lists, device, Messages())
+    brief = replace(brief, constraints=replace(brief.constraints, included=[], unscored=unscored))
+    pool = replace(brief, options=searched.model_copy(update={"budget": None, "min_markers": 0}))
+    whole, outcome = pool.problems(len(unscored), float(options.labels is not None))[1], Outcome(panel, [], [], [])
     report.genes = describe_genes(brief, whole, outcome, find_roles(brief, outcome))
     report.loads = panel_loads(brief, panel)
     complete(evaluation, brief.profiles, panel, first, options, device)

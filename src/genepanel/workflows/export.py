@@ -1,5 +1,6 @@
 """From a panel to what the next tool takes."""
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -83,7 +84,9 @@ def _look_up(listed: GeneList, data: Data, options: ExportOptions, balanced: boo
     """The reference's own spelling and ID for each gene, and its expression if that is needed."""
     reference = load_reference(data, options, messages, listed.genes)
     profiles, genes, preference = None, reference.genes, None
-    if balanced and reference.values == "counts":
+    balanced = balanced and reference.values == "counts"
+    repeated = {name.casefold() for name, count in Counter(genes.names).items() if count > 1}
+    if balanced or any(gene.casefold() in repeated and gene not in listed.ids for gene in listed.genes):
         from genepanel.design.profiles import Profiles  # these bring in torch, which a plain list can do without
         from genepanel.preprocess.dataset import prepare
 
@@ -91,13 +94,15 @@ def _look_up(listed: GeneList, data: Data, options: ExportOptions, balanced: boo
         profiles, genes, preference = Profiles(dataset, options.seed), dataset.genes, dataset.variances
     index = GeneIndex(genes, reference.name, preference)
     found = index.match(listed, options.ignore_missing, messages)
-    columns = list(dict.fromkeys(name if (column := index.find(name)) is None else column for name in listed.genes))
+    columns = list(
+        dict.fromkeys(name if (column := index.find_listed(listed, name)) is None else column for name in listed.genes)
+    )
     names = [genes.names[c] if isinstance(c, int) else c for c in columns]
     ids = [
         (genes.ids[c] if isinstance(c, int) else "") or listed.ids.get(name, name)
         for c, name in zip(columns, names, strict=True)
     ]
-    if profiles is None:
+    if profiles is None or not balanced:
         return _Panel(names, ids)
     expression = np.zeros((len(profiles.counts), len(columns)))
     expression[:, [isinstance(column, int) for column in columns]] = profiles.counts[:, found.columns]
@@ -105,7 +110,8 @@ def _look_up(listed: GeneList, data: Data, options: ExportOptions, balanced: boo
 
 
 def _expression_of_run(run: StoredRun, given: Mapping[str, Any], messages: Messages) -> np.ndarray | None:
-    if not run.report.input.paths or not all(Path(path).exists() for path in run.report.input.paths):
+    needed = [*run.report.input.paths, given.get("metadata") or run.report.options["metadata"] or "."]
+    if not run.report.input.paths or not all(Path(path).exists() for path in needed):
         return None
     from genepanel.design.profiles import Profiles
     from genepanel.workflows.replay import locate_data, replay_dataset, replay_options

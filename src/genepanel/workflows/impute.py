@@ -1,6 +1,7 @@
 """From a panel's measurements to every gene and a cell type."""
 
 from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -11,15 +12,16 @@ from scipy import sparse
 
 from genepanel import __version__
 from genepanel.compute import computing, derive_seed
-from genepanel.errors import GenepanelError, listing
+from genepanel.errors import GenepanelError, UsageError, listing
 from genepanel.feedback import Messages, Progress, no_progress
 from genepanel.io.gene_match import GeneIndex
 from genepanel.io.imputed_file import carried_annotations, h5ad_writer, is_imputed_file
 from genepanel.io.load import Data, Source, load_reference
-from genepanel.io.matrix import spans
+from genepanel.io.matrix import peek, spans
 from genepanel.io.output_folder import check_file, staged_file
 from genepanel.io.reference import Reference
-from genepanel.io.values import DESCRIPTIONS
+from genepanel.io.strays import is_annotation
+from genepanel.io.values import DESCRIPTIONS, judge_values
 from genepanel.models.assay_model import AssayModel
 from genepanel.models.efficiency import Efficiencies, estimate_efficiencies
 from genepanel.models.model_file import read_model
@@ -41,14 +43,16 @@ def run_impute(
     moved_data: "Data | None" = None,
     progress: Progress = no_progress,
 ) -> None:
+    if out.suffix != ".h5ad":
+        raise UsageError(f"--out {out} must end in .h5ad, which is what impute writes.")
     check_file(out, force, is_imputed_file)
     with computing(options) as device:
         model = read_model(folder, device)
         measured = load_reference(source, options, messages, model.genes.names[model.panel])
-        _check_scale(model, measured, options)
         located = _locate(model, measured)
         dropped = GeneIndex(model.genes[model.panel], f"the panel of {folder}").find_all(options.drop)
         usable = [int(gene) for place, gene in enumerate(model.panel) if gene in located and place not in dropped]
+        _check_scale(model, measured, [located[gene] for gene in usable], options)
         if len(usable) < len(model.panel):
             progress("Refitting", 0)
             model = _refit(folder, model, usable, measured, moved_data, device, messages)
@@ -59,17 +63,19 @@ def run_impute(
     messages.note(f"Imputed {len(model.genes):,} genes from {len(columns):,}, in {measured.matrix.shape[0]:,} cells.")
 
 
-def _check_scale(model: AssayModel, measured: Reference, options: ImputeOptions) -> None:
+def _check_scale(model: AssayModel, measured: Reference, columns: list[int], options: ImputeOptions) -> None:
+    """By the panel's own columns, whatever else the table holds."""
     if options.correct_efficiency and model.states is None:
         raise GenepanelError("--correct-efficiency needs a model of counts, and this one's reference had none.")
-    # A few genes cannot tell logs from scaled values, and either is taken as it is.
-    if len({"log" if kind == "scaled" else kind for kind in (model.values, measured.values)}) > 1:
+    kind = options.values or (judge_values(peek(measured.matrix, np.array(columns))) if columns else model.values)
+    # Scaled values of a few cells need not look centred.
+    if kind != model.values and (model.values, kind) != ("scaled", "log"):
         remedy = (
             "Give the raw counts" if model.values == "counts" else "Give values on that scale, or design from counts"
         )
         raise GenepanelError(
             f"the model was fitted on {DESCRIPTIONS[model.values]}, but {measured.name} holds "
-            f"{DESCRIPTIONS[measured.values]}, which it cannot convert. {remedy}; --values overrides this judgement."
+            f"{DESCRIPTIONS[kind]}, which it cannot convert. {remedy}; --values overrides this judgement."
         )
 
 
@@ -122,6 +128,8 @@ def _efficiencies(
         messages.warn(
             f"No count was seen of {listing(silent)}. If a probe failed, give --drop GENE to refit without it."
         )
+    if empty := float(np.mean(counts.sum(1) == 0)):
+        messages.warn(f"{empty:.1%} of cells have no count of any panel gene. Their predictions rest on that alone.")
     if options.correct_efficiency is False:
         return None
     if cells < FEWEST_FOR_EFFICIENCY:
@@ -172,11 +180,15 @@ class _Writer:
         cells = self.measured.samples.set_axis(self.measured.samples.index.astype(str))
         for name in cells.select_dtypes(object):  # a table's columns arrive as text
             numbers = pd.to_numeric(cells[name], errors="coerce")
-            coordinate = str(name).lower().removeprefix("center_") in ("x", "y", "z") and numbers.notna().all()
+            coordinate = numbers.notna().all() and (is_annotation(str(name)) or numbers.dtype.kind == "f")
             cells[name] = numbers if coordinate else cells[name].fillna("").astype(str)
         if cells.index.name in cells:
             cells = cells.rename_axis(None)
         if verdicts:
+            for name in {"predicted_label", "confidence"} & set(cells):
+                cells = cells.rename(
+                    columns={name: next(n for i in count(1) if (n := "input_" * i + name) not in cells)}
+                )
             confidence, codes = (torch.cat(part).numpy() for part in zip(*verdicts, strict=True))
             cells["predicted_label"], cells["confidence"] = (
                 pd.Categorical.from_codes(codes, self.model.types),

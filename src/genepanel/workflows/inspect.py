@@ -23,6 +23,7 @@ LIKELY_NAMES = {
         ".*labels?",
         ".*annotations?",
         ".*(sub)?class",
+        "ct|idents?|types?",
         ".*cluster(s|name)?|leiden|louvain",
     ),
     "batch": ("batch(id)?",),

@@ -7,6 +7,7 @@ from typing import Any
 from genepanel.errors import GenepanelError, UsageError
 from genepanel.feedback import Messages
 from genepanel.io.load import Data, load_reference
+from genepanel.io.table import STDIN
 from genepanel.options import DataOptions, Model, flag, validated
 from genepanel.preprocess.dataset import Dataset, prepare
 from genepanel.report.stored_run import StoredRun
@@ -34,11 +35,15 @@ def locate_data(run: StoredRun, data: "Data | None") -> Data:
     if gone := [path for path in paths if not path.exists()]:
         raise GenepanelError(f"the data of {run.folder} is no longer at {gone[0]}. Give it with --data.")
     if not paths:
-        raise GenepanelError(f"the data of {run.folder} came from a pipe or from memory. Give it with --data.")
+        raise GenepanelError(
+            f"the data of {run.folder} came from a pipe or from memory. Give it with --data, or reference=."
+        )
     return paths
 
 
 def replay_dataset(run: StoredRun, data: Data, options: DataOptions, messages: Messages) -> Dataset:
+    if options.metadata and options.metadata != STDIN and not options.metadata.exists():
+        raise GenepanelError(f"the metadata of {run.folder} is no longer at {options.metadata}. Put it back.")
     reference, parts = load_reference(data, options, messages), run.parts()
     dataset = prepare(reference, options, messages, parts) if len(parts) == reference.matrix.shape[0] else None
     if dataset is None or dataset.fingerprint != run.report.input.fingerprint:

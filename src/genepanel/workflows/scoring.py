@@ -195,7 +195,7 @@ class Scorer:
 
     def _compare_structure(self, views: Sequence[View]) -> None:
         for view in views if len(self.test) >= 4 else []:
-            values = view.inputs.test.cpu().numpy() * view.inputs.spread.astype(np.float32)
+            values = view.inputs.distances_kept()
             draws = self.bootstrap.mean(self._structure.overlap(values), self._structure.rows)
             view.draws["structure.neighbour_overlap"] = draws
             view.scores.structure = StructureScores(

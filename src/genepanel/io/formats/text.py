@@ -13,19 +13,11 @@ from genepanel.io.grid import Grid, read_grid
 from genepanel.io.matrix import MemoryMatrix, gaps_by_row
 from genepanel.io.orientation import GENE_HEADERS, SAMPLE_HEADERS, Hints, orient
 from genepanel.io.reference import Contents, StoredLayer
+from genepanel.io.strays import find_strays, is_annotation
 from genepanel.io.table import Sheet, Table, column_key, is_comment
 
 ID_HEADERS = GENE_HEADERS | SAMPLE_HEADERS | {"id"}
 NAME_HEADERS = ID_HEADERS | {"index", "name", "unnamed0"}
-# Numeric columns that describe a gene or a cell, and are no measurement.
-ANNOTATIONS = frozenset(
-    {
-        *("chr", "chromosome", "start", "end", "strand", "length", "genelength", "entrez", "entrezid"),
-        *("entrezgeneid", "batch", "cluster", "clusters", "label", "labels", "celltype", "donor", "leiden"),
-        *("louvain", "seuratclusters", "fov", "x", "y", "z", "centerx", "centery", "ncounts", "ngenes"),
-        *("totalcounts", "ncountrna", "nfeaturerna", "percentmt", "percentmito", "total", "replicate"),
-    }
-)
 
 
 def read_text(tables: Sequence[Table], hints: Hints, sheet: str | None) -> Contents:
@@ -61,14 +53,20 @@ def _read_table(table: Table, hints: Hints) -> Contents:
 
     def holds_names(index: int, header: str) -> bool:
         key = column_key(header)
-        return header.casefold() in wanted or key in ANNOTATIONS or key in (ID_HEADERS if index else NAME_HEADERS)
+        return header.casefold() in wanted or is_annotation(header) or key in (ID_HEADERS if index else NAME_HEADERS)
 
     if is_series_matrix(table):
         return _read_series_matrix(table, hints)
     grid = read_grid(table, holds_names)
     if {"fov", "cellid"} <= {column_key(name) for name, _ in grid.text_columns}:
         return _arrange(without_unassigned(grid), table, replace(hints, genes_in="columns"), "CosMx table")
-    return _arrange(grid, table, hints, "table")
+    strays = find_strays(grid.values)
+    contents = _arrange(grid.with_as_text(strays), table, hints, "table")
+    if not len(strays):
+        return contents
+    names = listing([grid.columns[column] for column in strays])
+    warning = f"These columns of {table.name} are on another scale, and are not read as expression: {names}."
+    return replace(contents, warnings=[warning])
 
 
 def _read_series_matrix(table: Table, hints: Hints) -> Contents:
@@ -118,9 +116,11 @@ def _describe_rows(grid: Grid) -> tuple[str, pd.DataFrame]:
     if len(columns) > 1 and not corner and column_key(columns[1][0]) in NAME_HEADERS and _counts_up(names):
         frame = frame.drop(columns=corner)
         corner, names = columns[1]
-    if column_key(corner) in ANNOTATIONS:
+    if is_annotation(corner):
         return "", frame
-    return corner, frame.set_axis(pd.Index(names, dtype=object)).drop(columns=[""], errors="ignore")
+    return corner, frame.set_axis(pd.Index(names, dtype=object, name=corner or None)).drop(
+        columns=[""], errors="ignore"
+    )
 
 
 def _counts_up(names: list[str]) -> bool:

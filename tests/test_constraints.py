@@ -225,3 +225,11 @@ def test_a_rescored_run_keeps_its_constraints_and_its_unscored_genes(cli, refere
     report = json.loads(Path("c/report.json").read_text())
     assert report["options"]["budget"] == 30
     assert report["lists"]["exclude"] == ["gene0", "gene1", panel.split()[0]]
+
+
+def test_included_genes_do_not_pass_for_stability():
+    stock = listed("stock", [f"gene{j}" for j in range(30)])
+    stability = select(planted_counts(), k=32, include=stock, method="random", trials=2).report.stability
+    first, second = (set(trial[30:]) for trial in stability.trials)
+    assert stability.shared_choices(stability.jaccard) == pytest.approx(len(first & second) / 2, abs=1e-9)
+    assert stability.jaccard > 0.85

@@ -103,8 +103,8 @@ def how_stable(stability: Stability | None) -> Answer:
     if stability is None or stability.jaccard is None or stability.role_jaccard is None:
         why = "This panel was given, not chosen here." if stability is None else "That needs two trials or more."
         return Answer(question, "Not measured.", why, "unknown")
-    same, alike = (2 * jaccard / (1 + jaccard) for jaccard in (stability.jaccard, stability.role_jaccard))
-    detail = f"Two trials that differ in {stability.trials_differ_in} share {same:.0%} of their genes" + (
+    same, alike = map(stability.shared_choices, (stability.jaccard, stability.role_jaccard))
+    detail = f"Two trials that differ in {stability.trials_differ_in} share {same:.0%} of the genes they chose" + (
         f", or {alike:.0%} if genes that behave alike count as one." if alike > same + 0.005 else "."
     )
     if same >= 0.8:

@@ -138,6 +138,15 @@ class Stability(BaseModel):
     """For a panel gene, those that took its place in a trial."""
     pairs: list[TrialPair]
     frequency: dict[str, float]
+    included: int = 0
+    """Genes that every trial was given. They raise the figures above."""
+
+    def shared_choices(self, jaccard: float) -> float:
+        """The share of the freely chosen genes that two trials with this Jaccard have in common."""
+        size = len(self.trials[0])
+        return (
+            (2 * jaccard / (1 + jaccard) * size - self.included) / (size - self.included) if size > self.included else 1
+        )
 
 
 class Input(BaseModel):

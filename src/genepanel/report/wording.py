@@ -51,8 +51,11 @@ def describe_types(typing: ClassificationScores) -> str:
 def describe_stability(stability: Stability) -> str:
     if stability.jaccard is None:
         return "not measured, with one trial"
+    besides = f". Without the included genes, they share {stability.shared_choices(stability.jaccard):.0%}" * bool(
+        stability.included
+    )
     return (
         f"Jaccard {stability.jaccard:.2f} ({stability.role_jaccard:.2f} with equivalent genes counted as one) and "
         f"adjusted Rand {stability.adjusted_rand:.2f}, over {len(stability.trials)} trials that differ in "
-        f"{stability.trials_differ_in}"
+        f"{stability.trials_differ_in}{besides}"
     )

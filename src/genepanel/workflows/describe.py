@@ -45,6 +45,7 @@ def describe_stability(brief: Brief, outcome: Outcome, roles: Roles, resampled: 
         adjusted_rand=fmean(pair.adjusted_rand for pair in pairs) if pairs else None,
         role_jaccard=fmean(pair.role_jaccard for pair in pairs) if pairs else None,
         equivalents=equivalents,
+        included=len(brief.constraints.included),
         pairs=pairs,
         frequency={names[gene]: share for gene, share in selection_frequency(trials).items()},
     )

@@ -178,7 +178,9 @@ class _Writer:
 
     def _cells(self, verdicts: list[Any]) -> pd.DataFrame:
         cells = self.measured.samples.set_axis(self.measured.samples.index.astype(str))
-        for name in cells.select_dtypes(object):  # a table's columns arrive as text
+        for name in [
+            name for name, kind in cells.dtypes.items() if pd.api.types.is_string_dtype(kind)
+        ]:  # a table's columns arrive as text
             numbers = pd.to_numeric(cells[name], errors="coerce")
             coordinate = numbers.notna().all() and (is_annotation(str(name)) or numbers.dtype.kind == "f")
             cells[name] = numbers if coordinate else cells[name].fillna("").astype(str)

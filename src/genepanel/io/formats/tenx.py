@@ -75,7 +75,8 @@ def read_10x_mtx(path: Path) -> Contents:
             f"{path} has {entries:,} entries; the limit with the memory now free is {most:,}. "
             "Give the .h5 file of the same run, which is read in blocks."
         )
-    values = as_csr(mmread(path).T if rows == len(features) else mmread(path))
+    stored = mmread(path, spmatrix=False)
+    values = as_csr(stored.T if rows == len(features) else stored)
     features = features.iloc[:, :3].set_axis(["gene_ids", "symbol", "feature_types"][: features.shape[1]], axis=1)
     features = features.set_index("gene_ids", drop=features.shape[1] == 1)
     layer = StoredLayer(path.name.removesuffix(".gz"), MemoryMatrix(values), features)

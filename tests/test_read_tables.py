@@ -84,6 +84,7 @@ def test_a_bad_table_is_refused_with_the_cause(content, said):
     [
         (["ENSG00000000003", "ENSG00000000005"], ["a", "b", "c"], 2),
         (["AAACATACAACCAC-1", "AAACATTGAGCTAC-1"], ["a", "b", "c"], 3),
+        ([0, 1], ["a", "b", "c"], 3),
         (["x1", "x2"], ["Gad1", "Sst", "Slc17a7"], 3),
         (["1007_s_at", "1053_at"], ["GSM1", "GSM2", "GSM3"], 2),
     ],

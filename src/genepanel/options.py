@@ -154,6 +154,7 @@ class ExportOptions(DataOptions):
 class ImputeOptions(MachineOptions, InputOptions):
     """Imputing"""
 
+    seed: int = Field(default=0, ge=0, description="Seed of the sample of cells that detection is estimated from.")
     correct_efficiency: bool | None = Field(
         default=None, description="Allow for each gene's detection. Default: yes, for counts."
     )

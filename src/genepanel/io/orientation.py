@@ -9,7 +9,7 @@ from genepanel.io.features import ENSEMBL, ID_COLUMNS, PROBE, SYMBOL_COLUMNS
 from genepanel.io.table import column_key
 from genepanel.options import GenesIn
 
-GENE_NAME = re.compile(rf"{ENSEMBL.pattern}|{PROBE.pattern}|(gene|probe|feature)[-_. ]?\w+|g\d{{3,}}", re.I)
+GENE_NAME = re.compile(rf"{ENSEMBL.pattern}|{PROBE.pattern}|(gene|probe|feature)[-_. ]?\w+|g[-_]?\d+", re.I)
 GENE_FAMILY = re.compile(
     r"(RP[LS]\d+|SLC\d+A\d+|Z(NF|FP)\d+|CD(79|3|8|1)[A-G]|COL\d+A\d|TMEM\d+|S100A\d+|CX?C[LR]\d+|KCN[A-Z]\d+"
     r"|MT-\w+|HLA-\w+|SOX\d+|FOX[A-Z]\d|GAD[12]|C\d+orf\d+|ACTB|GAPDH|MALAT1|TP53|NKG7|LYZ|MS4A\d+)[A-Z]?",
@@ -17,7 +17,7 @@ GENE_FAMILY = re.compile(
 )
 SAMPLE_NAME = re.compile(
     r".*[ACGT]{12,}.*|(GSM|[SED]RR|SAMN)\d+.*|TCGA[-.].*|.*\.(bam|cel)(\.gz)?"
-    r"|(cell|sample|patient|donor|subject|spot|array|rep)[-_. ]?\d.*",
+    r"|(cell|sample|patient|donor|subject|spot|array|rep)[-_. ]?\d.*|s[-_]?\d+",
     re.I,
 )
 GENE_HEADERS = frozenset({*SYMBOL_COLUMNS, *ID_COLUMNS, "gene", "genes", "probe", "probeid", "idref"}) - {
@@ -54,7 +54,7 @@ def orient(source: str, corner: str, rows: Sequence[str] | None, columns: Sequen
         (column_key(corner) in GENE_HEADERS) - (column_key(corner) in SAMPLE_HEADERS),
         _holds_known_genes(rows or []) - _holds_known_genes(columns),
         any(name.casefold() in wanted for name in rows or []) - any(c.casefold() in wanted for c in columns),
-        -1 if rows is None else 0,
+        -1 if rows is None or _are_row_numbers(rows) else 0,
     ]
     for vote in votes:
         if abs(vote) >= 0.5:
@@ -69,6 +69,10 @@ def _lean(rows: Sequence[str], columns: Sequence[str], matches: Callable[[str], 
     """How much more of the row names match than of the column names."""
     shares = [sum(bool(matches(name)) for name in names) / max(len(names), 1) for names in (rows, columns)]
     return shares[0] - shares[1]
+
+
+def _are_row_numbers(names: Sequence[str]) -> bool:
+    return any(list(names) == [str(number + start) for number in range(len(names))] for start in (0, 1))
 
 
 def _holds_known_genes(names: Sequence[str]) -> bool:

@@ -131,8 +131,14 @@ def comparison_answers(report: CompareReport) -> list[Answer]:
         score = headline(best)
         typist: MethodResult = max(results, key=lambda result: result.figure(score))
         types = which_types(typist)
-        detail = f"Balanced accuracy is {typist.figure(score):.0%}. {types.verdict} {types.detail}"
-        answers.append(Answer("Which tells cell types apart best?", f"{typist.name}.", detail, types.tone))
+        luck = max(panel.figure(score) for panel in report.random_panels if panel.k == k)
+        detail = f"Balanced accuracy is {typist.figure(score):.0%}, and at most {luck:.0%} for random panels."
+        verdict, tone = (
+            (f"{typist.name}.", types.tone) if typist.figure(score) > luck else ("None beats random genes.", "poor")
+        )
+        answers.append(
+            Answer("Which tells cell types apart best?", verdict, f"{detail} {types.verdict} {types.detail}", tone)
+        )
     if repeated := [result for result in results if result.jaccard is not None]:
         steady = max(repeated, key=lambda result: result.jaccard or 0)
         detail = "Jaccard between trials: " + ", ".join(

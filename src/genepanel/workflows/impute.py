@@ -122,7 +122,9 @@ def _efficiencies(
     if model.states is None:
         return None
     cells = measured.matrix.shape[0]
-    rows = np.sort(np.random.default_rng(derive_seed(0, "efficiency")).permutation(cells)[:CELLS_FOR_EFFICIENCY])
+    rows = np.sort(
+        np.random.default_rng(derive_seed(options.seed, "efficiency")).permutation(cells)[:CELLS_FOR_EFFICIENCY]
+    )
     counts = _checked(measured.matrix.take(rows)[:, columns].toarray(), model, measured)
     if silent := list(model.genes.names[model.panel[counts.sum(0) == 0]]):
         messages.warn(

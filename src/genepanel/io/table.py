@@ -23,7 +23,7 @@ from genepanel.limits import free_memory
 STDIN = Path("-")
 MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "<na>", "null", "none", "-", "--", "---", "?", "."})
 SEPARATORS = "\t;,|"
-MEMORY_PER_BYTE = 8  # the bytes, the text, its lines and the parsed values, with room to spare
+MEMORY_PER_BYTE = 16  # the text and its lines, and up to three sparse copies of values as short as "1,"
 
 UNREADABLE = {
     b"\xd0\xcf\x11\xe0": ("an old Excel file", "Save it as xlsx or CSV."),

@@ -11,6 +11,7 @@ from harness import SETS, genepanel, judge, print_table, reference_scores, timed
 
 SIZES = (20, 50)
 MODES = {"with labels": ("--labels", "cell_type"), "without": ()}
+EXTRAS = ((), ("--keep-abundant",))
 TARGETS = {"with labels": ("+0.09", "0.97"), "without": ("+0.03", "0.99")}
 
 
@@ -22,8 +23,14 @@ def panel(name: str, k: int, *options: object) -> str:
 
 
 @cache
-def scores(name: str, k: int, genes: str) -> dict[str, float]:
-    return judge(name, [genes])[0]
+def judged(name: str) -> dict[str, dict[str, float]]:
+    """Every panel of a set in one call, as the judge is slow to start."""
+    panels = list({panel(name, k, *options, *extra) for k in SIZES for options in MODES.values() for extra in EXTRAS})
+    return dict(zip(panels, judge(name, panels), strict=True))
+
+
+def scores(name: str, k: int, *options: object) -> dict[str, float]:
+    return judged(name)[panel(name, k, *options)]
 
 
 def quality() -> None:
@@ -31,8 +38,8 @@ def quality() -> None:
     cases = [(name, k) for name in SETS for k in SIZES]
     rows = []
     for mode, options in MODES.items():
-        for extra in ((), ("--keep-abundant",)):
-            ours = {case: scores(*case, panel(*case, *options, *extra)) for case in cases}
+        for extra in EXTRAS:
+            ours = {case: scores(*case, *options, *extra) for case in cases}
             over = [fmean(ours[c]["assay"] - rival["assay"][c] for c in rival["assay"]) for rival in (greedy, spapros)]
             explained = sum(ours[case]["explained"] for case in cases) / sum(greedy["explained"].values())
             assay, share = TARGETS[mode]
@@ -44,7 +51,7 @@ def quality() -> None:
     )
     rows = []
     for case in cases:
-        ours = [scores(*case, panel(*case, *options)) for options in MODES.values()]
+        ours = [scores(*case, *options) for options in MODES.values()]
         assays = [*(one["assay"] for one in ours), greedy["assay"][case], spapros["assay"].get(case, "")]
         rows.append([*case, *assays, *(one["explained"] for one in ours), greedy["explained"][case]])
     print_table(

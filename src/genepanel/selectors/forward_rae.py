@@ -16,7 +16,7 @@ from genepanel.selectors.problem import Problem
 from genepanel.selectors.protocol import Ranking, Selector, highest
 from genepanel.selectors.reconstruction import Reconstruction
 
-NAT = 0.6  # a nat of cross-entropy is worth this share of all variance, at --label-weight 1
+NAT = 0.5  # a nat of cross-entropy is worth this share of all variance, at --label-weight 1
 CLUSTERS, CELLS_PER_CLUSTER, FEWEST_TO_CLUSTER = 44, 35, 300
 RESOLUTIONS = (0.4, 0.7, 1)
 ONE_BY_ONE = 64  # larger panels grow in blocks, and get no swap pass
@@ -37,7 +37,7 @@ class ForwardRae(Selector):
     nested = False
 
     shortlist: int = Field(default=3, ge=1, le=64, description="Candidates refitted in full at each step.")
-    cluster_weight: float = Field(default=0.33, ge=0, description="Like --label-weight, for clusters without labels.")
+    cluster_weight: float = Field(default=0.65, ge=0, description="Like --label-weight, for clusters without labels.")
 
     def select(self, problem: Problem, k: int, seed: int, tick: Tick) -> Ranking:
         reconstruction = Reconstruction(problem, k, seed, problem.with_focus(problem.components))

@@ -49,7 +49,7 @@ def values_of(reference):
         CLEAN + "Total,4.5,1236.75,10\n",
         CLEAN.replace(",", "\t").encode("utf-16"),
         ("Größe\n" + CLEAN).encode("cp1252"),
-        gzip.compress(CLEAN.encode()),
+        gzip.compress(CLEAN.encode(), mtime=0),
     ],
 )
 def test_a_table_reads_the_same_however_it_was_saved(content):
@@ -70,7 +70,7 @@ def test_a_table_reads_the_same_however_it_was_saved(content):
         ("gene;a;b;c\n" + "A;1,234;2,345;3,456\n" * 9 + "B;850;1,001;2,002\n", "decimal or a thousand"),
         (",a,b\nc,1,2\nd,3,4\n", "--genes-in"),
         ("gene,a,b\n", "no rows"),
-        (gzip.compress(CLEAN.encode())[:-12], "cut short"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-12], "cut short"),
         (bytes(range(256)), "not a text table"),
     ],
 )

@@ -11,6 +11,7 @@ import pandas as pd
 from genepanel.errors import GenepanelError, listing
 from genepanel.feedback import Messages
 from genepanel.io.formats.dialects import cosmx_name, is_series_matrix, series_samples
+from genepanel.io.numbers import are_row_numbers
 from genepanel.io.table import Table, column_key, filled, is_comment, read_tables
 
 
@@ -59,9 +60,8 @@ class Metadata:
     def _name_column(self, table: pd.DataFrame, rivals: list[int], header: object) -> int:
         """Where samples are numbered, row numbers match their names as well as the real column does."""
         cells = {column: [_loose(cell) for cell in table.iloc[:, column]] for column in rivals}
-        row_numbers = [[str(n + start) for n in range(len(table))] for start in (0, 1)]
         named = [c for c in rivals if header and column_key(table.columns[c]) == column_key(str(header))]
-        rivals = named or [column for column in rivals if cells[column] not in row_numbers] or rivals[-1:]
+        rivals = named or [column for column in rivals if not are_row_numbers(cells[column])] or rivals[-1:]
         if any(cells[column] != cells[rivals[0]] for column in rivals):
             raise GenepanelError(
                 f"the sample names could be in any of {listing([table.columns[c] for c in rivals])} of {self.name}. "

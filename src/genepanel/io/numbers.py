@@ -25,6 +25,11 @@ def is_text(cell: str) -> bool:
     return not (is_number(cell) or is_gap(cell))
 
 
+def are_row_numbers(cells: Sequence[str]) -> bool:
+    """Counting up from 0, as pandas writes them, or from 1, as R does."""
+    return any(list(cells) == [str(number + start) for number in range(len(cells))] for start in (0, 1))
+
+
 def _grouped(mark: str, decimal: str) -> re.Pattern[str]:
     return re.compile(rf"[-+]?[1-9]\d{{0,2}}([{mark}]\d{{3}})+([{decimal}]\d+)?")
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from genepanel.errors import GenepanelError, listing
 from genepanel.io.features import ENSEMBL, ID_COLUMNS, PROBE, SYMBOL_COLUMNS
+from genepanel.io.numbers import are_row_numbers
 from genepanel.io.table import column_key
 from genepanel.options import GenesIn
 
@@ -54,7 +55,7 @@ def orient(source: str, corner: str, rows: Sequence[str] | None, columns: Sequen
         (column_key(corner) in GENE_HEADERS) - (column_key(corner) in SAMPLE_HEADERS),
         _holds_known_genes(rows or []) - _holds_known_genes(columns),
         any(name.casefold() in wanted for name in rows or []) - any(c.casefold() in wanted for c in columns),
-        -1 if rows is None or _are_row_numbers(rows) else 0,
+        -1 if rows is None or are_row_numbers(rows) else 0,
     ]
     for vote in votes:
         if abs(vote) >= 0.5:
@@ -69,10 +70,6 @@ def _lean(rows: Sequence[str], columns: Sequence[str], matches: Callable[[str], 
     """How much more of the row names match than of the column names."""
     shares = [sum(bool(matches(name)) for name in names) / max(len(names), 1) for names in (rows, columns)]
     return shares[0] - shares[1]
-
-
-def _are_row_numbers(names: Sequence[str]) -> bool:
-    return any(list(names) == [str(number + start) for number in range(len(names))] for start in (0, 1))
 
 
 def _holds_known_genes(names: Sequence[str]) -> bool:

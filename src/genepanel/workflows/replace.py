@@ -35,15 +35,9 @@ def run_replace(
     genes = run.report.genes
     panel = Genes(*(np.array([getattr(gene, key) for gene in genes], object) for key in ("gene", "gene_id")))
     places = GeneIndex(panel, f"the panel of {folder}").find_all(failed)
-    options, data = (
-        replay_options(
-            SelectOptions,
-            run,
-            {**given, "k": len(genes)}
-            | ({"ignore_missing": True} if any(gene.column is None for gene in genes) else {}),
-        ),
-        locate_data(run, moved_data),
-    )
+    implied = {"k": len(genes)} | ({"ignore_missing": True} if len(run.columns) < len(genes) else {})
+    options = replay_options(SelectOptions, run, {**given, **implied})
+    data = locate_data(run, moved_data)
     (method,) = configure([options.method], options)
     lists = run.report.lists | {
         "include": [_surest_name(gene) for place, gene in enumerate(genes) if place not in places],

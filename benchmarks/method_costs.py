@@ -2,7 +2,7 @@
 
 from harness import genepanel, print_table, train_file
 
-from genepanel.selectors.registry import METHODS
+from genepanel.selection.registry import METHODS
 
 if __name__ == "__main__":
     command = ("select", train_file("pbmc3k"), "--k", 20, "--no-report", "--threads", 1, "--method")

@@ -8,12 +8,12 @@ import pandas as pd
 import torch
 from scipy import sparse
 
+from genepanel.data.dataset import Cells, prepare
+from genepanel.data.expression import Expression
 from genepanel.feedback import Messages
-from genepanel.io.load import load_reference
 from genepanel.options import DataOptions, SelectOptions
-from genepanel.preprocess.dataset import Cells, prepare
-from genepanel.preprocess.expression import Expression
-from genepanel.selectors.problem import Problem
+from genepanel.readers.load import load_reference
+from genepanel.selection.problem import Problem
 from genepanel.workflows.select import run_select
 
 

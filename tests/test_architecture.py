@@ -4,12 +4,16 @@ from pathlib import Path
 import genepanel
 
 LAYERS = [
-    "io",
-    "preprocess",
+    "output",
+    "readers",
+    "data",
+    "assay",
     "models",
-    "design",
-    "selectors",
-    "evaluation",
+    "selection",
+    "scoring",
+    "exports",
+    "run",
+    "papers",
     "report",
     "workflows",
     "api",

@@ -12,12 +12,12 @@ from scipy import sparse
 
 import genepanel
 from genepanel import runners
+from genepanel.data.parts import TEST
 from genepanel.feedback import Messages
-from genepanel.io import matrix
-from genepanel.io.columns import Groups
-from genepanel.preprocess.parts import TEST
-from genepanel.selectors.discrimination import Discrimination
-from genepanel.selectors.reconstruction import Reconstruction
+from genepanel.readers import matrix
+from genepanel.readers.columns import Groups
+from genepanel.selection.methods.discrimination import Discrimination
+from genepanel.selection.methods.reconstruction import Reconstruction
 
 
 def atlas(cells=12_000):
@@ -139,5 +139,5 @@ def test_running_out_of_gpu_memory_is_explained(cli, reference, monkeypatch):
 def test_cuda_graphs_replay_what_plain_steps_do(monkeypatch):
     options = {"k": 4, "method": "gaussian-rae", "trials": 3, "device": "cuda"}
     replayed = select(annotated(factor_model()), **options).report.stability.trials
-    monkeypatch.setattr("genepanel.selectors.elimination.Graphed", lambda step: step)
+    monkeypatch.setattr("genepanel.selection.methods.elimination.Graphed", lambda step: step)
     assert select(annotated(factor_model()), **options).report.stability.trials == replayed

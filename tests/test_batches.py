@@ -4,10 +4,10 @@ import scanpy
 from planted import annotated, dataset_of, dense, factor_model, planted_counts, select
 from scipy import sparse
 
+from genepanel.data.combat import fit_combat
+from genepanel.data.expression import Expression
+from genepanel.data.parts import TRAIN
 from genepanel.feedback import Messages
-from genepanel.preprocess.combat import fit_combat
-from genepanel.preprocess.expression import Expression
-from genepanel.preprocess.parts import TRAIN
 
 
 def batched(batches, seed=0):

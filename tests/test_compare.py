@@ -8,11 +8,11 @@ import pytest
 import torch
 from planted import annotated, dataset_of, factor_model, planted_counts
 
-from genepanel.evaluation.error_curve import error_curve
-from genepanel.evaluation.inputs import reference_inputs
-from genepanel.evaluation.simulated import Tasks, responses, win_shares
-from genepanel.selectors.greedy import Greedy
-from genepanel.selectors.variance import Variance
+from genepanel.papers.error_curve import error_curve
+from genepanel.papers.simulated import Tasks, responses, win_shares
+from genepanel.scoring.inputs import reference_inputs
+from genepanel.selection.methods.greedy import Greedy
+from genepanel.selection.methods.variance import Variance
 
 SMALL = ("--trials", 1, "--random-panels", 2, "--out", "out")
 CPU = torch.device("cpu")

@@ -7,11 +7,11 @@ import pandas as pd
 import pytest
 from planted import annotated, dataset_of, factor_model, listed, planted_counts, problem_of, select, type_means
 
-from genepanel.design.constraints import UNSUITED_TO_FISH
-from genepanel.design.ledger import Ledger
-from genepanel.design.profiles import Profiles
+from genepanel.data.profiles import Profiles
 from genepanel.errors import GenepanelError
-from genepanel.evaluation.backups import find_backups
+from genepanel.selection.backups import find_backups
+from genepanel.selection.constraints import UNSUITED_TO_FISH
+from genepanel.selection.ledger import Ledger
 
 
 def graded_counts(seed=0, genes=40):
@@ -68,7 +68,7 @@ def test_under_a_budget_several_faint_markers_beat_one_bright_gene(monkeypatch):
     options = {"k": 3, "labels": "cell_type", "budget": 10}
     assert set(select(adata, **options).panel) == {"gene1", "gene2", "gene3"}
     monkeypatch.setattr(Ledger, "thrift", lambda self, slots: 1.0)
-    monkeypatch.setattr("genepanel.selectors.forward_rae._Search.polish", lambda self, panel, tick: panel)
+    monkeypatch.setattr("genepanel.selection.methods.forward_rae._Search.polish", lambda self, panel, tick: panel)
     assert "gene0" in select(adata, **options).panel
 
 

@@ -10,8 +10,8 @@ import pytest
 from planted import listed, planted_counts
 from referencing import Registry, Resource
 
-from genepanel.design.balance import assign_rounds, assign_words, peak, random_peak
-from genepanel.design.codes import code_for, packing
+from genepanel.exports.balance import assign_rounds, assign_words, peak, random_peak
+from genepanel.exports.codes import code_for, packing
 
 LARGEST = {
     8: 14,

@@ -19,10 +19,10 @@ from scipy.io import mmwrite
 from genepanel import limits
 from genepanel.errors import GenepanelError
 from genepanel.feedback import Messages
-from genepanel.io import matrix, table
-from genepanel.io.formats import annotated
-from genepanel.io.load import load_reference
 from genepanel.options import InputOptions
+from genepanel.readers import matrix, table
+from genepanel.readers.formats import annotated
+from genepanel.readers.load import load_reference
 
 AWKWARD_NAMES = ["NA", "NaN", "null", "001", "7SK", "1110002E22Rik", "Aph1b/c", "HLA-A", "TRUE", "ACTB", "ACTB", "Gad1"]
 EXPECTED = SHARED / "formats/expected.json"

@@ -7,9 +7,9 @@ import pytest
 
 from genepanel.errors import GenepanelError
 from genepanel.feedback import Messages
-from genepanel.io.gene_list import GeneList, read_gene_list
-from genepanel.io.gene_match import GeneIndex
-from genepanel.io.reference import Genes
+from genepanel.readers.gene_list import GeneList, read_gene_list
+from genepanel.readers.gene_match import GeneIndex
+from genepanel.readers.reference import Genes
 
 NAMES = ["CD3D", "MS4A1", "LYZ", "MARCH1", "Dup", "Dup", "abc", "ABC"]
 INDEX = GeneIndex(

@@ -10,7 +10,7 @@ import pytest
 from planted import annotated, factor_model, listed, planted_counts
 
 import genepanel
-from genepanel.io import matrix
+from genepanel.readers import matrix
 
 PANEL = [f"gene{3 * kind + twin}" for kind in range(6) for twin in range(2)]
 STORED = Path(__file__).with_name("stored")
@@ -127,8 +127,8 @@ def test_a_newer_or_damaged_model_is_refused(cli, run):
 
 
 def test_a_very_large_panel_works_through_its_components(monkeypatch):
-    monkeypatch.setattr("genepanel.evaluation.inputs.MOST_INPUTS", 5)
-    monkeypatch.setattr("genepanel.evaluation.inputs.STAND_INS", 6)
+    monkeypatch.setattr("genepanel.scoring.inputs.MOST_INPUTS", 5)
+    monkeypatch.setattr("genepanel.scoring.inputs.STAND_INS", 6)
     reference = planted_counts(types=6)
     assert genepanel.evaluate(reference, PANEL, labels="cell_type", out="run").model.projection.shape == (12, 6)
     assert accuracy(genepanel.impute("run", experiment()[0])) > 0.98

@@ -9,18 +9,18 @@ from sklearn.linear_model import lars_path
 from synthetic import synth1
 
 from genepanel.models.elm import Elm
-from genepanel.selectors.aefs import Aefs
-from genepanel.selectors.capped import Capped
-from genepanel.selectors.jolliffe import Jolliffe
-from genepanel.selectors.laplacian import Laplacian
-from genepanel.selectors.leverage import Leverage
-from genepanel.selectors.mcfs import Mcfs
-from genepanel.selectors.pfs import Pfs
-from genepanel.selectors.row_sparse import row_norms
-from genepanel.selectors.rsr import Rsr, self_representation
-from genepanel.selectors.u_fs_elm import UFsElm
-from genepanel.selectors.u_tsfs import UTsfs
-from genepanel.selectors.udfs import Udfs, local_scatter
+from genepanel.selection.methods.aefs import Aefs
+from genepanel.selection.methods.capped import Capped
+from genepanel.selection.methods.jolliffe import Jolliffe
+from genepanel.selection.methods.laplacian import Laplacian
+from genepanel.selection.methods.leverage import Leverage
+from genepanel.selection.methods.mcfs import Mcfs
+from genepanel.selection.methods.pfs import Pfs
+from genepanel.selection.methods.row_sparse import row_norms
+from genepanel.selection.methods.rsr import Rsr, self_representation
+from genepanel.selection.methods.u_fs_elm import UFsElm
+from genepanel.selection.methods.u_tsfs import UTsfs
+from genepanel.selection.methods.udfs import Udfs, local_scatter
 
 
 def centred(cells=60, genes=12):

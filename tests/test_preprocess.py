@@ -4,13 +4,13 @@ import scanpy
 from planted import annotated, dataset_of, dense, factor_model, planted_counts, select
 from scipy import sparse
 
+from genepanel.data.components import principal_axes
+from genepanel.data.expression import adjusted
+from genepanel.data.parts import TEST, TRAIN
+from genepanel.data.split import split_samples
 from genepanel.errors import GenepanelError
-from genepanel.io import matrix
-from genepanel.io.values import judge_values
-from genepanel.preprocess.components import principal_axes
-from genepanel.preprocess.expression import adjusted
-from genepanel.preprocess.parts import TEST, TRAIN
-from genepanel.preprocess.split import split_samples
+from genepanel.readers import matrix
+from genepanel.readers.values import judge_values
 
 
 def test_counts_are_normalised_as_scanpy_does_to_the_training_median():

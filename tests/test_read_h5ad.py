@@ -6,9 +6,9 @@ from planted import planted_counts
 from scipy import sparse
 
 from genepanel.feedback import Messages
-from genepanel.io import matrix
-from genepanel.io.load import load_reference
 from genepanel.options import InputOptions
+from genepanel.readers import matrix
+from genepanel.readers.load import load_reference
 
 
 def read(adata, **options):

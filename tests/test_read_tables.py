@@ -8,9 +8,9 @@ from planted import planted_counts
 
 from genepanel.errors import GenepanelError
 from genepanel.feedback import Messages
-from genepanel.io.columns import as_groups, find_column
-from genepanel.io.load import load_reference
 from genepanel.options import InputOptions
+from genepanel.readers.columns import as_groups, find_column
+from genepanel.readers.load import load_reference
 
 CLEAN = "gene,s1,s2,s3\nACTB,1.5,2,0\nNA,0,1234.25,4\n7SK,3,0.5,6\n"
 VALUES = [[1.5, 0, 3], [2, 1234.25, 0.5], [0, 4, 6]]

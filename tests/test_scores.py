@@ -4,16 +4,16 @@ import torch
 from planted import annotated, dataset_of, dense, factor_model, planted_counts, select
 from sklearn import metrics
 
-from genepanel.design.profiles import Profiles
-from genepanel.evaluation.bootstrap import Bootstrap, interval
-from genepanel.evaluation.classification import confusion_matrix, most_confused
-from genepanel.evaluation.imputation import FAST, Imputation
-from genepanel.evaluation.inputs import assayed_inputs, reference_inputs
-from genepanel.evaluation.panel_genes import linear_gains
-from genepanel.evaluation.stability import Roles, adjusted_rand, jaccard
-from genepanel.evaluation.structure import Structure, normalised_mutual_information
-from genepanel.io.columns import Groups
+from genepanel.data.profiles import Profiles
 from genepanel.models.training import Schedule, squared_error, train_stack
+from genepanel.readers.columns import Groups
+from genepanel.scoring.bootstrap import Bootstrap, interval
+from genepanel.scoring.classification import confusion_matrix, most_confused
+from genepanel.scoring.imputation import FAST, Imputation
+from genepanel.scoring.inputs import assayed_inputs, reference_inputs
+from genepanel.scoring.panel_genes import linear_gains
+from genepanel.scoring.structure import Structure, normalised_mutual_information
+from genepanel.selection.stability import Roles, adjusted_rand, jaccard
 
 CPU = torch.device("cpu")
 

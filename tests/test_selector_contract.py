@@ -5,7 +5,7 @@ import pytest
 import torch
 from planted import annotated, factor_model, listed, peak_means, planted_counts, problem_of, select
 
-from genepanel.selectors.registry import METHODS, selector_class
+from genepanel.selection.registry import METHODS, selector_class
 
 pytestmark = pytest.mark.parametrize("method", METHODS)
 

@@ -7,10 +7,10 @@ from planted import annotated, choose, factor_model, planted_counts, problem_of,
 from sklearn.linear_model import LogisticRegression
 
 from genepanel.models.logistic import Logistic
-from genepanel.selectors.bernoulli_rae import BernoulliRae
-from genepanel.selectors.gaussian_rae import GaussianRae
-from genepanel.selectors.greedy import Greedy
-from genepanel.selectors.variance import Variance
+from genepanel.selection.methods.bernoulli_rae import BernoulliRae
+from genepanel.selection.methods.gaussian_rae import GaussianRae
+from genepanel.selection.methods.greedy import Greedy
+from genepanel.selection.methods.variance import Variance
 
 NONLINEAR = ["forward-rae", "bernoulli-rae", "gaussian-rae"]
 

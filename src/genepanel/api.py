@@ -12,13 +12,13 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from genepanel.errors import GenepanelWarning, UsageError, listing
 from genepanel.feedback import Messages, Progress, no_progress
-from genepanel.io.features import name_genes
-from genepanel.io.gene_list import GeneList
-from genepanel.io.gene_match import GeneIndex
-from genepanel.io.load import Data, Source
-from genepanel.io.output_folder import check_output, write_output
-from genepanel.io.work_folder import work_path
 from genepanel.options import LIST_OPTIONS, CompareOptions, ImputeOptions, SelectOptions, validated
+from genepanel.output.folder import check_output, write_output
+from genepanel.output.work_folder import work_path
+from genepanel.readers.features import name_genes
+from genepanel.readers.gene_list import GeneList
+from genepanel.readers.gene_match import GeneIndex
+from genepanel.readers.load import Data, Source
 from genepanel.report.compare_folder import COMPARE_FILES, write_comparison
 from genepanel.report.results import Comparison, Evaluation, PanelResult, Selection
 from genepanel.report.run_folder import RUN_FILES, run_files

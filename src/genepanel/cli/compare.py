@@ -21,8 +21,8 @@ def compare(
     Example: genepanel compare brain.h5ad --k 5,10,20 --method all --labels cell_type --out comparison
     """
     options = validated(CompareOptions, given)
-    from genepanel.io.output_folder import check_output, fresh_name
-    from genepanel.io.work_folder import work_path
+    from genepanel.output.folder import check_output, fresh_name
+    from genepanel.output.work_folder import work_path
     from genepanel.report.compare_folder import COMPARE_FILES, write_comparison
     from genepanel.report.terminal import compare_summary
     from genepanel.workflows.compare import run_compare

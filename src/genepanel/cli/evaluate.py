@@ -29,7 +29,7 @@ def evaluate(
     """
     if [*source, *(data or []), given.get("metadata"), *(panel or [])].count(Path("-")) > 1:
         raise UsageError("only one input can come from stdin.")
-    from genepanel.io.output_folder import check_output, write_output
+    from genepanel.output.folder import check_output, write_output
     from genepanel.report.run_folder import RUN_FILES, run_files
     from genepanel.report.stored_run import read_panel
     from genepanel.report.terminal import evaluate_summary, verdict

@@ -10,7 +10,7 @@ def methods() -> None:
 
     Example: genepanel methods
     """
-    from genepanel.selectors.registry import METHODS, selector_class
+    from genepanel.selection.registry import METHODS, selector_class
     from genepanel.workflows.methods import settings_of
 
     lines = []

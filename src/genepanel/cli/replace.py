@@ -22,7 +22,7 @@ def replace(
 
     Example: genepanel replace run LYZ --out run-2
     """
-    from genepanel.io.output_folder import fresh_name
+    from genepanel.output.folder import fresh_name
     from genepanel.workflows.replace import run_replace
 
     failed = [name for gene in genes for name in gene.split(",") if name]

@@ -27,7 +27,7 @@ def select(
     Example: genepanel select brain.h5ad --k 50 --labels cell_type --out run
     """
     options = validated(SelectOptions, given)
-    from genepanel.io.output_folder import fresh_name
+    from genepanel.output.folder import fresh_name
     from genepanel.workflows.select import run_select
 
     def folder() -> Path:
@@ -44,7 +44,7 @@ def deliver(
     choose: "Callable[[Progress], Selection]", folder: Callable[[], Path] | None, force: bool, quiet: bool
 ) -> None:
     """Choose a panel, write its run folder and print it. A fresh name is settled late, as runs may race."""
-    from genepanel.io.output_folder import check_output, write_output
+    from genepanel.output.folder import check_output, write_output
     from genepanel.report.run_folder import RUN_FILES, run_files
     from genepanel.report.terminal import select_summary
 

@@ -6,9 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from genepanel.io.reference import Genes
+from genepanel.assay.efficiency import States
 from genepanel.models.network import StackedNetwork
 from genepanel.options import Values
+from genepanel.readers.reference import Genes
 
 
 @dataclass(frozen=True)
@@ -24,14 +25,6 @@ class Imputer:
     def __call__(self, inputs: Tensor) -> Tensor:
         prediction = inputs @ self.linear
         return prediction if self.network is None else prediction.addmm_(self.network(inputs[None])[0], self.decoder)
-
-
-@dataclass(frozen=True)
-class States:
-    """The reference in brief: groups of like cells, and their mean counts of each panel gene as assayed."""
-
-    means: np.ndarray
-    shares: np.ndarray
 
 
 @dataclass(frozen=True)

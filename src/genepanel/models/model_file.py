@@ -8,9 +8,9 @@ import numpy as np
 import torch
 
 from genepanel.errors import GenepanelError
-from genepanel.io.reference import Genes
 from genepanel.models.assay_model import AssayModel, Imputer, States
 from genepanel.models.network import StackedNetwork
+from genepanel.readers.reference import Genes
 
 MODEL = "model.h5"
 FORMAT_VERSION = 1

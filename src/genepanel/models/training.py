@@ -10,7 +10,8 @@ from torch import Tensor
 
 from genepanel.compute import generator
 from genepanel.models.graphs import Graphed
-from genepanel.models.network import Activation, Adam, StackedNetwork
+from genepanel.models.network import Activation, StackedNetwork
+from genepanel.optimiser import Adam
 
 Loss = Callable[[Tensor, Tensor], Tensor]
 """From outputs and targets to one number for each member."""

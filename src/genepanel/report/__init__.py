@@ -1,1 +1,1 @@
-"""One result object, and its forms for people and programs."""
+"""The forms of a result that people read: the terminal summary and the HTML page."""

@@ -9,9 +9,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator
 
-from genepanel.evaluation.simulated import win_shares
+from genepanel.papers.simulated import win_shares
 from genepanel.report.charts import COLOURS, GREY, Chart, as_png, drawing, look, new_figure, shorten
-from genepanel.report.schema import CompareReport, MethodResult
+from genepanel.run.schema import CompareReport, MethodResult
 
 LOSS, ACCURACY = "imputation.loss", "classification.accuracy"
 AXIS_NAMES = {LOSS: "imputation loss", ACCURACY: "cell-type accuracy", "seconds": "seconds"}

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from genepanel.evaluation.simulated import KINDS
-from genepanel.io.output_folder import REPORT, write_output
-from genepanel.io.work_folder import remove_work, work_path
+from genepanel.output.folder import REPORT, write_output
+from genepanel.output.work_folder import remove_work, work_path
+from genepanel.papers.simulated import KINDS
 from genepanel.report.compare_charts import compare_charts
 from genepanel.report.html import comparison_page
 from genepanel.report.results import Comparison

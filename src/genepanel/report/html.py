@@ -9,9 +9,9 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from genepanel.report import panel_charts, prose
 from genepanel.report.charts import Chart, drawing
 from genepanel.report.results import Evaluation, PanelResult
-from genepanel.report.schema import CompareReport, Report, SelectReport
 from genepanel.report.terminal import input_lines
 from genepanel.report.wording import SCORE_NAMES, describe_difference, headline
+from genepanel.run.schema import CompareReport, Report, SelectReport
 
 COLUMNS = {
     "loss": "imputation.loss",

@@ -7,11 +7,11 @@ from matplotlib.lines import Line2D
 from matplotlib.patheffects import withStroke
 from matplotlib.ticker import MaxNLocator
 
-from genepanel.evaluation.portrait import DotPlot, Embeddings
 from genepanel.report.charts import COLOURS, GREY, Chart, as_png, look, new_figure, shorten
 from genepanel.report.results import PanelResult
-from genepanel.report.schema import PanelScores, Stability
 from genepanel.report.wording import SCORE_NAMES, best_typing, headline
+from genepanel.run.schema import PanelScores, Stability
+from genepanel.scoring.portrait import DotPlot, Embeddings
 
 GENES_PER_CHART = 50
 MOST_GROUPS = 80  # more cannot be labelled legibly

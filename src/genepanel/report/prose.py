@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Literal
 
 from genepanel.errors import listing
-from genepanel.io.values import DESCRIPTIONS
-from genepanel.report.schema import CompareReport, Difference, MethodResult, PanelScores, Report, Stability
+from genepanel.readers.values import DESCRIPTIONS
 from genepanel.report.wording import POOR_RECALL, best_typing, direction, headline
+from genepanel.run.schema import CompareReport, Difference, MethodResult, PanelScores, Report, Stability
 
 RAE_PAPER = "Anonymous. Deep unsupervised feature selection. Under double-blind review."
 ELM_PAPER = "Kanouté M, Grall-Maës E, Beauseroy P. Unsupervised feature selection using extreme learning machine."

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from genepanel.report.schema import CompareReport, EvaluateReport, PanelScores, SelectReport
+from genepanel.run.schema import CompareReport, EvaluateReport, PanelScores, SelectReport
 
 if TYPE_CHECKING:
-    from genepanel.evaluation.portrait import Portrait
     from genepanel.models.assay_model import AssayModel
+    from genepanel.scoring.portrait import Portrait
 
 RESULT_COLUMNS = {
     "loss": "imputation.loss",

@@ -2,11 +2,11 @@
 
 import pandas as pd
 
-from genepanel.io.output_folder import REPORT
-from genepanel.io.tsv import as_tsv
 from genepanel.models.model_file import MODEL, model_bytes
+from genepanel.output.folder import REPORT
+from genepanel.output.tsv import as_tsv
 from genepanel.report.results import PanelResult
-from genepanel.report.schema import PanelGene, Report, SelectReport, TrialPair
+from genepanel.run.schema import PanelGene, Report, SelectReport, TrialPair
 
 PAGE = "report.html"
 RUN_FILES = ("panel.txt", "panel.tsv", "imputation.tsv", "stability.tsv", "split.tsv", MODEL, PAGE, REPORT)

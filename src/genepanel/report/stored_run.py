@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from genepanel.data.parts import PARTS
 from genepanel.errors import GenepanelError
-from genepanel.io.gene_list import GeneList, read_gene_list
-from genepanel.io.output_folder import REPORT
-from genepanel.preprocess.parts import PARTS
-from genepanel.report.schema import SCHEMA_VERSION, EvaluateReport, SelectReport
+from genepanel.output.folder import REPORT
+from genepanel.readers.gene_list import GeneList, read_gene_list
+from genepanel.run.schema import SCHEMA_VERSION, EvaluateReport, SelectReport
 
 
 @dataclass(frozen=True)

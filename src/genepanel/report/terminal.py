@@ -8,16 +8,7 @@ from rich.table import Table
 from rich.text import Text
 
 from genepanel.errors import listing
-from genepanel.io.values import DESCRIPTIONS
-from genepanel.report.schema import (
-    CompareReport,
-    Difference,
-    EvaluateReport,
-    Inspection,
-    PanelScores,
-    Report,
-    SelectReport,
-)
+from genepanel.readers.values import DESCRIPTIONS
 from genepanel.report.wording import (
     SCORE_NAMES,
     best_typing,
@@ -25,6 +16,15 @@ from genepanel.report.wording import (
     describe_stability,
     describe_types,
     headline,
+)
+from genepanel.run.schema import (
+    CompareReport,
+    Difference,
+    EvaluateReport,
+    Inspection,
+    PanelScores,
+    Report,
+    SelectReport,
 )
 
 COLUMNS = {

@@ -1,7 +1,7 @@
 """Results in plain words, the same in the terminal and in the HTML report."""
 
 from genepanel.errors import listing
-from genepanel.report.schema import ClassificationScores, Difference, PanelScores, Stability
+from genepanel.run.schema import ClassificationScores, Difference, PanelScores, Stability
 
 SCORE_NAMES = {  # the first that a panel has is its headline
     "assayed.classification.balanced_accuracy": "balanced accuracy as assayed",

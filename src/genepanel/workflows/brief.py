@@ -7,21 +7,21 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from genepanel.design.constraints import Constraints, resolve_constraints
-from genepanel.design.feasibility import panel_limits
-from genepanel.design.profiles import Profiles
+from genepanel.data.candidates import best_markers, by_variance
+from genepanel.data.dataset import Cells, Dataset, prepare
+from genepanel.data.profiles import Profiles
 from genepanel.errors import GenepanelError, UsageError
 from genepanel.feedback import Messages, Progress
-from genepanel.io.gene_list import GeneList
-from genepanel.io.load import Data, as_sources, load_reference
-from genepanel.io.table import STDIN
 from genepanel.limits import free_memory
 from genepanel.options import LIST_OPTIONS, SearchOptions
-from genepanel.preprocess.candidates import best_markers, by_variance
-from genepanel.preprocess.dataset import Cells, Dataset, prepare
+from genepanel.readers.gene_list import GeneList
+from genepanel.readers.load import Data, as_sources, load_reference
+from genepanel.readers.table import STDIN
 from genepanel.report.stored_run import read_panel
 from genepanel.runners import Runner
-from genepanel.selectors.problem import Problem
+from genepanel.selection.constraints import Constraints, resolve_constraints
+from genepanel.selection.feasibility import panel_limits
+from genepanel.selection.problem import Problem
 
 COPIES = 6  # of the candidates' values that a search may hold at once
 

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from genepanel.data.dataset import Dataset
 from genepanel.errors import listing
-from genepanel.preprocess.dataset import Dataset
-from genepanel.report.schema import Difference, PanelScores
 from genepanel.report.wording import SCORE_NAMES, direction, headline
+from genepanel.run.schema import Difference, PanelScores
 
 FEW_OF_A_TYPE = 5
 FEW_IN_ALL = 30

@@ -10,18 +10,18 @@ import numpy as np
 
 from genepanel import __version__
 from genepanel.compute import computing, derive_seed
+from genepanel.data.dataset import Dataset
 from genepanel.errors import GenepanelError, UsageError
-from genepanel.evaluation.stability import pairwise_agreement, selection_frequency
 from genepanel.feedback import Messages, Progress, no_progress
-from genepanel.io.gene_list import GeneList
-from genepanel.io.load import Data
-from genepanel.io.work_folder import WorkFolder
 from genepanel.options import LIST_OPTIONS, CompareOptions, ConstraintOptions, EvaluateOptions
-from genepanel.preprocess.dataset import Dataset
+from genepanel.output.work_folder import WorkFolder
+from genepanel.readers.gene_list import GeneList
+from genepanel.readers.load import Data
 from genepanel.report.results import Comparison
-from genepanel.report.schema import CompareReport, MethodResult, PanelScores
+from genepanel.run.schema import CompareReport, MethodResult, PanelScores
 from genepanel.runners import connect
-from genepanel.selectors.registry import METHODS
+from genepanel.selection.registry import METHODS
+from genepanel.selection.stability import pairwise_agreement, selection_frequency
 from genepanel.workflows.brief import Brief
 from genepanel.workflows.experiments import run_experiments
 from genepanel.workflows.grid import Fit, fit_grid

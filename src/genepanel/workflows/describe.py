@@ -5,13 +5,13 @@ from statistics import fmean
 
 import numpy as np
 
-from genepanel.design.feasibility import limit_rows
-from genepanel.evaluation.backups import find_backups
-from genepanel.evaluation.panel_genes import linear_gains
-from genepanel.evaluation.stability import Roles, pairwise_agreement, selection_frequency
-from genepanel.preprocess.components import principal_axes
-from genepanel.report.schema import ConstraintUse, PanelGene, Stability, TrialPair
-from genepanel.selectors.problem import Problem
+from genepanel.data.components import principal_axes
+from genepanel.run.schema import ConstraintUse, PanelGene, Stability, TrialPair
+from genepanel.scoring.panel_genes import linear_gains
+from genepanel.selection.backups import find_backups
+from genepanel.selection.feasibility import limit_rows
+from genepanel.selection.problem import Problem
+from genepanel.selection.stability import Roles, pairwise_agreement, selection_frequency
 from genepanel.workflows.brief import Brief
 from genepanel.workflows.trials import Outcome
 

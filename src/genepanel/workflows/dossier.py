@@ -6,15 +6,15 @@ import numpy as np
 import pandas as pd
 import torch
 
+from genepanel.assay.efficiency import summarise_states
 from genepanel.compute import derive_seed
-from genepanel.design.profiles import Profiles
-from genepanel.evaluation.portrait import portray
+from genepanel.data.dataset import Dataset
+from genepanel.data.profiles import Profiles
 from genepanel.feedback import Messages
 from genepanel.models.assay_model import AssayModel
-from genepanel.models.efficiency import summarise_states
 from genepanel.options import EvaluateOptions
-from genepanel.preprocess.dataset import Dataset
 from genepanel.report.results import PanelResult
+from genepanel.scoring.portrait import portray
 from genepanel.workflows.scoring import Scored, Scorer
 
 

@@ -9,17 +9,17 @@ from typing import Any
 import torch
 
 from genepanel.compute import computing
+from genepanel.data.dataset import Dataset, prepare
 from genepanel.errors import GenepanelError, UsageError
 from genepanel.feedback import Messages, Progress, no_progress
-from genepanel.io.gene_list import GeneList
-from genepanel.io.gene_match import GeneIndex
-from genepanel.io.load import Data, as_sources, load_reference
-from genepanel.io.table import STDIN
 from genepanel.options import EvaluateOptions, SearchOptions, validated
-from genepanel.preprocess.dataset import Dataset, prepare
+from genepanel.readers.gene_list import GeneList
+from genepanel.readers.gene_match import GeneIndex
+from genepanel.readers.load import Data, as_sources, load_reference
+from genepanel.readers.table import STDIN
 from genepanel.report.results import Evaluation
-from genepanel.report.schema import EvaluateReport
 from genepanel.report.stored_run import StoredRun, is_run_folder, read_run
+from genepanel.run.schema import EvaluateReport
 from genepanel.workflows.brief import Brief
 from genepanel.workflows.cautions import score_warnings
 from genepanel.workflows.describe import describe_genes, find_roles, panel_loads

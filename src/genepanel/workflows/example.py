@@ -5,8 +5,8 @@ import tempfile
 import warnings
 from pathlib import Path
 
-from genepanel.io.output_folder import REPORT, check_output, write_output
-from genepanel.report.schema import current_versions
+from genepanel.output.folder import REPORT, check_output, write_output
+from genepanel.run.schema import current_versions
 
 EXAMPLE = "pbmc68k_reduced.h5ad"
 SOURCE = "700 blood cells of Zheng et al. 2017 (10x Genomics), with their labels, as reduced and shipped by scanpy"

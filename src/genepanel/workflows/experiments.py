@@ -7,14 +7,14 @@ from typing import Any
 import torch
 
 from genepanel.compute import derive_seed
-from genepanel.evaluation.error_curve import error_curve
-from genepanel.evaluation.inputs import reference_inputs
-from genepanel.evaluation.simulated import KINDS, Kind, Tasks
+from genepanel.data.dataset import Dataset
 from genepanel.feedback import Progress
-from genepanel.io.work_folder import WorkFolder
 from genepanel.options import CompareOptions
-from genepanel.preprocess.dataset import Dataset
-from genepanel.report.schema import Experiments
+from genepanel.output.work_folder import WorkFolder
+from genepanel.papers.error_curve import error_curve
+from genepanel.papers.simulated import KINDS, Kind, Tasks
+from genepanel.run.schema import Experiments
+from genepanel.scoring.inputs import reference_inputs
 
 
 def experiment_size(options: CompareOptions) -> int:

@@ -8,16 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from genepanel.design.balance import assign_rounds, assign_words, peak, random_peak
-from genepanel.design.codes import code_for
 from genepanel.errors import GenepanelError, listing
+from genepanel.exports import layouts
+from genepanel.exports.balance import assign_rounds, assign_words, peak, random_peak
+from genepanel.exports.codes import code_for
 from genepanel.feedback import Messages
-from genepanel.io.features import ENSEMBL
-from genepanel.io.gene_list import GeneList
-from genepanel.io.gene_match import GeneIndex, date_advice, warn_of_prose
-from genepanel.io.load import Data, load_reference
 from genepanel.options import ExportOptions, validated
-from genepanel.report import exports
+from genepanel.readers.features import ENSEMBL
+from genepanel.readers.gene_list import GeneList
+from genepanel.readers.gene_match import GeneIndex, date_advice, warn_of_prose
+from genepanel.readers.load import Data, load_reference
 from genepanel.report.stored_run import StoredRun, is_run_folder, read_panel, read_run
 
 ROUND_CHANNELS, STARFISH_CHANNELS = 3, 2
@@ -62,7 +62,7 @@ def run_export(source: Path, given: Mapping[str, Any], data: "Data | None", mess
     if options.format == "xenium":
         if unknown:
             messages.warn(f"No Ensembl ID is known for {listing(unknown)}. Fill them in, or give --data that has them.")
-        return exports.xenium_table(panel.genes, ids)
+        return layouts.xenium_table(panel.genes, ids)
     if panel.expression is None:
         messages.note("Without a reference of counts, bright genes could not be spread out. --data gives one.")
     if options.format == "rounds":
@@ -70,14 +70,14 @@ def run_export(source: Path, given: Mapping[str, Any], data: "Data | None", mess
         rounds = assign_rounds(panel.expression, len(panel.genes), channels)
         words = np.eye(rounds.max() + 1)[rounds]
         _report_gain(panel.expression, words, "round", options.seed, messages)
-        return exports.rounds_table(panel.genes, ids, rounds, channels)
+        return layouts.rounds_table(panel.genes, ids, rounds, channels)
     words = code_for(len(panel.genes), options.bits)
     words = words[assign_words(np.ones((1, len(panel.genes))) if panel.expression is None else panel.expression, words)]
     messages.note(f"{words.shape[1]} bits: {len(panel.genes):,} genes and {len(words) - len(panel.genes):,} blanks.")
     _report_gain(panel.expression, words, "bit", options.seed, messages)
     if options.format == "merlin":
-        return exports.merlin_codebook(panel.genes, ids, words)
-    return exports.starfish_codebook(panel.genes, words, options.channels or STARFISH_CHANNELS)
+        return layouts.merlin_codebook(panel.genes, ids, words)
+    return layouts.starfish_codebook(panel.genes, words, options.channels or STARFISH_CHANNELS)
 
 
 def _look_up(listed: GeneList, data: Data, options: ExportOptions, balanced: bool, messages: Messages) -> _Panel:
@@ -87,8 +87,8 @@ def _look_up(listed: GeneList, data: Data, options: ExportOptions, balanced: boo
     balanced = balanced and reference.values == "counts"
     repeated = {name.casefold() for name, count in Counter(genes.names).items() if count > 1}
     if balanced or any(gene.casefold() in repeated and gene not in listed.ids for gene in listed.genes):
-        from genepanel.design.profiles import Profiles  # these bring in torch, which a plain list can do without
-        from genepanel.preprocess.dataset import prepare
+        from genepanel.data.dataset import prepare
+        from genepanel.data.profiles import Profiles  # these bring in torch, which a plain list can do without
 
         dataset = prepare(reference, options, Messages())
         profiles, genes, preference = Profiles(dataset, options.seed), dataset.genes, dataset.variances
@@ -113,7 +113,7 @@ def _expression_of_run(run: StoredRun, given: Mapping[str, Any], messages: Messa
     needed = [*run.report.input.paths, given.get("metadata") or run.report.options["metadata"] or "."]
     if not run.report.input.paths or not all(Path(path).exists() for path in needed):
         return None
-    from genepanel.design.profiles import Profiles
+    from genepanel.data.profiles import Profiles
     from genepanel.workflows.replay import locate_data, replay_dataset, replay_options
 
     options = replay_options(ExportOptions, run, given)

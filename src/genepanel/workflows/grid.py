@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-from genepanel.io.work_folder import WorkFolder
 from genepanel.options import CompareOptions
+from genepanel.output.work_folder import WorkFolder
 from genepanel.runners import Runner, Tick
-from genepanel.selectors.problem import Problem
+from genepanel.selection.problem import Problem
 from genepanel.workflows.methods import Method
 from genepanel.workflows.trials import Outcome, search
 

@@ -11,21 +11,21 @@ import torch
 from scipy import sparse
 
 from genepanel import __version__
+from genepanel.assay.efficiency import Efficiencies, estimate_efficiencies
 from genepanel.compute import computing, derive_seed
 from genepanel.errors import GenepanelError, UsageError, listing
+from genepanel.exports.imputed_file import carried_annotations, h5ad_writer, is_imputed_file
 from genepanel.feedback import Messages, Progress, no_progress
-from genepanel.io.gene_match import GeneIndex
-from genepanel.io.imputed_file import carried_annotations, h5ad_writer, is_imputed_file
-from genepanel.io.load import Data, Source, load_reference
-from genepanel.io.matrix import peek, spans
-from genepanel.io.output_folder import check_file, staged_file
-from genepanel.io.reference import Reference
-from genepanel.io.strays import is_annotation
-from genepanel.io.values import DESCRIPTIONS, judge_values
 from genepanel.models.assay_model import AssayModel
-from genepanel.models.efficiency import Efficiencies, estimate_efficiencies
 from genepanel.models.model_file import read_model
 from genepanel.options import EvaluateOptions, ImputeOptions
+from genepanel.output.folder import check_file, staged_file
+from genepanel.readers.gene_match import GeneIndex
+from genepanel.readers.load import Data, Source, load_reference
+from genepanel.readers.matrix import peek, spans
+from genepanel.readers.reference import Reference
+from genepanel.readers.strays import is_annotation
+from genepanel.readers.values import DESCRIPTIONS, judge_values
 from genepanel.report.stored_run import read_run
 from genepanel.workflows.dossier import assay_model
 from genepanel.workflows.replay import locate_data, replay_dataset, replay_options

@@ -7,13 +7,13 @@ from pathlib import Path
 import numpy as np
 
 from genepanel.feedback import Messages
-from genepanel.io.columns import NO_LABEL, NO_VALUE, as_groups, find_column
-from genepanel.io.load import Data, as_sources, load_reference
-from genepanel.io.reference import Reference
-from genepanel.io.table import column_key
 from genepanel.limits import FEWEST_SAMPLES, MOST_GROUPS
 from genepanel.options import InputOptions, flag
-from genepanel.report.schema import Inspection, SampleColumn
+from genepanel.readers.columns import NO_LABEL, NO_VALUE, as_groups, find_column
+from genepanel.readers.load import Data, as_sources, load_reference
+from genepanel.readers.reference import Reference
+from genepanel.readers.table import column_key
+from genepanel.run.schema import Inspection, SampleColumn
 
 # In order of preference. Donors and conditions may differ by biology, so they are never proposed as batches.
 LIKELY_NAMES = {

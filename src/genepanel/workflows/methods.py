@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from genepanel.errors import UsageError, listing, suggestion
 from genepanel.options import PLANNING_OPTIONS, SearchOptions, flag, validated
-from genepanel.selectors.protocol import Selector
-from genepanel.selectors.registry import selector_class
+from genepanel.selection.protocol import Selector
+from genepanel.selection.registry import selector_class
 
 
 @dataclass(frozen=True)

@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 import torch
 
+from genepanel.data.dataset import Dataset
+from genepanel.data.parts import PARTS, UNUSED
 from genepanel.feedback import Messages
-from genepanel.io.load import Data, as_sources
-from genepanel.io.table import STDIN
 from genepanel.options import DataOptions
-from genepanel.preprocess.dataset import Dataset
-from genepanel.preprocess.parts import PARTS, UNUSED
-from genepanel.report.schema import Input
+from genepanel.readers.load import Data, as_sources
+from genepanel.readers.table import STDIN
+from genepanel.run.schema import Input
 
 
 def provenance(

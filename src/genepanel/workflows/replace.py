@@ -8,15 +8,15 @@ import numpy as np
 
 from genepanel.compute import computing
 from genepanel.feedback import Messages, Progress, no_progress
-from genepanel.io.features import ENSEMBL
-from genepanel.io.gene_list import GeneList
-from genepanel.io.gene_match import GeneIndex
-from genepanel.io.load import Data
-from genepanel.io.reference import Genes
 from genepanel.options import SelectOptions
+from genepanel.readers.features import ENSEMBL
+from genepanel.readers.gene_list import GeneList
+from genepanel.readers.gene_match import GeneIndex
+from genepanel.readers.load import Data
+from genepanel.readers.reference import Genes
 from genepanel.report.results import Selection
-from genepanel.report.schema import PanelGene
 from genepanel.report.stored_run import read_run
+from genepanel.run.schema import PanelGene
 from genepanel.workflows.brief import Brief
 from genepanel.workflows.methods import configure
 from genepanel.workflows.replay import locate_data, replay_dataset, replay_options

@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from genepanel.data.dataset import Dataset, prepare
 from genepanel.errors import GenepanelError, UsageError
 from genepanel.feedback import Messages
-from genepanel.io.load import Data, load_reference
-from genepanel.io.table import STDIN
 from genepanel.options import DataOptions, Model, flag, validated
-from genepanel.preprocess.dataset import Dataset, prepare
+from genepanel.readers.load import Data, load_reference
+from genepanel.readers.table import STDIN
 from genepanel.report.stored_run import StoredRun
 
 FIXED_BY_THE_SPLIT = ("seed", "test_fraction", "split_by", "max_cells")

@@ -8,18 +8,14 @@ import numpy as np
 import torch
 
 from genepanel.compute import derive_seed
-from genepanel.evaluation.bootstrap import Bootstrap, interval
-from genepanel.evaluation.classification import confusion_matrix, fit_classifiers, most_confused, predict_types
-from genepanel.evaluation.imputation import Errors, Imputation
-from genepanel.evaluation.inputs import PanelInputs, assayed_inputs, reference_inputs
-from genepanel.evaluation.structure import Structure
+from genepanel.data.candidates import by_variance
+from genepanel.data.dataset import Dataset
 from genepanel.feedback import Messages, Progress, no_progress
 from genepanel.models.assay_model import Imputer
 from genepanel.models.network import StackedNetwork
 from genepanel.options import EvaluateOptions
-from genepanel.preprocess.candidates import by_variance
-from genepanel.preprocess.dataset import Dataset
-from genepanel.report.schema import (
+from genepanel.report.wording import best_typing
+from genepanel.run.schema import (
     ClassificationScores,
     Confusion,
     CurvePoint,
@@ -30,7 +26,11 @@ from genepanel.report.schema import (
     StructureScores,
     TypeRecall,
 )
-from genepanel.report.wording import best_typing
+from genepanel.scoring.bootstrap import Bootstrap, interval
+from genepanel.scoring.classification import confusion_matrix, fit_classifiers, most_confused, predict_types
+from genepanel.scoring.imputation import Errors, Imputation
+from genepanel.scoring.inputs import PanelInputs, assayed_inputs, reference_inputs
+from genepanel.scoring.structure import Structure
 
 BASELINE_CANDIDATES = 3000
 CLASSIFIERS = {"fast": 3, "paper": 10}

@@ -9,11 +9,11 @@ import numpy as np
 from genepanel.compute import computing
 from genepanel.errors import GenepanelError
 from genepanel.feedback import Messages, Progress, no_progress
-from genepanel.io.gene_list import GeneList
-from genepanel.io.load import Data
 from genepanel.options import SelectOptions
+from genepanel.readers.gene_list import GeneList
+from genepanel.readers.load import Data
 from genepanel.report.results import Selection
-from genepanel.report.schema import SelectReport
+from genepanel.run.schema import SelectReport
 from genepanel.runners import SERIAL, Runner, connect
 from genepanel.workflows.brief import Brief
 from genepanel.workflows.cautions import score_warnings

@@ -7,9 +7,9 @@ import numpy as np
 
 from genepanel.compute import derive_seed
 from genepanel.runners import SERIAL, Runner, Tick
-from genepanel.selectors.problem import Problem
-from genepanel.selectors.protocol import Ranking, Selector
-from genepanel.selectors.reconstruction import Reconstruction
+from genepanel.selection.methods.reconstruction import Reconstruction
+from genepanel.selection.problem import Problem
+from genepanel.selection.protocol import Ranking, Selector
 
 RESAMPLED_SHARE = 0.8
 

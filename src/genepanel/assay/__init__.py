@@ -1,0 +1,1 @@
+"""What a platform does to counts: simulated for design and scores, and fitted on a measurement."""

@@ -1,0 +1,1 @@
+"""The sample of cells, its folds, and preprocessing that is fitted on training cells alone."""

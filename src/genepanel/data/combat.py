@@ -1,0 +1,84 @@
+"""ComBat (Johnson, Li and Rabinovic 2007), with the fit apart from the transform.
+
+The model of gene g in a cell of batch b is  x = mean_g + type effect + σ_g (γ_bg + δ_bg ε).
+Everything is fitted from sums over groups of cells, and the result is a scale and an offset for each
+batch and gene, so a cell is transformed without its label.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.sparse.csgraph import connected_components
+
+from genepanel.data.expression import Expression, Moments
+
+
+@dataclass(frozen=True)
+class Combat:
+    scales: np.ndarray
+    """Batches by genes: a corrected value is `x × scale + offset`."""
+    offsets: np.ndarray
+    islands: np.ndarray
+    """For each batch, the set of batches that it can be compared with through shared labels."""
+
+
+def fit_combat(expression: Expression, batches: np.ndarray, labels: np.ndarray | None = None) -> Combat:
+    """`batches` counts from 0, and each has two cells or more. Cells with label -1 share a type of their own."""
+    types = np.zeros_like(batches) if labels is None else np.unique(labels, return_inverse=True)[1]
+    pairs, pair_of_cell = np.unique(np.column_stack([batches, types]), axis=0, return_inverse=True)
+    moments = expression.moments(pair_of_cell.ravel(), len(pairs))
+    in_batch, in_type = np.eye(batches.max() + 1)[pairs[:, 0]], np.eye(types.max() + 1)[pairs[:, 1]]
+    sizes = in_batch.T @ moments.sizes
+
+    design = np.hstack([in_batch, in_type])
+    weighted = design.T * moments.sizes
+    coefficients = np.linalg.pinv(weighted @ design, rcond=1e-10, hermitian=True) @ weighted @ moments.means
+    misfit = moments.means - design @ coefficients
+    squares = in_batch.T @ (moments.squares + moments.sizes[:, None] * misfit**2)
+    batch_means = (in_batch.T * moments.sizes) @ moments.means / sizes[:, None]
+
+    # Batches that share no type differ by biology or by batch, and nobody can say which.
+    # So each is shifted only towards the mean of its own island.
+    islands = connected_components(in_batch.T @ in_type @ in_type.T @ in_batch, directed=False)[1]
+    same_island = (islands[:, None] == islands) * sizes
+    effects = coefficients[: len(sizes)]
+    effects = effects - same_island @ effects / same_island.sum(1, keepdims=True)
+
+    spread = np.sqrt(squares.sum(0) / sizes.sum())
+    spread[spread < 1e-6 * np.abs(batch_means).max(0)] = 0
+    scales, offsets = _shrunken_adjustment(sizes, effects, squares, spread, batch_means - effects)
+    return Combat(scales, offsets, islands)
+
+
+def adjust_new_batch(batch: Moments, corrected: Moments) -> tuple[np.ndarray, np.ndarray]:
+    """The scale and offset that take a batch, known from its own cells alone, to the corrected reference."""
+    spread = np.sqrt(corrected.squares[0] / corrected.sizes[0])
+    effects = batch.means - corrected.means
+    scales, offsets = _shrunken_adjustment(batch.sizes, effects, batch.squares, spread, corrected.means)
+    return scales[0], offsets[0]
+
+
+def _shrunken_adjustment(
+    sizes: np.ndarray, effects: np.ndarray, squares: np.ndarray, spread: np.ndarray, goals: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Empirical Bayes estimates of γ and δ², as a map that takes each batch's mean near its goal."""
+    varies = spread > 0
+    unit = np.where(varies, spread, np.inf)
+    n = sizes[:, None]
+    gamma_hat, delta_hat = effects / unit, squares / unit**2 / (n - 1)
+    gamma, delta = gamma_hat, delta_hat
+    if effects.shape[1] > 1:
+        gamma_mean, gamma_variance = gamma_hat.mean(1, keepdims=True), gamma_hat.var(1, keepdims=True)
+        mean = delta_hat.mean(1, keepdims=True)
+        variance = delta_hat.var(1, ddof=1, keepdims=True).clip(1e-12)
+        shape, rate = 2 + mean**2 / variance, mean + mean**3 / variance
+        for _ in range(100):
+            trust = n * gamma_variance
+            gamma = (trust * gamma_hat + delta * gamma_mean) / (trust + delta).clip(1e-300)
+            residual = (n - 1) * delta_hat + n * (gamma_hat - gamma) ** 2
+            previous, delta = delta, (residual / 2 + rate) / (n / 2 + shape - 1)
+            if np.allclose(delta, previous, rtol=1e-6):
+                break
+    scales = np.where(varies & (delta > 1e-8), 1 / np.sqrt(delta.clip(1e-8)), 1.0)
+    shifts = np.where(varies, gamma * spread, effects)
+    return scales, goals - (goals + shifts) * scales

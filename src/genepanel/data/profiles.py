@@ -1,0 +1,66 @@
+"""How each gene behaves in each cell type, or in each cluster when there are no labels."""
+
+from functools import cached_property
+
+import numpy as np
+import torch
+
+from genepanel.compute import derive_seed
+from genepanel.data.clusters import cluster_cells
+from genepanel.data.dataset import Dataset
+from genepanel.readers.columns import Groups
+
+CLUSTERS, CELLS_PER_CLUSTER, CLUSTERED_GENES = 12, 40, 2000
+MARKER_CONTRAST = 1.0  # standard deviations within types
+
+
+class Profiles:
+    """Over the cells that are not test cells. Arrays are groups × genes, made on first use."""
+
+    def __init__(self, dataset: Dataset, seed: int) -> None:
+        self.dataset, self.cells, self.seed = dataset, dataset.known, seed
+
+    @property
+    def kind(self) -> str:
+        return "type" if self.cells.labels else "cluster"
+
+    @cached_property
+    def groups(self) -> Groups:
+        """Each has cells."""
+        if labels := self.cells.labels:
+            present = np.flatnonzero(labels.sizes())
+            codes = np.where(labels.codes < 0, -1, np.searchsorted(present, labels.codes))
+            return Groups([labels.names[code] for code in present], codes)
+        count = min(CLUSTERS, len(self.cells) // CELLS_PER_CLUSTER)
+        if count < 2:
+            return Groups(["all samples"], np.zeros(len(self.cells), int))
+        variances = self.dataset.variances
+        genes = np.sort(np.argsort(-variances, kind="stable")[: min(CLUSTERED_GENES, np.count_nonzero(variances))])
+        values = torch.from_numpy(self.cells.expression.columns(genes))
+        (codes,) = cluster_cells(values.div_(values.std(0)), [count], derive_seed(self.seed, "clusters"))
+        by_size = np.argsort(np.argsort(-np.bincount(codes), kind="stable"))
+        return Groups([f"cluster {number + 1}" for number in range(len(by_size))], by_size[codes])
+
+    @cached_property
+    def counts(self) -> np.ndarray:
+        """Mean raw counts in a cell."""
+        assert self.cells.counts is not None
+        return self.cells.counts.moments(self.groups.codes, len(self.groups.names), self.cells.weights).means
+
+    @cached_property
+    def contrast(self) -> np.ndarray:
+        """How far a gene stands above the typical other group, or 0 where it does not mark this one."""
+        moments = self.cells.expression.moments(self.groups.codes, len(self.groups.names))
+        variances = moments.squares / moments.sizes[:, None]
+        # The lower median, so that of two groups the higher one is marked.
+        raised = moments.means - np.sort(moments.means, 0)[(len(variances) - 1) // 2]
+        noise = np.sqrt((variances + variances.mean(0)) / 2).clip(1e-6)
+        # In a type of a few cells, one stray count must not make a marker.
+        beyond_chance = raised > 3 * noise / np.sqrt(moments.sizes[:, None])
+        marks = (raised > MARKER_CONTRAST * noise) & (raised > raised.max(0) / 2) & beyond_chance
+        return np.where(marks, raised / noise, 0)
+
+    def marked(self, gene: int) -> list[str]:
+        """The groups that a gene marks, clearest first."""
+        contrast = self.contrast[:, gene]
+        return [self.groups.names[code] for code in np.argsort(-contrast, kind="stable") if contrast[code] > 0]

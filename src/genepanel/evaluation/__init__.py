@@ -1,1 +1,0 @@
-"""How good and how stable a panel is."""

@@ -1,0 +1,1 @@
+"""What other tools take: order tables, codebooks, rounds and imputed expression."""

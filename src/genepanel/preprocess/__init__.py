@@ -1,1 +1,0 @@
-"""From raw values to what selectors see: fitted on training cells, applied to any."""

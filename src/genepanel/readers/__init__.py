@@ -1,0 +1,1 @@
+"""From files and AnnData objects to references, metadata and gene lists."""

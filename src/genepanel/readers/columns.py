@@ -1,0 +1,70 @@
+"""Turning a column of sample annotations into groups: cell types, batches or donors."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from genepanel.errors import GenepanelError, suggestion
+from genepanel.readers.reference import Reference
+from genepanel.readers.table import MISSING
+
+NO_VALUE = frozenset({"", "na", "n/a", "#n/a", "nan", "<na>", "null"})
+NO_LABEL = NO_VALUE | (MISSING - {"none", "-"}) | {"unknown", "unassigned", "unlabeled", "unlabelled"}
+
+
+@dataclass(frozen=True)
+class Groups:
+    names: list[str]
+    codes: np.ndarray
+    """A position in `names` for each sample, or -1 where it has no value."""
+
+    def __getitem__(self, rows: np.ndarray) -> "Groups":
+        return Groups(self.names, self.codes[rows])
+
+    def sizes(self) -> np.ndarray:
+        return np.bincount(self.codes[self.codes >= 0], minlength=len(self.names))
+
+    def with_missing_as_group(self) -> "Groups":
+        if (self.codes >= 0).all():
+            return self
+        return Groups([*self.names, "(missing)"], np.where(self.codes < 0, len(self.names), self.codes))
+
+
+def find_column(reference: Reference, option: str, name: str) -> pd.Series:
+    columns = [str(column) for column in reference.samples.columns]
+    matches = [i for i, column in enumerate(columns) if column == name] or [
+        i for i, column in enumerate(columns) if _words(column) == _words(name)
+    ]
+    if len(matches) > 1:
+        raise GenepanelError(f"{option} {name} matches {len(matches)} columns of {reference.name}. Rename one.")
+    if not matches:
+        advice = suggestion(name, columns) if columns else "It has no sample columns; add them with --metadata."
+        raise GenepanelError(f"{option} {name} is not a column of {reference.name}. {advice}")
+    return reference.samples.iloc[:, matches[0]]
+
+
+def _words(name: str) -> list[str]:
+    return name.casefold().replace("_", " ").split()
+
+
+def as_groups(column: pd.Series, missing: frozenset[str] = NO_VALUE) -> Groups:
+    """Spellings that differ only in case or spacing are one group, named by the commonest."""
+    codes, values = pd.factorize(column)
+    spellings = [_spelling(value) for value in values]
+    # A and a may well be two groups; "B cell" and "b cell" are not.
+    keys = [text.casefold() if len(text) > 2 else text for text in spellings]
+    names: dict[str, str] = {}
+    for index in np.argsort(-np.bincount(codes[codes >= 0], minlength=len(values)), kind="stable"):
+        if spellings[index].casefold() not in missing:
+            names.setdefault(keys[index], spellings[index])
+    order = sorted(names, key=lambda key: (not key.isdecimal(), len(key) if key.isdecimal() else 0, key))
+    position = {key: index for index, key in enumerate(order)}
+    recoded = np.array([*(position.get(key, -1) for key in keys), -1])
+    return Groups([names[key] for key in order], recoded[codes])
+
+
+def _spelling(value: object) -> str:
+    text = " ".join(str(value).split())
+    # One gap turns a column of integers into floats.
+    return text[:-2] if text.endswith(".0") and text[:-2].lstrip("-").isdecimal() else text

@@ -1,0 +1,1 @@
+"""From panels and folds to one table of scores."""

@@ -1,0 +1,1 @@
+"""Choosing genes: constraints, the problem that a method is given, and its trials."""

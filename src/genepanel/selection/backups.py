@@ -1,0 +1,83 @@
+"""What each gene of a panel is worth, and which genes could take its place.
+
+All of it follows from one linear fit. With u the part of a panel gene that the others do not explain,
+dropping the gene loses ‖Yᵀu‖², and a candidate x then has the residual e + (uᵀx)u.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from genepanel.compute import precise
+from genepanel.selection.problem import Problem
+
+BACKUPS = 3
+RIDGE = 1e-3  # times the number of cells
+
+
+@dataclass(frozen=True)
+class Worth:
+    """In shares of the variance of all genes. Labels count as further genes when they guide the choice."""
+
+    loss_without: float
+    backups: list[int]
+    swap_costs: list[float]
+
+
+def find_backups(problem: Problem, panel: list[int], eligible: np.ndarray) -> list[Worth]:
+    """`panel` holds candidates, and `eligible` flags those that may be backups."""
+    fit = _LinearFit(problem, panel)
+    lost, regained, unrelated = fit.swap(problem.with_focus(problem.components))
+    lost_types, regained_types, unrelated_types = fit.swap(problem.targets[:, problem.components.shape[1] :])
+    # A backup gets no credit for types that its gene did not serve, or one marker would back up every gene.
+    lost, regained = lost + lost_types, regained + regained_types - unrelated_types
+    private = torch.minimum(problem.private, fit.lengths * problem.spread**2)
+    own = private[torch.arange(len(panel)), panel][:, None]
+    # A gene's private part comes back only as far as the backup follows it.
+    lost, regained = lost + own, regained + own * fit.along**2 / (fit.lengths + fit.ridge)
+    total = problem.gene_variance * len(problem.cells) * problem.expression.shape[1]
+    losses, costs = (lost[:, 0] / total).cpu().numpy(), ((lost - regained - private) / total).cpu().numpy()
+    likenesses = ((regained - unrelated) / total).cpu().numpy()
+    costs[:, panel] = np.inf
+    costs[:, ~eligible] = np.inf
+
+    worths = []
+    for gene, loss, cost, likeness in zip(panel, losses, costs, likenesses, strict=True):
+        if limits := problem.limits:
+            slack = limits.room - limits.uses[:, panel].sum(1) + limits.uses[:, gene]
+            cost[(limits.uses > slack[:, None]).any(0)] = np.inf
+        # Of swaps that cost about the same, users want the gene that does the same job.
+        shortlist = np.argsort(cost - likeness, kind="stable")[:BACKUPS].tolist()
+        best = sorted((backup for backup in shortlist if cost[backup] < np.inf), key=cost.__getitem__)
+        worths.append(Worth(float(loss), best, cost[best].clip(0).tolist()))
+    return worths
+
+
+class _LinearFit:
+    def __init__(self, problem: Problem, panel: list[int]) -> None:
+        self.inputs, self.genes = problem.standardised, problem.standardised[:, panel]
+        # A stock panel can outnumber the cells, and then needs a firm ridge to leave anything unexplained.
+        self.ridge = RIDGE * len(self.inputs) + len(panel) ** 2 / len(self.inputs)
+        gram = precise(self.genes.T @ self.genes) + self.ridge * torch.eye(len(panel), device=problem.device)
+        self.inverse = torch.cholesky_inverse(torch.linalg.cholesky(gram))
+        overlaps = precise(self.genes.T @ self.inputs)
+        weights, self.size = self.inverse @ overlaps, self.inverse.diagonal()[:, None].sqrt().float()
+        self.unexplained = (
+            (self.inputs.square().sum(0) - torch.linalg.vecdot(overlaps, weights, dim=0)).clamp_min(0).float()
+        )
+        self.weights = weights.float()  # panel × candidates, which is large for a stock panel
+        self.along = self.weights / self.size  # uᵀx
+        self.lengths = self.unexplained + self.along**2
+
+    def swap(self, targets: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """What dropping each gene loses, what each candidate then gains, and what it would gain anyway."""
+        explained = self.genes.T @ targets
+        leftover = self.inputs.T @ targets - self.weights.T @ explained  # Yᵀe
+        unique = (self.inverse @ precise(explained)).float() / self.size  # Yᵀu
+        lost, anyway = unique.square().sum(1, keepdim=True), leftover.square().sum(1)
+        regained = (anyway + 2 * self.along * (unique @ leftover.T) + self.along**2 * lost) / (
+            self.lengths + self.ridge
+        )
+        return lost, regained, anyway / (self.unexplained + self.ridge)

@@ -1,0 +1,114 @@
+"""From the design options to the genes that must be, may be and cannot be in the panel."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from fnmatch import translate
+
+import numpy as np
+import pandas as pd
+
+from genepanel.data.dataset import Dataset
+from genepanel.data.profiles import Profiles
+from genepanel.errors import GenepanelError, UsageError, listing, suggestion
+from genepanel.feedback import Messages
+from genepanel.options import LIST_OPTIONS, ConstraintOptions, flag
+from genepanel.readers.gene_list import GeneList
+from genepanel.readers.gene_match import GeneIndex, Matched
+from genepanel.selection.wishes import Wishes
+
+# Whole names, so that RPS6KA1, RPS6KB1, RPS19BP1 and the like stay candidates.
+UNSUITED_TO_FISH = re.compile(r"MT-.+|RP[LS]\d+[AXY]?\d?L?|RPLP[012]|RPSA|RPL22L1|MALAT1", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Constraints:
+    """Genes are columns of the dataset."""
+
+    allowed: np.ndarray
+    """For each gene, whether the search may add it."""
+    included: list[int] = field(default_factory=list)
+    unscored: list[str] = field(default_factory=list)
+    """Included genes that the reference lacks."""
+    wishes: Wishes = field(default_factory=Wishes)
+    removed: dict[str, int] = field(default_factory=dict)
+    """How many genes each constraint ruled out, in the order applied."""
+
+    def free_slots(self, k: int) -> int:
+        return k - len(self.included) - len(self.unscored)
+
+
+def resolve_constraints(
+    dataset: Dataset, profiles: Profiles, options: ConstraintOptions, lists: Mapping[str, GeneList], messages: Messages
+) -> Constraints:
+    """`lists` holds the gene lists by the name of their option."""
+    for name in ("min_mean", "max_mean", "budget"):
+        if getattr(options, name) is not None and dataset.known.counts is None:
+            raise GenepanelError(f"{flag(name)} is in raw counts, but {dataset.reference.name} has none. Leave it out.")
+    index = GeneIndex(dataset.genes, dataset.reference.name, dataset.variances) if lists else None
+    found = {
+        name: index.match(genes, options.ignore_missing, messages, name != "candidates")
+        for name, genes in lists.items()
+        if index
+    }
+    columns = {name: found.get(name, Matched([], [])).columns for name in LIST_OPTIONS}
+    names, included = pd.Series(dataset.genes.names), columns["include"]
+    if repeated := list(names[included][names[included].duplicated()]):
+        raise GenepanelError(
+            f"--include has two features called {listing(repeated)}. A panel takes one; drop the other."
+        )
+
+    def named(option: str) -> np.ndarray:
+        """Features that share a symbol share its probes, and so its fate."""
+        return names.isin(names[columns[option]]).to_numpy()
+
+    rules = {"--exclude": named("exclude")} if "exclude" in lists else {}
+    if "candidates" in lists:
+        rules["--candidates"] = ~named("candidates") & ~named("include")
+    for pattern in options.exclude_pattern:
+        matches = names.str.fullmatch(translate(pattern), case=False).to_numpy(bool)
+        rules[f"--exclude-pattern {pattern}"] = matches & ~named("include")
+        if not matches.any():
+            messages.warn(f"--exclude-pattern {pattern} matches no gene.")
+    if options.min_mean is not None:
+        rules[f"--min-mean {options.min_mean:g}"] = profiles.counts.max(0) < options.min_mean
+    if options.max_mean is not None:
+        rules[f"--max-mean {options.max_mean:g}"] = profiles.counts.max(0) > options.max_mean
+    for rule, broken in rules.items():
+        if clash := [names[gene] for gene in included if broken[gene]]:
+            raise GenepanelError(f"--include and {rule} clash over {listing(clash)}. Drop one of the two.")
+    if dataset.values == "counts" and not options.keep_abundant:
+        # Naming a gene in a list of one's own is a choice that a default must not overrule.
+        asked = named("include") | named("prefer")
+        unsuited = names.str.fullmatch(UNSUITED_TO_FISH).to_numpy(bool) & ~asked
+        if unsuited.any():
+            rules["the default that --keep-abundant lifts"] = unsuited
+            messages.note(
+                f"{unsuited.sum():,} mitochondrial, ribosomal-protein and MALAT1 genes are no candidates, as they "
+                "crowd an image. --keep-abundant lets them in."
+            )
+
+    allowed, removed = ~named("include"), {}
+    for rule, broken in rules.items():
+        removed[rule], allowed = int((allowed & broken).sum()), allowed & ~broken
+    unscored = found["include"].missing if "include" in found else []
+    wishes = Wishes(_priorities(dataset, options), columns["prefer"], columns["focus"])
+    return Constraints(allowed, included, unscored, wishes, removed)
+
+
+def _priorities(dataset: Dataset, options: ConstraintOptions) -> np.ndarray | None:
+    if not options.type_weight:
+        return None
+    if dataset.known.labels is None:
+        raise UsageError("--type-weight needs --labels.")
+    types = dataset.known.labels.names
+    folded = [name.casefold() for name in types]
+    weights = np.ones(len(types))
+    for assignment in options.type_weight:
+        name, _, weight = (part.strip() for part in assignment.rpartition("="))
+        if not name or not re.fullmatch(r"\d*\.?\d+", weight) or not 0 < float(weight) <= 1000:
+            raise UsageError(f"--type-weight {assignment} must be TYPE=WEIGHT, with a weight above 0 and up to 1000.")
+        if name.casefold() not in folded:
+            raise GenepanelError(f"--type-weight {name} is not a cell type. {suggestion(name, types)}")
+        weights[types.index(name) if name in types else folded.index(name.casefold())] = float(weight)
+    return weights

@@ -1,0 +1,142 @@
+"""Forward selection with closed-form decoders, for expression and for cell types at once."""
+
+from typing import Protocol
+
+import numpy as np
+import torch
+from pydantic import Field
+from torch import Tensor
+
+from genepanel.data.clusters import cluster_cells
+from genepanel.readers.columns import Groups
+from genepanel.runners import Tick
+from genepanel.selection.ledger import Ledger
+from genepanel.selection.methods.discrimination import Discrimination
+from genepanel.selection.methods.reconstruction import Reconstruction
+from genepanel.selection.problem import Problem
+from genepanel.selection.protocol import Ranking, Selector, highest
+
+NAT = 0.5  # a nat of cross-entropy is worth this share of all variance, at --label-weight 1
+CLUSTERS, CELLS_PER_CLUSTER, FEWEST_TO_CLUSTER = 44, 35, 300
+RESOLUTIONS = (0.4, 0.7, 1)
+ONE_BY_ONE = 64  # larger panels grow in blocks, and get no swap pass
+REMEMBERED = 30  # the best of each step are the rivals in the swap pass
+
+
+class Term(Protocol):
+    def focus(self, genes: Tensor) -> None: ...
+    def screen(self, panel: list[int]) -> Tensor: ...
+    def refit(self, rivals: list[int]) -> Tensor: ...
+
+
+class ForwardRae(Selector):
+    labels = "default"
+    included = "own"
+    plans = True
+    refits = True
+    nested = False
+
+    shortlist: int = Field(default=3, ge=1, le=64, description="Candidates refitted in full at each step.")
+    cluster_weight: float = Field(default=0.65, ge=0, description="Like --label-weight, for clusters without labels.")
+
+    def select(self, problem: Problem, k: int, seed: int, tick: Tick) -> Ranking:
+        reconstruction = Reconstruction(problem, k, seed, problem.with_focus(problem.components))
+        terms: list[tuple[float, Term]] = [(1, reconstruction)]
+        notes = []
+        if problem.label_weight and (labels := problem.cells.labels):
+            priorities = np.ones(len(labels.names)) if problem.wishes.priorities is None else problem.wishes.priorities
+            # With few types there are few nats to win, but telling them apart is still worth all the variance.
+            worth = max(NAT, 1 / np.log(max(2, int(np.count_nonzero(labels.sizes())))))
+            terms.append((worth * problem.label_weight, Discrimination(problem, labels, priorities, seed)))
+        elif self.cluster_weight and len(problem.cells) >= FEWEST_TO_CLUSTER and problem.cells.single_cell:
+            # Any one clustering is arbitrary in its details, and a panel that serves several is steadier.
+            finest = min(CLUSTERS, len(problem.cells) // CELLS_PER_CLUSTER)
+            counts = [round(share * finest) for share in RESOLUTIONS]
+            for codes in cluster_cells(problem.standardised, counts, seed):
+                clusters = Groups([""] * (codes.max() + 1), codes)
+                term = Discrimination(problem, clusters, np.ones(codes.max() + 1), seed)
+                terms.append((NAT * self.cluster_weight / len(counts), term))
+            notes.append(f"Clusters stood in for cell types, at {', '.join(map(str, counts))} clusters.")
+        search = _Search(problem, reconstruction, terms, self.shortlist)
+        panel = search.grow(k, lambda share: tick(0.6 * share))
+        if 1 < k <= ONE_BY_ONE:
+            panel = search.polish(panel, lambda share: tick(0.6 + 0.4 * share))
+        return Ranking(panel, tuple(notes))
+
+
+class _Search:
+    def __init__(
+        self, problem: Problem, reconstruction: Reconstruction, terms: list[tuple[float, Term]], shortlist: int
+    ) -> None:
+        self.problem, self.reconstruction, self.terms, self.shortlist = problem, reconstruction, terms, shortlist
+        self.ledger = Ledger(problem.limits)
+        self.favour = problem.wishes.favour(problem.candidates)
+        self.contenders: set[int] = set()
+
+    def grow(self, k: int, tick: Tick) -> list[int]:
+        panel: list[int] = []
+        while len(panel) < k:
+            worth = self.favour * self.ledger.thrift(k - len(panel))
+            gains = self._screen(panel) * worth
+            if len(panel) < ONE_BY_ONE:
+                self.contenders.update(highest(gains, REMEMBERED))
+                panel.append(self._winner(self.ledger.allowed(gains, self.shortlist), worth))
+                self.ledger.take(panel[-1])
+            else:
+                panel += self._block(gains, min(len(panel) // 8, k - len(panel)))
+            tick(len(panel) / k)
+        return panel
+
+    def polish(self, panel: list[int], tick: Tick) -> list[int]:
+        """Swap any gene that a rival beats, now that the others are known. Then rank the panel again."""
+        self._focus(self.contenders | set(panel))
+        before = list(panel)
+        for slot, holder in enumerate(before):
+            self.ledger.release(holder)
+            gains = self._screen(panel[:slot] + panel[slot + 1 :]) * self.favour
+            # A holder far ahead in the screen will not lose the refit.
+            rivals = [
+                g for g in self.ledger.allowed(gains, self.shortlist) if g != holder and gains[g] > gains[holder] / 2
+            ]
+            panel[slot] = self._winner([holder, *rivals[: max(1, self.shortlist - 1)]], self.favour)
+            self.ledger.take(panel[slot])
+            tick(slot / len(panel))
+        unchanged = next((slot for slot, gene in enumerate(panel) if gene != before[slot]), len(panel))
+        ranked, rest = panel[:unchanged], panel[unchanged:]
+        self._focus(set(panel))
+        while rest:
+            gains = self._screen(ranked)
+            rest.sort(key=lambda gene: -gains[gene])
+            step = 1 + len(ranked) // 8
+            ranked, rest = ranked + rest[:step], rest[step:]
+        return ranked
+
+    def _screen(self, panel: list[int]) -> np.ndarray:
+        gains = torch.stack([weight * term.screen(panel) for weight, term in self.terms]).sum(0).cpu().double().numpy()
+        gains[panel] = -np.inf
+        return gains
+
+    def _winner(self, rivals: list[int], worth: np.ndarray) -> int:
+        if len(rivals) == 1:
+            return rivals[0]
+        gains = torch.stack([weight * term.refit(rivals) for weight, term in self.terms]).sum(0).cpu().numpy()
+        return rivals[int((gains * worth[rivals] ** np.sign(gains)).argmax())]
+
+    def _block(self, gains: np.ndarray, size: int) -> list[int]:
+        """Several genes from one screen, each discounted by what it shares with those before it."""
+        best = self.ledger.allowed(gains, 6 * size)
+        correlations = self.reconstruction.residual_correlations(best).cpu().numpy()
+        block: list[int] = []
+        for _ in range(size):
+            (gene,) = self.ledger.allowed(gains, 1)
+            if gene not in best:
+                break
+            self.ledger.take(gene)
+            block.append(gene)
+            gains[best] *= (1 - correlations[best.index(gene)] ** 2).clip(1e-6)
+            gains[gene] = -np.inf
+        return block
+
+    def _focus(self, genes: set[int]) -> None:
+        for _, term in self.terms:
+            term.focus(self.problem.tensor(np.array(sorted(genes))))

@@ -1,0 +1,195 @@
+"""What a selector is given. It never holds a test cell."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from genepanel.compute import generator, precise
+from genepanel.data.components import leading_axes, principal_axes
+from genepanel.data.dataset import Cells
+from genepanel.data.expression import Expression
+from genepanel.models.ridge import solve_ridge
+from genepanel.selection.ledger import Limits
+from genepanel.selection.wishes import Wishes
+
+COMPONENTS = 64
+MOST_GIVEN = 256
+RARE_TYPE_POWER = -0.35
+
+
+@dataclass(frozen=True)
+class Problem:
+    """A gene is a position in `candidates`. Tensors are made on first use, and stay on the device."""
+
+    cells: Cells
+    validation: Cells
+    candidates: np.ndarray
+    """Columns of the expression matrix."""
+    variances: np.ndarray
+    """Of each candidate, before any scaling."""
+    label_weight: float
+    device: torch.device
+    seed: int
+    k: int = 0
+    """How many genes are to be chosen."""
+    included: np.ndarray = field(default_factory=lambda: np.zeros(0, int))
+    """Columns that are in the panel already, and are no candidates."""
+    conditioned: bool = False
+    """Whether inputs and targets come with the linear effect of the included genes removed."""
+    limits: Limits | None = None
+    wishes: Wishes = field(default_factory=Wishes)
+    shared_axes: np.ndarray | None = None
+    """Set on a resample, which keeps the components of the whole."""
+
+    def tensor(self, values: np.ndarray) -> Tensor:
+        return torch.from_numpy(values).to(self.device)
+
+    @cached_property
+    def mean(self) -> np.ndarray:
+        return self.cells.expression.moments().means[0]
+
+    @cached_property
+    def expression(self) -> Expression:
+        """Cells × all genes, centred."""
+        return self.cells.expression.shifted(-self.mean)
+
+    @cached_property
+    def gene_variance(self) -> float:
+        """The mean over all genes."""
+        return float(self.expression.variances().mean())
+
+    @cached_property
+    def inputs(self) -> Tensor:
+        """Cells × candidates, centred."""
+        return self.beyond_included(self._columns(self.cells, self.candidates))[0]
+
+    @cached_property
+    def spread(self) -> Tensor:
+        """From before any conditioning, so that a copy of an included gene stays as small as it has become."""
+        return _spread(self._columns(self.cells, self.candidates) if self._regresses else self.inputs)
+
+    @cached_property
+    def standardised(self) -> Tensor:
+        return self.inputs / self.spread
+
+    @cached_property
+    def axes(self) -> np.ndarray:
+        """All genes × components."""
+        return principal_axes(self.expression, COMPONENTS, self.seed) if self.shared_axes is None else self.shared_axes
+
+    @cached_property
+    def components(self) -> Tensor:
+        """Cells × components: all genes, compressed."""
+        return self.beyond_included(self._components(self.cells))[0]
+
+    @cached_property
+    def private(self) -> Tensor:
+        """Each candidate's sum of squares outside the components, which only measuring it recovers."""
+        rebuilt = self.components @ self.tensor(self.axes[self.candidates]).T
+        private = torch.linalg.vector_norm(rebuilt.sub_(self.inputs), dim=0).square()
+        if self.given.shape[1] < len(self.included):
+            # The components of a stock panel miss its genes' own parts, which a near-copy would repeat.
+            stock = self._columns(self.cells, self.included)
+            correlations = (stock / _spread(stock)).T @ self.standardised / len(stock)
+            private *= 1 - correlations.square().amax(0).clamp_max(1)
+        return private
+
+    @cached_property
+    def targets(self) -> Tensor:
+        """The components, and the cell types if they guide the choice."""
+        return self.beyond_included(self.with_labels(self.components, self.cells))[0]
+
+    def with_focus(self, targets: Tensor) -> Tensor:
+        """Append the genes to impute well. Together they weigh as much as all genes do."""
+        if not self.wishes.focus:
+            return targets
+        focus = self._columns(self.cells, np.array(self.wishes.focus))
+        focus = focus / _spread(focus) * (self.gene_variance * self.expression.shape[1] / focus.shape[1]) ** 0.5
+        if focus.shape[1] > COMPONENTS:
+            focus = focus @ leading_axes(focus, COMPONENTS, self.seed)
+        return torch.cat([targets, focus], 1)
+
+    @cached_property
+    def given(self) -> Tensor:
+        """The included genes as inputs."""
+        return self.given_in(self.cells)
+
+    def given_in(self, cells: Cells) -> Tensor:
+        return self._columns(cells, self.included) @ self._given_map
+
+    def compressed(self, included: Tensor) -> Tensor:
+        """Other values of the included genes, in no more columns than `given` has."""
+        width = self.given.shape[1]
+        return included if included.shape[1] == width else included @ leading_axes(included, width, self.seed)
+
+    def beyond_included(self, train: Tensor, *validation: Tensor) -> tuple[Tensor, ...]:
+        """If the problem is conditioned, what the included genes leave of these values."""
+        if not self._regresses:
+            return train, *validation
+        effect = solve_ridge(self.given.T @ self.given, self.given.T @ train, 1e-6 * len(train))
+        return train - self.given @ effect, *(values - self.given_in(self.validation) @ effect for values in validation)
+
+    @property
+    def _regresses(self) -> bool:
+        return self.conditioned and len(self.included) > 0
+
+    @cached_property
+    def _given_map(self) -> Tensor:
+        """Standardises the included genes or, if the cells cannot support them all, takes their components."""
+        genes, spare = self._columns(self.cells, self.included), len(self.cells) - 1 - self.k
+        if len(self.included) <= min(spare, MOST_GIVEN):
+            return torch.diag(1 / _spread(genes)) if len(self.included) else genes.new_zeros(0, 0)
+        axes = leading_axes(genes, min(spare // 2, MOST_GIVEN), self.seed)
+        return axes / _spread(genes @ axes) if axes.shape[1] else axes
+
+    def _columns(self, cells: Cells, columns: np.ndarray) -> Tensor:
+        return self.tensor(cells.expression.shifted(-self.mean).columns(columns))
+
+    def _components(self, cells: Cells) -> Tensor:
+        return self.tensor(cells.expression.shifted(-self.mean).times(self.axes))
+
+    def with_labels(self, targets: Tensor, cells: Cells, like: Tensor | None = None) -> Tensor:
+        """Append one-hot types, rare ones weighted up, with `label_weight` times the variance of `like`."""
+        if not self.label_weight or self.cells.labels is None or cells.labels is None:
+            return targets
+        sizes = self.cells.labels.sizes()
+        types = np.flatnonzero(sizes)
+        shares = sizes[types] / sizes.sum()
+        weights = shares**RARE_TYPE_POWER
+        weights /= np.sqrt((weights**2 * shares * (1 - shares)).sum().clip(1e-12))
+        codes = cells.labels.codes[:, None]
+        one_hot = ((codes == types) - shares) * weights * (codes >= 0)
+        size = (self.label_weight * (self.components if like is None else like).var(0).sum()).sqrt()
+        return torch.cat([targets, self.tensor(one_hot.astype(np.float32)) * size], 1)
+
+    @cached_property
+    def held_out(self) -> tuple[Tensor, Tensor]:
+        """The standardised inputs and the targets of the validation cells."""
+        parts = self.cells, self.validation
+        inputs = self.beyond_included(*(self._columns(cells, self.candidates) for cells in parts))[1]
+        targets = self.beyond_included(*(self.with_labels(self._components(cells), cells) for cells in parts))[1]
+        return inputs / self.spread, targets
+
+    def resample(self, size: int, seed: int) -> "Problem":
+        """Without replacement: a repeated cell would be its own nearest neighbour."""
+        rows = np.sort(np.random.default_rng(seed).permutation(len(self.cells))[:size])
+        cells = self.cells[rows]
+        scaling = self.variances / self.expression.variances()[self.candidates].clip(1e-30)
+        variances = cells.expression.variances()[self.candidates] * scaling
+        return replace(self, cells=cells, variances=variances, shared_axes=self.axes)
+
+    def rank(self, most: int) -> int:
+        """The rank of the inputs, or `most` if it is at least that."""
+        probe = torch.randn(len(self.candidates), most + 8, generator=generator(self.seed)).to(self.device)
+        singular = torch.linalg.svdvals(precise((self.standardised @ probe).cpu()))
+        return min(most, len(self.cells) - 1, len(self.candidates), int((singular > 1e-5 * singular[0]).sum()))
+
+
+def _spread(centred: Tensor) -> Tensor:
+    spread = torch.linalg.vector_norm(centred, dim=0) / len(centred) ** 0.5
+    # A gene can be constant in a resample, and must then stay zero.
+    largest = spread.max().clamp_min(1e-6)
+    return torch.where(spread > 1e-5 * largest, spread, largest)

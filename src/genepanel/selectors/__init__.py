@@ -1,1 +1,0 @@
-"""Ways to choose genes: a problem goes in, ranked genes come out."""

@@ -9,11 +9,12 @@ from statistics import median
 from harness import SETS, print_table, train_file
 
 import genepanel
+from genepanel.run.schema import Score
 
-LOSSES = ("imputation.loss", "imputation.linear_loss")
+LOSSES = (Score.LOSS, Score.LINEAR_LOSS)
 
 
-def recovered(panels: dict, genes: list[str], path: str) -> list[float]:
+def recovered(panels: dict, genes: list[str], path: Score) -> list[float]:
     """For each gene whose absence raises the loss."""
     loss = {name: scores.figure(path) for name, scores in panels.items()}
     lost = {gene: loss[f"without {gene}"] - loss["whole"] for gene in genes}
@@ -28,12 +29,15 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore", genepanel.GenepanelWarning)
     shares = {}
     for name in SETS:
-        run = genepanel.select(train_file(name), 20, trials=1, threads=1)
+        run = genepanel.select(train_file(name), 20, trials=1, threads=1, test_fraction=0.2)
         panels = {"whole": run.panel}
         for gene in run.report.genes:
             rest = [other for other in run.panel if other != gene.gene]
             panels |= {f"without {gene.gene}": rest, f"swapped {gene.gene}": [*rest, gene.backups[0]]}
-        scored = {one.name: one for one in genepanel.evaluate(train_file(name), panels, threads=1).report.panels}
+        scored = {
+            one.name: one
+            for one in genepanel.evaluate(train_file(name), panels, threads=1, test_fraction=0.2).report.panels
+        }
         shares[name] = [recovered(scored, run.panel, path) for path in LOSSES]
     shares["all"] = [[share for one in shares.values() for share in one[place]] for place in range(len(LOSSES))]
     rows = [[name, *summary(network), *summary(linear)] for name, (network, linear) in shares.items()]

@@ -1,4 +1,4 @@
-"""CUDA against the CPU, on zeisel at k = 20: without start-up or report, for 1 trial and for 20."""
+"""CUDA against the CPU, on zeisel at k = 20: without start-up or scores, for 1 trial and for 20."""
 
 import sys
 import time
@@ -16,7 +16,7 @@ if __name__ == "__main__":
 
     def seconds(method: str, device: str, trials: int) -> float:
         start = time.perf_counter()
-        genepanel.select(adata, 20, method=method, device=device, trials=trials, report=False)
+        genepanel.select(adata, 20, method=method, device=device, trials=trials, test_fraction=0)
         return time.perf_counter() - start
 
     for method in ("bernoulli-rae", "gaussian-rae", "forward-rae"):

@@ -24,7 +24,7 @@ def quality() -> None:
 def speed() -> None:
     rows = []
     for method in METHODS:
-        command = ("select", train_file("zeisel"), *COMMON, "--trials", 1, "--method", method)
+        command = ("select", train_file("zeisel"), *COMMON, "--trials", 1, "--test-fraction", 0.2, "--method", method)
         fast, paper = (genepanel(*command, "--recipe", recipe) for recipe in ("fast", "paper"))
         explained = [score["explained"] for score in judge("zeisel", [fast.output, paper.output])]
         times = [f"{figure:.1f}" for figure in (fast.seconds, paper.seconds, paper.seconds / fast.seconds)]

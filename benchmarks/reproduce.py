@@ -72,7 +72,7 @@ def rae_paper(out: Path) -> None:
     }
     for name, data in sets.items():
         sizes, methods = ",".join(map(str, SIZES)), ",".join(RAES + BASELINES)
-        common = ("--random-panels", 5, "--experiment")
+        common = ("--test-fraction", 0.2, "--random-panels", 5, "--experiment")
         main = compare(out / name, *data, "--k", sizes, "--method", methods, *common, "simulated,linear-models")
         trials = compare(
             out / f"{name} trials", *data, "--k", 10, "--method", ",".join(RAES), *common, "elimination,spread"

@@ -1,5 +1,6 @@
 """Data whose right answer is known, and short ways into the core."""
 
+import warnings
 from pathlib import Path
 
 import anndata
@@ -7,14 +8,20 @@ import numpy as np
 import pandas as pd
 import torch
 from scipy import sparse
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import balanced_accuracy_score
 
-from genepanel.data.dataset import Cells, prepare
+import genepanel
+from genepanel.assay.platform import Assay
 from genepanel.data.expression import Expression
+from genepanel.data.folds import TEST
+from genepanel.data.profiles import Profiles
+from genepanel.data.sample import read_sample
+from genepanel.data.split import Cells, preprocess
 from genepanel.feedback import Messages
-from genepanel.options import DataOptions, SelectOptions
+from genepanel.options import DataOptions
 from genepanel.readers.load import load_reference
 from genepanel.selection.problem import Problem
-from genepanel.workflows.select import run_select
 
 
 def annotated(values, genes=None, **columns):
@@ -26,7 +33,7 @@ def annotated(values, genes=None, **columns):
     )
 
 
-def planted_counts(cells=300, genes=60, types=4, seed=0):
+def planted_counts(cells=300, genes=60, types=4, seed=0, donors=6):
     """Genes 3t, 3t + 1 and 3t + 2 mark type t. The rest are noise."""
     random = np.random.default_rng(seed)
     kind = np.arange(cells) % types
@@ -34,11 +41,14 @@ def planted_counts(cells=300, genes=60, types=4, seed=0):
     for t in range(types):
         rates[:, 3 * t : 3 * t + 3] = np.where(kind == t, 20, 0.2)[:, None]
     counts = random.poisson(rates * random.uniform(0.7, 1.4, (cells, 1)))
-    return annotated(
-        sparse.csr_matrix(counts),
-        cell_type=[f"type {t}" for t in kind],
-        donor=[f"donor {d}" for d in random.integers(6, size=cells)],
-    )
+    columns = {"donor": [f"donor {d}" for d in random.integers(donors, size=cells)]} if donors else {}
+    return annotated(sparse.csr_matrix(counts), cell_type=[f"type {t}" for t in kind], **columns)
+
+
+def noise_with_labels(cells=120, seed=0):
+    """So many genes that some fit the random labels by chance."""
+    random = np.random.default_rng(seed)
+    return annotated(random.poisson(6, (cells, 400)), kind=random.permutation(cells) % 2)
 
 
 def factor_model(cells=200, genes=30, factors=5, noise=0.3, seed=0):
@@ -47,33 +57,49 @@ def factor_model(cells=200, genes=30, factors=5, noise=0.3, seed=0):
     return values + noise * random.normal(size=values.shape)
 
 
-def dataset_of(adata, messages=None, **options):
-    options, messages = DataOptions(**options), messages or Messages()
-    return prepare(load_reference(adata, options, messages), options, messages)
+def split_of(adata, messages=None, **options):
+    """One split, by cell unless asked otherwise."""
+    options, messages = DataOptions(**{"test_fraction": 0.2, "split_by": "none"} | options), messages or Messages()
+    sample = read_sample(load_reference(adata, options, messages), options, messages)
+    return preprocess(sample, sample.parts == TEST, options, messages)
+
+
+def profiles_of(adata):
+    split = split_of(adata, labels="cell_type", test_fraction=None)
+    return Profiles(split.train, split.variances, 0)
 
 
 def dense(expression):
     return expression.columns(np.arange(expression.shape[1]))
 
 
-def problem_of(values, validation=None, device="cpu"):
-    """Every row a training cell and every column a candidate."""
-
-    def cells(matrix):
-        return Cells(
-            Expression.of(sparse.csr_matrix(matrix.astype(np.float32))), None, None, None, np.ones(len(matrix))
-        )
-
-    held_out = cells(values if validation is None else validation)
-    return Problem(cells(values), held_out, np.arange(values.shape[1]), values.var(0), 0, torch.device(device), 0)
+def problem_of(values, device="cpu"):
+    """Every row a training cell and a validation cell, and every column a candidate."""
+    expression, genes = Expression.of(sparse.csr_matrix(values.astype(np.float32))), values.shape[1]
+    cells = Cells(expression, expression, None, None, None, np.ones(len(values)))
+    return Problem(cells, np.arange(genes), np.ones(genes), torch.device(device), 0, Assay(0.5), validation=cells)
 
 
 def choose(selector, values, k, seed=0):
     return selector.select(problem_of(values), k, seed, lambda share: None).genes
 
 
-def select(adata, report=False, **options):
-    return run_select(adata, SelectOptions(**{"trials": 1, "device": "cpu"} | options), report)
+def select(data, report=False, **options):
+    with warnings.catch_warnings(action="ignore", category=genepanel.GenepanelWarning):
+        return genepanel.select(data, report=report, **{"trials": 1, "device": "cpu"} | options)
+
+
+def evaluate(*arguments, **options):
+    with warnings.catch_warnings(action="ignore", category=genepanel.GenepanelWarning):
+        return genepanel.evaluate(*arguments, **options)
+
+
+def balanced_model(reference, fresh, genes):
+    """What scikit-learn scores on fresh cells, from counts thinned to half."""
+    random = np.random.default_rng(0)
+    seen, unseen = (np.log1p(random.binomial(x[:, genes].to_df().astype(int), 0.5)) for x in (reference, fresh))
+    model = LogisticRegression(class_weight="balanced").fit(seen, reference.obs["cell_type"])
+    return balanced_accuracy_score(fresh.obs["cell_type"], model.predict(unseen))
 
 
 def listed(name, genes):

@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,6 +9,7 @@ from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 
 import genepanel
+from genepanel.cli.app import app
 
 
 @pytest.mark.parametrize("dense", [False, True])
@@ -28,6 +31,28 @@ def test_errors_and_warnings_are_ours():
         genepanel.select(planted_counts(), 3, trails=2)
     with pytest.warns(genepanel.GenepanelWarning, match="matches no gene"):
         genepanel.select(planted_counts(), 3, trials=1, report=False, exclude_pattern=["HLA-*"])
+
+
+def test_the_api_has_every_command(cli, reference):
+    commands = {command.callback.__name__ for command in app.registered_commands}
+    assert commands == {name for name in genepanel.__all__ if name.islower()}
+    assert genepanel.inspect(reference).model_dump() == json.loads(cli("inspect", reference, "--json").stdout)
+    assert genepanel.methods()["u-tsfs"].settings["teacher"].default == "tsne"
+    assert genepanel.export(["CD3D", "LYZ"]) == "CD3D\nLYZ\n"
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "impute run cells.csv --out x.h5ad --batch nonsense",
+        "impute run cells.csv --out x.h5ad --labels nonsense",
+        "inspect cells.csv --test-fraction 0.3",
+        "export - --device cpu",
+        "export - --labels nonsense",
+    ],
+)
+def test_a_command_takes_only_the_options_that_it_uses(cli, arguments):
+    assert arguments.split()[-2] in cli(*arguments.split(), stdin="CD3D\n", status=2).stderr
 
 
 def test_compare_gives_a_frame(reference):

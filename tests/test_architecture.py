@@ -15,7 +15,6 @@ LAYERS = [
     "run",
     "papers",
     "report",
-    "workflows",
     "api",
     "estimator",
     "cli",

@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 import torch
 from distributed import LocalCluster
-from planted import annotated, dataset_of, factor_model, planted_counts, problem_of, select
+from planted import annotated, evaluate, factor_model, planted_counts, problem_of, select, split_of
 from scipy import sparse
 
 import genepanel
 from genepanel import runners
-from genepanel.data.parts import TEST
+from genepanel.data.folds import TEST
 from genepanel.feedback import Messages
 from genepanel.readers import matrix
 from genepanel.readers.columns import Groups
@@ -22,7 +22,7 @@ from genepanel.selection.methods.reconstruction import Reconstruction
 
 def atlas(cells=12_000):
     """Every 400th cell is of a rare type that gene59 marks, and every 1,000th of a small batch."""
-    adata = planted_counts(cells=cells)
+    adata = planted_counts(cells=cells, donors=None)
     values, rare = adata.X.toarray(), np.arange(cells) % 400 == 7
     values[:, 59] = 15 * rare
     adata.X = sparse.csr_matrix(values)
@@ -34,21 +34,22 @@ def atlas(cells=12_000):
 @pytest.mark.parametrize("labels", ["cell_type", None])
 def test_a_sample_keeps_rare_types_and_batches_and_its_weights_describe_the_whole(labels):
     adata, messages = atlas(), Messages()
-    dataset = dataset_of(adata, messages, max_cells=600, labels=labels, batch="batch")
-    assert dataset.used.sum() == pytest.approx(600, abs=5)
-    assert (adata.obs["cell_type"][dataset.used] == "rare").sum() >= 25
-    assert (adata.obs["batch"][dataset.used] == "small").sum() >= 10
-    known = dataset.known
+    split = split_of(adata, messages, max_cells=600, labels=labels, batch="batch")
+    used = split.sample.rows
+    assert len(used) == pytest.approx(600, abs=5)
+    assert (adata.obs["cell_type"].iloc[used] == "rare").sum() >= 25
+    assert (adata.obs["batch"].iloc[used] == "small").sum() >= 10
+    known = split.train
     assert known.weights.sum() == pytest.approx(9600, rel=0.02)
     means = np.average(known.counts.columns([0, 59]), 0, known.weights)
-    np.testing.assert_allclose(means, adata.X[dataset.parts != TEST][:, [0, 59]].mean(0).A1, rtol=0.25)
+    np.testing.assert_allclose(means, adata.X[split.sample.reference_parts != TEST][:, [0, 59]].mean(0).A1, rtol=0.25)
     assert "sample of" in messages.notes[0]
 
 
 def test_scores_of_a_sample_are_those_of_the_whole():
     adata = atlas()
     whole, sampled = (
-        genepanel.evaluate(adata, ["gene0", "gene3"], max_cells=n, labels="cell_type").scores for n in (12_000, 1500)
+        evaluate(adata, ["gene0", "gene3"], max_cells=n, labels="cell_type").scores for n in (12_000, 1500)
     )
     assert sampled.imputation.loss == pytest.approx(whole.imputation.loss, abs=0.03)
     assert sampled.classification.accuracy == pytest.approx(whole.classification.accuracy, abs=0.04)
@@ -60,14 +61,14 @@ def test_the_sample_is_the_same_in_any_storage_and_ignores_test_cells(monkeypatc
     for storage in (sparse.csr_matrix, sparse.csc_matrix, lambda x: x.toarray()):
         adata.X = storage(adata.X)
         adata.write_h5ad("atlas.h5ad", compression="gzip")
-        runs.append(select(Path("atlas.h5ad"), k=5, labels="cell_type", max_cells=600))
+        runs.append(select(Path("atlas.h5ad"), k=5, labels="cell_type", max_cells=600, test_fraction=0.2))
     assert "gene59" in runs[0].panel
     assert all(
         (run.panel, run.report.input.fingerprint) == (runs[0].panel, runs[0].report.input.fingerprint) for run in runs
     )
     test = (runs[0].split["part"] == "test").to_numpy()
     adata.X[test] = np.random.default_rng(0).poisson(40, (test.sum(), 60))
-    changed = select(adata, k=5, labels="cell_type", max_cells=600)
+    changed = select(adata, k=5, labels="cell_type", max_cells=600, test_fraction=0.2)
     assert changed.split[~test].equals(runs[0].split[~test])
     assert changed.panel == runs[0].panel
     assert changed.report.input.fingerprint != runs[0].report.input.fingerprint
@@ -81,7 +82,7 @@ def test_a_cluster_gives_the_serial_result_even_when_a_worker_is_killed(monkeypa
     monkeypatch.setattr(matrix, "BLOCK_VALUES", 100_000)
     atlas().write_h5ad("atlas.h5ad")
     options = {"labels": "cell_type", "max_cells": 600, "threads": 1, "device": "cpu"}
-    serial = genepanel.select("atlas.h5ad", 6, trials=12, report=False, **options)
+    serial = genepanel.select("atlas.h5ad", 6, trials=6, **options)
     with LocalCluster(
         n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None, memory_limit=0
     ) as cluster:
@@ -93,7 +94,7 @@ def test_a_cluster_gives_the_serial_result_even_when_a_worker_is_killed(monkeypa
                 os.kill(killed[0], signal.SIGKILL)
 
         options["scheduler"] = cluster.scheduler_address
-        spread = genepanel.select("atlas.h5ad", 6, trials=12, report=False, progress=kill_one_midway, **options)
+        spread = genepanel.select("atlas.h5ad", 6, trials=6, progress=kill_one_midway, **options)
         with pytest.warns(genepanel.GenepanelWarning, match="matches no gene"):
             grid = genepanel.compare(
                 "atlas.h5ad",
@@ -106,6 +107,7 @@ def test_a_cluster_gives_the_serial_result_even_when_a_worker_is_killed(monkeypa
             )
     assert killed
     assert (spread.panel, spread.report.stability) == (serial.panel, serial.report.stability)
+    assert spread.report.classification == serial.report.classification
     assert grid.report.results[0].panel == serial.panel
 
 
@@ -137,7 +139,7 @@ def test_running_out_of_gpu_memory_is_explained(cli, reference, monkeypatch):
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 def test_cuda_graphs_replay_what_plain_steps_do(monkeypatch):
-    options = {"k": 4, "method": "gaussian-rae", "trials": 3, "device": "cuda"}
+    options = {"k": 4, "method": "gaussian-rae", "trials": 3, "device": "cuda", "test_fraction": 0}
     replayed = select(annotated(factor_model()), **options).report.stability.trials
     monkeypatch.setattr("genepanel.selection.methods.elimination.Graphed", lambda step: step)
     assert select(annotated(factor_model()), **options).report.stability.trials == replayed

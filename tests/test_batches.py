@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
 import scanpy
-from planted import annotated, dataset_of, dense, factor_model, planted_counts, select
+from planted import annotated, dense, factor_model, planted_counts, select, split_of
 from scipy import sparse
 
 from genepanel.data.combat import fit_combat
 from genepanel.data.expression import Expression
-from genepanel.data.parts import TRAIN
+from genepanel.data.folds import TRAIN
 from genepanel.feedback import Messages
 
 
@@ -52,7 +52,7 @@ def test_a_confounded_batch_keeps_the_biology_and_warns():
     values[batches >= 2, 0] += 50
     messages = Messages()
     adata = annotated(values, batch=batches, kind=batches // 2)
-    cells = dataset_of(adata, messages, batch="batch", labels="kind", values="log").train
+    cells = split_of(adata, messages, batch="batch", labels="kind", values="log").train
     means = np.array([dense(cells.expression)[cells.batches.codes == batch].mean(0) for batch in range(4)])
     assert means[2, 0] - means[0, 0] > 40
     assert np.abs(means[0] - means[1]).mean() < 0.2
@@ -62,12 +62,12 @@ def test_a_confounded_batch_keeps_the_biology_and_warns():
 def test_a_one_sample_batch_is_left_alone_and_named():
     batches = np.repeat([0, 1], 30)
     values = batched(batches)
-    lone = np.flatnonzero(dataset_of(annotated(values)).parts == TRAIN)[0]
+    lone = np.flatnonzero(split_of(annotated(values)).sample.reference_parts == TRAIN)[0]
     names = np.where(np.arange(60) == lone, "lone", batches.astype(str))
     messages = Messages()
-    dataset = dataset_of(annotated(values, batch=names), messages, batch="batch", values="log")
-    np.testing.assert_allclose(dense(dataset.train.expression)[0] + dataset.mean, values[lone], atol=1e-4)
-    assert np.isfinite(dense(dataset.test.expression)).all()
+    split = split_of(annotated(values, batch=names), messages, batch="batch", values="log")
+    np.testing.assert_allclose(dense(split.train.expression)[0] + split.mean, values[lone], atol=1e-4)
+    assert np.isfinite(dense(split.test.expression)).all()
     assert "lone" in messages.warnings[0]
 
 
@@ -75,8 +75,8 @@ def test_a_one_sample_batch_is_left_alone_and_named():
 def test_a_batch_unseen_in_training(size, said, adjusted):
     batches = np.repeat(np.arange(6), size)
     messages = Messages()
-    dataset = dataset_of(annotated(batched(batches), d=batches), messages, batch="d", split_by="d", values="log")
-    assert (np.abs(dense(dataset.test.expression).mean(0)).mean() < 0.3) == adjusted
+    split = split_of(annotated(batched(batches), d=batches), messages, batch="d", split_by="d", values="log")
+    assert (np.abs(dense(split.test.expression).mean(0)).mean() < 0.3) == adjusted
     assert any(said in text for text in messages.notes + messages.warnings)
 
 
@@ -91,6 +91,6 @@ def test_a_gene_that_only_marks_a_batch_gains_nothing(labels):
     adata.X, adata.obs["batch"] = values, second
     markers = {"gene57", "gene58", "gene59"}
     assert markers & set(select(adata, k=5, labels=labels).panel)
-    run = select(adata, k=5, labels=labels, batch="batch", report=True)
+    run = select(adata, k=5, labels=labels, batch="batch", report=True, trials=2)
     assert not markers & set(run.panel)
     assert set(run.report.imputation.loss_by_batch) == {"False", "True"}

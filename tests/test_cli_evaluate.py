@@ -19,10 +19,9 @@ def panels(result):
     return json.loads(result.stdout)["panels"]
 
 
-def test_a_run_and_its_bare_list_get_the_scores_that_select_gave(cli, reference, run):
+def test_a_run_and_its_panel_file_get_the_scores_that_select_gave(cli, reference, run):
     stored = json.loads((run / "report.json").read_text())
     from_list = cli("evaluate", reference, "--panel", run / "panel.tsv", *OPTIONS, "--json")
-    assert "may have seen the test cells" in from_list.stderr
     for result in (cli("evaluate", run, "--json"), from_list):
         assert panels(result)[0]["imputation"]["loss"] == pytest.approx(stored["imputation"]["loss"], abs=1e-4)
         assert panels(result)[0]["classification"]["accuracy"] == stored["classification"]["accuracy"]
@@ -36,6 +35,7 @@ def test_lists_side_by_side_from_a_file_and_a_pipe(cli, reference):
     assert markers["classification"]["accuracy"] > 0.95 > 0.5 > noise["classification"]["accuracy"]
     assert markers["imputation"]["loss"] < noise["imputation"]["loss"]
     said = cli(*arguments, stdin="gene0\ngene3\ngene6\n")
+    assert "may have seen these cells" in said.stdout
     assert "stdin beats noise.txt: balanced accuracy as assayed" in said.stdout
     assert "noise.txt is no better than random" in said.stderr
     assert "stdin is no better" not in said.stderr

@@ -11,7 +11,7 @@ import pytest
 import torch
 from planted import planted_counts
 
-from genepanel.workflows import select as workflow
+from genepanel.selection.methods.forward_rae import ForwardRae
 
 QUICK = ("--k", 4, "--method", "greedy", "--trials", 1, "--test-fraction", 0)
 
@@ -100,7 +100,7 @@ def test_bad_input_is_refused_before_the_search(cli, monkeypatch, arguments, sta
     adata.write_h5ad("infinite.h5ad")
     Path("cut.h5ad").write_bytes(Path("good.h5ad").read_bytes()[:9000])
     files = set(Path().iterdir())
-    monkeypatch.setattr(workflow, "search", lambda *arguments: pytest.fail("the long work started"))
+    monkeypatch.setattr(ForwardRae, "select", lambda *arguments: pytest.fail("the long work started"))
     result = cli("select", *arguments.split(), status=status)
     assert said in result.stderr
     assert not result.stdout
@@ -146,7 +146,7 @@ def start(*arguments, **streams):
 
 def test_progress_shows_on_a_terminal_and_ctrl_c_leaves_nothing(reference):
     screen, terminal = os.openpty()
-    arguments = ("select", reference, "--k", 4, "--trials", 1000, "--out", "run")
+    arguments = ("select", reference, "--k", 4, "--trials", 1000, "--split-by", "none", "--out", "run")
     with start(*arguments, stderr=terminal, env=os.environ | {"TERM": "xterm"}) as process:
         os.close(terminal)
         shown = b""

@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from planted import annotated, dataset_of, factor_model, planted_counts
+from planted import annotated, factor_model, planted_counts, split_of
 
+from genepanel.models.inputs import PanelInputs
 from genepanel.papers.error_curve import error_curve
 from genepanel.papers.simulated import Tasks, responses, win_shares
-from genepanel.scoring.inputs import reference_inputs
 from genepanel.selection.methods.greedy import Greedy
 from genepanel.selection.methods.variance import Variance
 
@@ -38,9 +38,10 @@ def count_calls(monkeypatch, kind, failure=None):
 def test_a_ranked_method_runs_once_and_agrees_with_select(cli, reference, monkeypatch):
     calls = count_calls(monkeypatch, Greedy)
     printed = cli("compare", reference, "--k", "4,1", "--method", "greedy,forward-rae", *SMALL).stdout
-    assert calls == [4]
+    assert calls == [4, 4]  # on all cells, and without the fold
     assert len(pd.read_csv(io.StringIO(printed), sep="\t")) == len(results()) == 4
     assert results().loc[("greedy", 4), "loss"] < results().loc[("greedy", 1), "loss"] - 0.1
+    assert (results()["assayed_loss"] > results()["loss"] - 0.02).all()
     assert [path.name for path in Path().iterdir()] == ["out"]
     panel = cli("select", reference, "--k", 4, "--trials", 1, "--out", "run").stdout.split()
     assert results().loc[("forward-rae", 4), "panel"].split(",") == panel
@@ -60,7 +61,7 @@ def test_it_resumes_but_not_from_other_data(cli, monkeypatch):
         cli(*command, status=130)
     assert len(calls) == 2
     assert "Resumed" in cli(*command).stderr
-    assert len(calls) == 2
+    assert len(calls) == 3  # only its fold was left to do
     assert results()["loss"].notna().all()
 
 
@@ -72,9 +73,10 @@ def test_one_failure_is_reported_and_the_rest_go_on(cli, reference, monkeypatch)
     cli("compare", reference, "--k", 3, "--method", "greedy", "--out", "other", status=1)
 
 
-def test_every_experiment_gives_its_figures(cli):
+@pytest.mark.parametrize("scheme", [(), ("--test-fraction", 0.2)])
+def test_every_experiment_gives_its_figures(cli, scheme):
     planted_counts(cells=160, genes=16).write_h5ad("cells.h5ad")
-    options = ("--labels", "cell_type", "--trials", 2, "--set", "steps=10", "--tasks", 4, "--random-panels", 2)
+    options = ("--labels", "cell_type", "--trials", 2, "--set", "steps=10", "--tasks", 4, "--random-panels", 2, *scheme)
     cli("compare", "cells.h5ad", "--k", 3, "--method", "gaussian-rae", "--experiment", "all", *options, "--out", "out")
     report = json.loads(Path("out/report.json").read_text())
     assert [result["name"] for result in report["results"]] == ["gaussian-rae", "gaussian-rae (one ranking)"]
@@ -110,21 +112,21 @@ def test_each_kind_of_task_needs_its_own_terms():
 
 
 def test_a_fuller_panel_wins_the_tasks_and_the_curve_falls():
-    dataset = dataset_of(annotated(factor_model(cells=500, genes=12, factors=3)), scale=True)
-    tasks = Tasks.simulate(dataset, "quadratic", 10, 0, CPU)
-    small, large = (reference_inputs(dataset, list(range(k)), CPU) for k in (1, 8))
+    split = split_of(annotated(factor_model(cells=500, genes=12, factors=3)), scale=True)
+    tasks = Tasks.simulate(split, "quadratic", 10, 0, CPU)
+    small, large = (PanelInputs.of(split, list(range(k)), CPU) for k in (1, 8))
     errors = [
         tasks.network_errors(large, "fast", 0),
         tasks.network_errors(small, "fast", 0),
         tasks.linear_errors(large),
     ]
     assert win_shares(errors)[0].tolist() == [0.5, 1, 1]
-    curve = error_curve(dataset, [5, 2, 9, 0], 0, CPU)
+    curve = error_curve(split, [5, 2, 9, 0], 0, CPU)
     assert 1 > curve[1] > curve[2] > curve[4] > 0
 
 
 def test_the_papers_evaluators_score_like_the_fast_ones(cli, reference):
-    command = ("evaluate", reference, "--panel", "-", "--labels", "donor", "--json", "--recipe")
+    command = ("evaluate", reference, "--panel", "-", "--labels", "donor", "--json", "--test-fraction", 0.2, "--recipe")
     fast, paper = (
         json.loads(cli(*command, r, stdin="gene0\ngene3\ngene6\n").stdout)["panels"][0] for r in ("fast", "paper")
     )

@@ -5,13 +5,21 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from planted import annotated, dataset_of, factor_model, listed, planted_counts, problem_of, select, type_means
+from planted import (
+    annotated,
+    factor_model,
+    listed,
+    planted_counts,
+    problem_of,
+    profiles_of,
+    select,
+    type_means,
+)
 
-from genepanel.data.profiles import Profiles
 from genepanel.errors import GenepanelError
 from genepanel.selection.backups import find_backups
 from genepanel.selection.constraints import UNSUITED_TO_FISH
-from genepanel.selection.ledger import Ledger
+from genepanel.selection.reserve import Reserve
 
 
 def graded_counts(seed=0, genes=40):
@@ -29,7 +37,7 @@ def test_a_budget_and_marker_counts_are_met_or_truly_impossible(seed):
     k, budget, markers = int(random.integers(2, 7)), random.uniform(1, 30), int(random.integers(2))
     include = list(random.permutation(adata.var_names)[: random.integers(2)])
     means = type_means(adata, select(adata, k=1, method="variance"))
-    marks = pd.DataFrame(Profiles(dataset_of(adata, labels="cell_type"), 0).contrast > 0, columns=adata.var_names)
+    marks = pd.DataFrame(profiles_of(adata).contrast > 0, columns=adata.var_names)
 
     def meets(panel):
         columns = [int(gene[4:]) for gene in panel]
@@ -42,7 +50,7 @@ def test_a_budget_and_marker_counts_are_met_or_truly_impossible(seed):
         with pytest.raises(GenepanelError, match=r"--budget|--min-markers"):
             select(adata, k=k, labels="cell_type", **options)
         return
-    report = select(adata, k=k, labels="cell_type", trials=2, **options).report
+    report = select(adata, report=seed < 4, k=k, labels="cell_type", trials=2, test_fraction=0, **options).report
     for panel in (report.panel, *report.stability.trials):
         assert len(set(panel)) == k
         assert set(include) <= set(panel)
@@ -67,7 +75,7 @@ def test_under_a_budget_several_faint_markers_beat_one_bright_gene(monkeypatch):
     adata = annotated(random.poisson(rates), cell_type=kind)
     options = {"k": 3, "labels": "cell_type", "budget": 10}
     assert set(select(adata, **options).panel) == {"gene1", "gene2", "gene3"}
-    monkeypatch.setattr(Ledger, "thrift", lambda self, slots: 1.0)
+    monkeypatch.setattr(Reserve, "value_for_budget", lambda self, slots: 1.0)
     monkeypatch.setattr("genepanel.selection.methods.forward_rae._Search.polish", lambda self, panel, tick: panel)
     assert "gene0" in select(adata, **options).panel
 
@@ -229,7 +237,9 @@ def test_a_rescored_run_keeps_its_constraints_and_its_unscored_genes(cli, refere
 
 def test_included_genes_do_not_pass_for_stability():
     stock = listed("stock", [f"gene{j}" for j in range(30)])
-    stability = select(planted_counts(), k=32, include=stock, method="random", trials=2).report.stability
-    first, second = (set(trial[30:]) for trial in stability.trials)
-    assert stability.shared_choices(stability.jaccard) == pytest.approx(len(first & second) / 2, abs=1e-9)
+    run = select(planted_counts(), k=32, include=stock, method="random", trials=2, report=True)
+    stability = run.report.stability
+    assert (
+        stability.recurrence == np.mean([gene in trial for gene in run.panel[30:] for trial in stability.trials]) < 0.5
+    )
     assert stability.jaccard > 0.85

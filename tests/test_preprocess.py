@@ -1,26 +1,26 @@
 import numpy as np
 import pytest
 import scanpy
-from planted import annotated, dataset_of, dense, factor_model, planted_counts, select
+from planted import annotated, dense, factor_model, planted_counts, select, split_of
 from scipy import sparse
 
 from genepanel.data.components import principal_axes
 from genepanel.data.expression import adjusted
-from genepanel.data.parts import TEST, TRAIN
-from genepanel.data.split import split_samples
+from genepanel.data.folds import TEST, split_samples
 from genepanel.errors import GenepanelError
+from genepanel.feedback import Messages
 from genepanel.readers import matrix
 from genepanel.readers.values import judge_values
 
 
 def test_counts_are_normalised_as_scanpy_does_to_the_training_median():
     adata = planted_counts()
-    dataset = dataset_of(adata)
-    train = dataset.parts == TRAIN
+    split = split_of(adata)
+    train = split.sample.reference_parts != TEST
     scanpy.pp.normalize_total(adata, target_sum=np.median(adata.X[train].sum(1).A1))
     logged = np.log1p(adata.X.toarray())
-    expected = logged[dataset.parts == TEST] - logged[train].mean(0)
-    np.testing.assert_allclose(dense(dataset.test.expression), expected, atol=1e-5)
+    expected = logged[split.sample.reference_parts == TEST] - logged[train].mean(0)
+    np.testing.assert_allclose(dense(split.test.expression), expected, atol=1e-5)
 
 
 def kinds_of_values():
@@ -46,45 +46,44 @@ def kinds_of_values():
 @pytest.mark.parametrize(("values", "kind"), kinds_of_values())
 def test_each_kind_of_values_is_recognised_and_logged_at_most_once(values, kind):
     assert judge_values(sparse.csr_matrix(values.astype(np.float32))) == kind
-    normaliser = dataset_of(annotated(values)).normaliser
+    normaliser = split_of(annotated(values)).normaliser
     assert normaliser.log == (kind in ("counts", "linear"))
     assert (normaliser.depth is not None) == (kind == "counts")
 
 
 def test_overrides():
     adata = planted_counts()
-    plain = dataset_of(adata, normalise=False, log=False)
+    plain = split_of(adata, normalise=False, log=False)
     np.testing.assert_allclose(dense(plain.train.expression) + plain.mean, dense(plain.train.counts), atol=1e-5)
-    assert dataset_of(adata, values="log").steps == []
-    np.testing.assert_allclose(dense(dataset_of(adata, scale=True).train.expression).std(0), 1, atol=1e-4)
+    assert split_of(adata, values="log").steps == []
+    np.testing.assert_allclose(dense(split_of(adata, scale=True).train.expression).std(0), 1, atol=1e-4)
     with pytest.raises(GenepanelError, match="logarithm of log values"):
-        dataset_of(adata, values="log", log=True)
+        split_of(adata, values="log", log=True)
 
 
 def test_few_gaps_take_the_training_mean_and_many_drop_the_gene():
     values = factor_model(cells=100, genes=6) + 8
     values[::10, 1], values[::2, 4] = np.nan, np.nan
-    dataset = dataset_of(annotated(values))
-    assert list(dataset.genes.names) == ["gene0", "gene1", "gene2", "gene3", "gene5"]
-    train = values[dataset.parts == TRAIN, 1]
-    np.testing.assert_allclose(
-        dense(dataset.train.expression)[:, 1], np.nan_to_num(train - np.nanmean(train)), atol=1e-5
-    )
-    assert "1 genes dropped" in dataset.steps[0]
-    assert "gaps in 1 genes" in dataset.steps[1]
+    messages = Messages()
+    split = split_of(annotated(values), messages)
+    assert list(split.sample.genes.names) == ["gene0", "gene1", "gene2", "gene3", "gene5"]
+    train = values[split.sample.reference_parts != TEST, 1]
+    np.testing.assert_allclose(dense(split.train.expression)[:, 1], np.nan_to_num(train - np.nanmean(train)), atol=1e-5)
+    assert "missing in over 20%" in messages.notes[0]
+    assert "gaps in 1 gene " in split.steps[0]
 
 
 def test_the_split_is_70_10_20_and_ignores_labels():
     assert np.bincount(split_samples(1000, 0.2, None, 0)).tolist() == [700, 100, 200]
     assert np.bincount(split_samples(800, 0, None, 0)).tolist() == [700, 100]
     adata = planted_counts()
-    assert (dataset_of(adata).parts == dataset_of(adata, labels="cell_type").parts).all()
+    assert (split_of(adata).sample.reference_parts == split_of(adata, labels="cell_type").sample.reference_parts).all()
 
 
 @pytest.mark.parametrize("seed", range(4))
 def test_groups_are_never_split(seed):
     adata = planted_counts(seed=seed)
-    adata.obs["part"] = dataset_of(adata, split_by="donor", seed=seed).parts
+    adata.obs["part"] = split_of(adata, split_by="donor", seed=seed).sample.reference_parts
     assert (adata.obs.groupby("donor")["part"].nunique() == 1).all()
     assert adata.obs["part"].nunique() == 3
 
@@ -106,16 +105,16 @@ def test_sparse_expression_behaves_as_its_dense_matrix(density, monkeypatch):
 
 
 def test_components_agree_with_an_exact_svd():
-    expression = dataset_of(annotated(factor_model(genes=80))).train.expression
+    expression = split_of(annotated(factor_model(genes=80))).train.expression
     exact = np.linalg.svd(dense(expression))[2][:5]
     np.testing.assert_allclose(np.abs(exact @ principal_axes(expression, 5, 0)), np.eye(5), atol=1e-3)
 
 
 def test_k_beyond_the_rank_is_refused_with_the_largest_that_works():
     adata = annotated(factor_model(cells=30, genes=60))
-    with pytest.raises(GenepanelError, match="largest --k is 20"):
+    with pytest.raises(GenepanelError, match="largest --k is 23"):
         select(adata, k=25)
-    assert len(select(adata, k=20, trials=2, report=True).panel) == 20
+    assert len(select(adata, k=23, trials=5, report=True).report.folds.panels[4]) == 23
     with pytest.raises(GenepanelError, match="largest --k is 5"):
         select(annotated(factor_model(noise=0)), k=6)
 

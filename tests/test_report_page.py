@@ -16,9 +16,13 @@ def sections(folder):
 @pytest.fixture(scope="module")
 def run(cli, tmp_path_factory):
     folder = tmp_path_factory.mktemp("page")
-    adata = planted_counts()
+    adata = planted_counts(donors=None)
     adata.var_names = [*adata.var_names[:59], HOSTILE]
-    adata.obs["cell_type"] = [*adata.obs["cell_type"][:290].str.replace("type 0", HOSTILE), *["rare"] * 10]
+    adata.obs["cell_type"] = [
+        *adata.obs["cell_type"][:290].str.replace("type 0", HOSTILE),
+        *["rare"] * 4,
+        *["mixed"] * 6,
+    ]
     adata.write_h5ad(folder / "cells.h5ad")
     options = (
         "--labels",
@@ -38,8 +42,8 @@ def test_the_first_screen_answers_from_the_results(run):
     page = (run / "report.html").read_text()
     first_screen = page[page.index("<main>") : page.index("<section")]
     assert re.search("Better than.* random genes", first_screen)
-    assert "1 of 5 types are found less than half" in first_screen
-    assert "Too few test cells to judge these types: rare" in first_screen
+    assert "2 of 6 types are found less than half" in first_screen
+    assert "Too few cells to judge these types: rare" in first_screen
     assert sections(run) == ["panel", "scores", "types", "imputation", "stability", "constraints", "methods"]
     assert "<img src=x" not in page
 

@@ -1,19 +1,24 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
-from planted import annotated, dataset_of, dense, factor_model, planted_counts, select
+from planted import annotated, dense, evaluate, factor_model, planted_counts, profiles_of, select, split_of
+from scipy import stats
 from sklearn import metrics
+from sklearn.linear_model import LogisticRegression
 
-from genepanel.data.profiles import Profiles
+from genepanel.assay.platform import Assay
+from genepanel.models.classifier import RIDGE, fit_classifier
+from genepanel.models.inputs import PanelInputs
 from genepanel.models.training import Schedule, squared_error, train_stack
-from genepanel.readers.columns import Groups
+from genepanel.run.scores import most_confused
 from genepanel.scoring.bootstrap import Bootstrap, interval
-from genepanel.scoring.classification import confusion_matrix, most_confused
-from genepanel.scoring.imputation import FAST, Imputation
-from genepanel.scoring.inputs import assayed_inputs, reference_inputs
-from genepanel.scoring.panel_genes import linear_gains
+from genepanel.scoring.scorer import Outcome, PanelKey
 from genepanel.scoring.structure import Structure, normalised_mutual_information
-from genepanel.selection.stability import Roles, adjusted_rand, jaccard
+from genepanel.scoring.table import ScoreTable
+from genepanel.selection.backups import linear_gains
+from genepanel.selection.stability import Equivalence, adjusted_rand, jaccard
 
 CPU = torch.device("cpu")
 
@@ -29,7 +34,7 @@ def test_pure_noise_scores_a_loss_near_one_and_chance_accuracy():
 
 
 def test_real_structure_beats_the_random_baseline():
-    report = select(planted_counts(genes=120), k=4, labels="cell_type", report=True).report
+    report = select(planted_counts(genes=120), k=4, labels="cell_type", trials=5, report=True).report
     assert [baseline.name for baseline in report.baselines] == ["variance", "random"]
     assert report.classification.accuracy > 0.97 > report.baselines[1].classification.accuracy
     (gap,) = [d for d in report.differences if (d.second, d.score) == ("random", "imputation.loss")]
@@ -39,20 +44,19 @@ def test_real_structure_beats_the_random_baseline():
 
 
 def test_the_loss_is_the_error_on_other_genes_over_the_total_variance():
-    dataset, panel = dataset_of(annotated(factor_model(cells=2000))), [2, 7, 11]
-    imputation, inputs = Imputation(dataset, 0, CPU), reference_inputs(dataset, panel, CPU)
-    errors = imputation.errors(next(imputation.fit([inputs]))[1], inputs)
-    train, test = dense(dataset.train.expression), dense(dataset.test.expression)
+    adata, panel = annotated(factor_model(cells=2000)), [2, 7, 11]
+    split, run = split_of(adata), evaluate(adata, list(adata.var_names[panel]), test_fraction=0.2, out="run")
+    train, test = dense(split.train.expression), dense(split.test.expression)
     guess = test[:, panel] @ np.linalg.lstsq(train[:, panel], train)[0]
-    assert errors.loss(dataset.test.weights) == pytest.approx(
-        np.square(test - guess).sum() / np.square(test).sum(), rel=0.01
-    )
-    assert errors.correlation[0] == pytest.approx(np.corrcoef(test[:, 0], guess[:, 0])[0, 1], abs=0.01)
-    assert errors.explained_by_gene()[0] == pytest.approx(metrics.r2_score(test[:, 0], guess[:, 0]), abs=0.02)
-    assert errors.explained_by_gene()[panel].tolist() == [1, 1, 1]
+    loss = np.square(test - guess).sum() / np.square(test).sum()
+    assert run.scores.imputation.linear_loss == pytest.approx(loss, rel=0.003)
+    assert run.scores.imputation.loss == pytest.approx(loss, rel=0.02)
+    assert run.imputation["correlation"][0] == pytest.approx(np.corrcoef(test[:, 0], guess[:, 0])[0, 1], abs=0.01)
+    assert run.imputation["r2"][0] == pytest.approx(metrics.r2_score(test[:, 0], guess[:, 0]), abs=0.02)
+    assert run.imputation["r2"][panel].tolist() == [1, 1, 1]
 
 
-def test_the_network_imputes_what_a_line_cannot():
+def test_the_units_impute_what_a_line_cannot():
     cause = np.random.default_rng(0).uniform(-2, 2, 600)
     run = select(annotated(np.column_stack([cause, cause**2, np.cos(2 * cause)])), k=1, report=True, values="scaled")
     assert run.report.imputation.loss < 0.03
@@ -78,18 +82,42 @@ def test_jaccard_and_rand_agree_with_scikit_learn(seed):
 def test_accuracies_agree_with_scikit_learn_and_skip_unlabelled_cells():
     random = np.random.default_rng(0)
     truth, guess = random.choice([-1, 0, 1, 1, 1, 2], 200), random.integers(3, size=200)
-    labels, known, weights = Groups(["a", "b", "c"], truth), np.flatnonzero(truth >= 0), random.uniform(1, 9, 200)
-    bootstrap, right = Bootstrap(weights, 0), 1.0 * (truth == guess)
+    known, weights = truth >= 0, random.uniform(1, 9, 200)
+    sample = split_of(annotated(factor_model(), kind=np.where(known, truth, np.nan)), labels="kind").sample
+    key = PanelKey("panel", "panel", 1)
+    outcomes = [
+        Outcome(key, "reference", fold, rows, {}, guess[None, rows])
+        for fold, rows in enumerate(np.arange(200).reshape(2, -1))
+    ]
+    table = ScoreTable(outcomes, replace(sample, weights=weights), "kind", 0)
+    pooled = table.frame.query("fold == 'all'").groupby("metric")["value"].agg(list)
     seen = {"y_true": truth[known], "y_pred": guess[known], "sample_weight": weights[known]}
-    assert bootstrap.mean(right[known], known)[0] == pytest.approx(metrics.accuracy_score(**seen))
-    assert bootstrap.balanced_mean(right, labels)[0] == pytest.approx(metrics.balanced_accuracy_score(**seen))
-    np.testing.assert_allclose(confusion_matrix(labels, guess, weights), metrics.confusion_matrix(**seen))
-    assert most_confused(np.array([[8, 2, 0], [0, 5, 0], [0, 3, 1]]), 5) == [(2, 1, 0.75), (0, 1, 0.2)]
+    assert pooled["accuracy"] == [pytest.approx(metrics.accuracy_score(**seen))]
+    assert pooled["balanced_accuracy"] == [pytest.approx(metrics.balanced_accuracy_score(**seen))]
+    assert pooled["recall"] == pytest.approx(metrics.recall_score(**seen, average=None))
+    assert pooled["precision"] == pytest.approx(metrics.precision_score(**seen, average=None))
+    np.testing.assert_allclose(table.confusions[key, "reference"], metrics.confusion_matrix(**seen))
+    pairs = most_confused(np.array([[8, 2, 0], [0, 5, 0], [0, 3, 1]]), ["a", "b", "c"])
+    assert [(pair.type, pair.taken_for, pair.share) for pair in pairs] == [("c", "b", 0.75), ("a", "b", 0.2)]
 
 
-def test_a_bootstrap_interval_is_as_wide_as_theory_says():
-    low, high = interval(Bootstrap(np.ones(400), 0).mean(np.arange(400) % 2, np.arange(400)))
-    assert high - low == pytest.approx(2 * 1.96 * 0.5 / 20, rel=0.15)
+def test_the_classifier_is_scikit_learns_balanced_logistic_model():
+    values = factor_model(cells=400, genes=5)
+    kind = np.digitize(values[:, 0] + np.random.default_rng(1).normal(size=400), [1, 3])
+    split = split_of(annotated(values, kind=kind), labels="kind")
+    inputs = PanelInputs.of(split, range(5), CPU)
+    oracle = LogisticRegression(C=1 / RIDGE, class_weight="balanced").fit(
+        inputs.train.numpy(), split.train.labels.codes
+    )
+    chances = fit_classifier(split, inputs.train, "fast")(inputs.test[None])[0].softmax(1)
+    np.testing.assert_allclose(chances, oracle.predict_proba(inputs.test.numpy()), atol=0.02)
+
+
+@pytest.mark.parametrize("donors", [400, 8, 5])
+def test_a_bootstrap_interval_is_as_wide_as_students(donors):
+    units, means = np.arange(400) % donors, np.random.default_rng(0).normal(size=donors)
+    low, high = interval(Bootstrap(units, np.ones(400), 0).ratio(np.arange(400), means[units], np.ones(400)))
+    assert high - low == pytest.approx(2 * stats.t.ppf(0.975, donors - 1) * stats.sem(means), rel=0.12)
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -110,11 +138,11 @@ def test_structure_is_kept_by_the_same_points_and_lost_by_others():
 
 
 def test_as_assayed_inputs_are_thinned_counts_that_ignore_other_genes():
-    dataset = dataset_of(planted_counts())
-    alone, beside = (assayed_inputs(dataset, panel, 0.25, 0, CPU) for panel in ([30], [2, 30]))
-    assert torch.equal(alone.test[:, 0], beside.test[:, 1])
-    thinned = np.expm1(alone.train.numpy() * alone.spread + alone.mean)
-    assert thinned.mean() == pytest.approx(dataset.train.counts.columns([30]).mean() / 4, rel=0.15)
+    split = split_of(planted_counts())
+    alone, beside = (PanelInputs.of(split, panel, CPU, Assay(0.25)) for panel in ([30], [2, 30]))
+    torch.testing.assert_close(alone.test[:, 0], beside.test[:, 1])
+    thinned = np.expm1(alone.train.numpy() * alone.standardiser.spread + alone.standardiser.mean)
+    assert thinned.mean() == pytest.approx(split.train.counts.columns([30]).mean() / 4, rel=0.15)
 
 
 def test_a_faint_marker_scores_worse_as_assayed_and_its_type_is_named():
@@ -123,7 +151,7 @@ def test_a_faint_marker_scores_worse_as_assayed_and_its_type_is_named():
     values[:, 3:9] = 0
     values[1::3, 3] = 1
     adata.X = values
-    report = select(adata, k=2, labels="cell_type", detection=0.3, report=True).report
+    report = evaluate(adata, ["gene0", "gene3"], labels="cell_type", detection=0.3).scores
     assert report.classification.balanced_accuracy > 0.97
     typing = report.assayed.classification
     assert typing.balanced_accuracy < 0.85
@@ -133,7 +161,7 @@ def test_a_faint_marker_scores_worse_as_assayed_and_its_type_is_named():
 
 
 def test_equivalent_genes_are_no_disagreement():
-    roles = Roles(range(5), np.array([[1, 0, 0], [3, 0.1, 0], [0, 1, 0], [0, 0, 1], [1, 0.1, 0]]))
+    roles = Equivalence(range(5), np.array([[1, 0, 0], [3, 0.1, 0], [0, 1, 0], [0, 0, 1], [1, 0.1, 0]]))
     assert roles.jaccard([0, 2], [1, 2]) == 1
     assert roles.jaccard([0, 2], [1, 3]) == roles.jaccard([0, 2], [1, 4]) == pytest.approx(1 / 3)
 
@@ -141,7 +169,7 @@ def test_equivalent_genes_are_no_disagreement():
 def test_gains_add_up_to_the_linear_fit_and_a_copy_gains_nothing():
     values = factor_model()
     values[:, 9] = values[:, 4]
-    cells = dataset_of(annotated(values)).train
+    cells = split_of(annotated(values)).train
     gains, x = linear_gains(cells, [4, 9, 1, 2]), dense(cells.expression)
     explained = np.square(x[:, [4, 1, 2]] @ np.linalg.lstsq(x[:, [4, 1, 2]], x)[0]).sum() / np.square(x).sum()
     assert gains[1] == 0
@@ -149,7 +177,7 @@ def test_gains_add_up_to_the_linear_fit_and_a_copy_gains_nothing():
 
 
 def test_markers_are_named_and_noise_is_not():
-    profiles = Profiles(dataset_of(planted_counts(), labels="cell_type"), 0)
+    profiles = profiles_of(planted_counts())
     assert [profiles.marked(gene) for gene in (0, 7, 30)] == [["type 0"], ["type 2"], []]
 
 
@@ -160,7 +188,12 @@ def test_a_network_does_not_depend_on_its_company():
 
     def fit(x):
         stack = train_stack(
-            (x[:, :150], targets[:150]), (x[:, 150:], targets[150:]), 3, squared_error, FAST, [0] * len(x)
+            (x[:, :150], targets[:150]),
+            (x[:, 150:], targets[150:]),
+            3,
+            squared_error,
+            Schedule((20,), 0.01, 64, 2, 10, averaged=True),
+            [0] * len(x),
         )
         return stack(x)[-1]
 

@@ -20,6 +20,7 @@ def panel(method, adata, k, **options):
 def test_test_cells_never_alter_the_panel_and_the_seed_repeats_it(method):
     adata = planted_counts(cells=120, genes=20)
     options = {"k": 8, "method": method, "labels": "cell_type", "batch": "donor", "trials": 2, "scale": True}
+    options |= {"test_fraction": 0.2, "split_by": "none"}
     first = select(adata, **options)
     test = (first.split["part"] == "test").to_numpy()
     values = adata.X.toarray()

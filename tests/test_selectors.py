@@ -38,7 +38,7 @@ def test_nonlinear_methods_keep_the_causes_and_drop_their_squares(method):
 @pytest.mark.parametrize("method", ["forward-rae", "bernoulli-rae"])
 def test_a_cause_beats_its_three_correlated_effects(method):
     adata = cause_and_effects(0)
-    found = select(adata, k=2, method=method, values="scaled", trials=3).panel
+    found = select(adata, k=2, method=method, values="scaled", trials=3, test_fraction=0).panel
     assert found[0] == "gene0"
     assert found[1] in ("gene4", "gene5")
     assert not {"gene4", "gene5"} & set(select(adata, k=2, method="greedy", values="scaled").panel)
@@ -75,7 +75,7 @@ def test_greedy_agrees_with_brute_force(cells, seed):
 def test_variance_ranks_by_the_variance_before_scaling():
     values = np.random.default_rng(0).normal(size=(200, 5)) * [1, 8, 0.1, 4, 2]
     assert choose(Variance(), values, 3) == [1, 3, 4]
-    run = select(annotated(values), k=3, method="variance", scale=True, values="scaled", trials=2)
+    run = select(annotated(values), k=3, method="variance", scale=True, values="scaled", trials=2, report=True)
     assert run.panel == run.report.stability.trials[0] == ["gene1", "gene3", "gene4"]
 
 

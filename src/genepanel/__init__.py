@@ -6,15 +6,36 @@ from typing import TYPE_CHECKING, Any
 from genepanel.errors import GenepanelError, GenepanelWarning
 
 if TYPE_CHECKING:
-    from genepanel.api import compare, evaluate, impute, select
+    from genepanel.api.compare import compare
+    from genepanel.api.evaluate import evaluate
+    from genepanel.api.example import example
+    from genepanel.api.export import export
+    from genepanel.api.impute import impute
+    from genepanel.api.inspect import inspect
+    from genepanel.api.methods import methods
+    from genepanel.api.replace import replace
+    from genepanel.api.select import select
     from genepanel.estimator import PanelSelector
 
 __version__ = "0.1.0"
-__all__ = ["GenepanelError", "GenepanelWarning", "PanelSelector", "compare", "evaluate", "impute", "select"]
+__all__ = [
+    "GenepanelError",
+    "GenepanelWarning",
+    "PanelSelector",
+    "compare",
+    "evaluate",
+    "example",
+    "export",
+    "impute",
+    "inspect",
+    "methods",
+    "replace",
+    "select",
+]
 
 
 def __getattr__(name: str) -> Any:
     """Imported on first use, so that `genepanel --help` does not wait for torch."""
     if name not in __all__:
         raise AttributeError(f"module 'genepanel' has no attribute {name!r}")
-    return getattr(import_module("genepanel.estimator" if name == "PanelSelector" else "genepanel.api"), name)
+    return getattr(import_module("genepanel.estimator" if name == "PanelSelector" else f"genepanel.api.{name}"), name)

@@ -1,10 +1,8 @@
-"""Where the arithmetic runs, and where its randomness comes from."""
+"""Where the arithmetic runs."""
 
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-import numpy as np
 import torch
 from threadpoolctl import threadpool_limits
 
@@ -46,11 +44,6 @@ def computing(options: MachineOptions) -> Iterator[torch.device]:
 def precise(tensor: torch.Tensor) -> torch.Tensor:
     """In the widest float that the device has: a float32 Cholesky fails on collinear genes."""
     return tensor.float() if tensor.device.type == "mps" else tensor.double()
-
-
-def derive_seed(seed: int, purpose: str, index: int = 0) -> int:
-    """An independent stream for each purpose, so that adding one never shifts another."""
-    return int(np.random.SeedSequence([seed, zlib.crc32(purpose.encode()), index]).generate_state(1)[0])
 
 
 def generator(seed: int, device: torch.device | None = None) -> torch.Generator:

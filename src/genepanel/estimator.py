@@ -10,13 +10,13 @@ from sklearn.base import BaseEstimator
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from genepanel.api import select
+from genepanel.api.select import select
 
 
 class PanelSelector(SelectorMixin, BaseEstimator):
     """Keeps the k columns that genepanel chooses. Any `y` is taken for cell types.
 
-    It holds out no test cells, as a pipeline does its own testing. `options` takes any other option of
+    It scores nothing, as a pipeline does its own testing. `options` takes any other option of
     `genepanel.select`. After fitting, `ranking_` lists the chosen columns, most valuable first.
     """
 
@@ -29,7 +29,7 @@ class PanelSelector(SelectorMixin, BaseEstimator):
         values = validate_data(self, X, accept_sparse="csr", ensure_all_finite="allow-nan")
         names = list(getattr(self, "feature_names_in_", [f"x{column}" for column in range(values.shape[1])]))
         cells = pd.DataFrame({} if y is None else {"type": np.asarray(y)}, np.arange(values.shape[0]).astype(str))
-        options = {"trials": 1, "test_fraction": 0, "seed": self.seed, **(self.options or {})}
+        options = {"seed": self.seed, **(self.options or {})}
         adata = anndata.AnnData(values, cells, pd.DataFrame(index=names))
         panel = select(
             adata, self.k, method=self.method, labels=None if y is None else "type", report=False, **options

@@ -18,6 +18,8 @@ from pydantic import (
 from genepanel.errors import UsageError, suggestion
 
 MOST_PANEL_GENES = 20_000
+PAPER_TEST_FRACTION = 0.2
+BY_CELL = "none"
 
 Values = Literal["counts", "linear", "log", "scaled"]
 Recipe = Literal["fast", "paper"]
@@ -36,23 +38,41 @@ class Options(BaseModel):
         return [given] if isinstance(given, str) else given
 
 
-class InputOptions(Options):
+class ReadOptions(Options):
     """Reading the data"""
 
     layer: str | None = Field(default=None, description="Matrix to use: X, raw or a layer. Default: counts if any.")
     genes_in: GenesIn | None = Field(default=None, description="Orientation of a table. Default: from its names.")
     values: Values | None = Field(default=None, description="What the values are. Default: judged from the values.")
     metadata: Path | None = Field(default=None, description="Table with a row for each cell or sample.")
+
+    @property
+    def columns(self) -> list[str]:
+        """Those of the samples that the options name."""
+        return []
+
+
+class InputOptions(ReadOptions):
+    """Types, batches and donors"""
+
     labels: str | None = Field(default=None, description="Column that holds cell types.")
     batch: str | None = Field(default=None, description="Column that holds batches, to correct with ComBat.")
-    split_by: str | None = Field(default=None, description="Column whose groups (donors, say) are never split.")
+    split_by: str | None = Field(
+        default=None, description="Column whose groups stay whole, or none. Default: a column of 5 or more donors."
+    )
+
+    @property
+    def columns(self) -> list[str]:
+        return [name for name in (self.labels, self.batch, self.split_by) if name]
 
 
 class PrepareOptions(Options):
     """Preprocessing"""
 
-    seed: int = Field(default=0, ge=0, description="Seed of the split and of every random choice.")
-    test_fraction: float = Field(default=0.2, ge=0, le=0.8, description="Share of cells kept for the final score.")
+    seed: int = Field(default=0, ge=0, description="Seed of the folds and of every random choice.")
+    test_fraction: float | None = Field(
+        default=None, ge=0, le=0.8, description="Withhold this share of cells on one split. Default: score by folds."
+    )
     max_cells: int = Field(default=20_000, ge=100, description="Work on a sample of this size if there are more.")
     normalise: bool | None = Field(default=None, description="Equalise library sizes. Default: for counts.")
     log: bool | None = Field(default=None, description="Take log1p. Default: for counts and linear values.")
@@ -66,15 +86,24 @@ class MachineOptions(Options):
     threads: int | None = Field(default=None, ge=1, le=1024, description="CPU threads. Default: every core.")
 
 
-class DataOptions(MachineOptions, PrepareOptions, InputOptions):
-    """The options that mean the same in every command."""
+class DataOptions(PrepareOptions, InputOptions):
+    """All that leads from a file to preprocessed cells."""
+
+    @property
+    def withheld(self) -> float | None:
+        """The share of cells in the test part of one split, or None for folds."""
+        return self.test_fraction
 
 
-class EvaluateOptions(DataOptions):
+class EvaluateOptions(MachineOptions, DataOptions):
     """Scoring"""
 
     recipe: Recipe = Field(default="fast", description="paper trains the RAEs and the evaluators as published.")
-    detection: float = Field(default=0.5, gt=0, le=1, description="Share of counts that the as-assayed scores keep.")
+    detection: float = Field(default=0.5, gt=0, le=1, description="Share of the counts that the platform will see.")
+
+    @property
+    def withheld(self) -> float | None:
+        return PAPER_TEST_FRACTION if self.test_fraction is None and self.recipe == "paper" else self.test_fraction
 
 
 class ConstraintOptions(Options):
@@ -102,13 +131,17 @@ class ConstraintOptions(Options):
 
 
 LIST_OPTIONS = ("include", "exclude", "candidates", "prefer", "focus")
+CHOOSING_LISTS = ("include", "candidates", "prefer")
+"""Those that bring genes into a panel, and would flatter it if they were made from the scored cells."""
 PLANNING_OPTIONS = ("budget", "min_markers", "type_weight", "prefer", "focus")
 
 
 class SearchOptions(ConstraintOptions, EvaluateOptions):
     """Choosing genes"""
 
-    trials: int = Field(default=5, ge=1, le=1000, description="Searches to run. Validation cells pick the best.")
+    trials: int = Field(
+        default=5, ge=1, le=1000, description="Folds, each with a search of its own. 1 scores one of five."
+    )
     label_weight: float | None = Field(
         default=None, ge=0, description="Weight of cell types against expression. Default: 1 for forward-rae, else 0."
     )
@@ -139,6 +172,15 @@ class ExportOptions(DataOptions):
     )
     ignore_missing: bool = Field(default=False, description="Keep genes that the data lacks, as if unexpressed.")
 
+    @property
+    def coded(self) -> bool:
+        """Whether genes are given words or rounds."""
+        return self.format in ("merlin", "starfish", "rounds")
+
+    @property
+    def withheld(self) -> float:
+        return PAPER_TEST_FRACTION if self.test_fraction is None else self.test_fraction
+
     @model_validator(mode="after")
     def _options_suit_the_format(self) -> "ExportOptions":
         for name, formats in {
@@ -151,7 +193,7 @@ class ExportOptions(DataOptions):
         return self
 
 
-class ImputeOptions(MachineOptions, InputOptions):
+class ImputeOptions(MachineOptions, ReadOptions):
     """Imputing"""
 
     seed: int = Field(default=0, ge=0, description="Seed of the sample of cells that detection is estimated from.")

@@ -15,6 +15,7 @@ import torch
 from scipy.cluster.hierarchy import fcluster, linkage
 from torch import Tensor
 
+from genepanel.assay.platform import Assay
 from genepanel.optimiser import Adam
 
 MOST_STATES, CELLS_PER_STATE, MOST_CELLS, MOST_GENES = 80, 25, 4000, 500
@@ -32,13 +33,15 @@ class States:
     shares: np.ndarray
 
 
-def summarise_states(counts: np.ndarray, detection: float, seed: int) -> States:
+def summarise_states(counts: np.ndarray, assay: Assay, seed: int) -> States:
     """From the reference's raw counts of the panel."""
     counts = counts[np.random.default_rng(seed).permutation(len(counts))[:MOST_CELLS]]
     brightest = np.log1p(counts[:, np.argsort(-counts.mean(0))[:MOST_GENES]])
     codes = fcluster(linkage(brightest, "ward"), min(MOST_STATES, max(2, len(counts) // CELLS_PER_STATE)), "maxclust")
     members = [counts[codes == code] for code in np.unique(codes)]
-    return States(detection * np.array([m.mean(0) for m in members]), np.array([len(m) / len(counts) for m in members]))
+    return States(
+        assay.expected(np.array([m.mean(0) for m in members])), np.array([len(m) / len(counts) for m in members])
+    )
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ import inspect
 import os
 import sys
 import traceback
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,7 +14,7 @@ import typer
 from pydantic.fields import FieldInfo
 
 from genepanel.cli.console import complain
-from genepanel.errors import GenepanelError, UsageError
+from genepanel.errors import GenepanelError, GenepanelWarning, UsageError
 from genepanel.options import Options, flag
 
 Quiet = Annotated[bool, typer.Option("--quiet", "-q", help="No progress or summary. Warnings still show.")]
@@ -71,7 +72,9 @@ def _option(name: str, field: FieldInfo, panel: str | None) -> inspect.Parameter
 @contextmanager
 def _handled(debug: bool) -> Iterator[None]:
     try:
-        yield
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", GenepanelWarning)  # each command prints them after its summary
+            yield
     except BrokenPipeError:
         # Python flushes stdout again on its way out, and would complain then.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -3,6 +3,7 @@ from typing import Annotated, Any
 
 import typer
 
+import genepanel
 from genepanel.cli.command import Force, Quiet, References, command
 from genepanel.cli.console import command_line, emit, progress_bars, tell, warn_all
 from genepanel.options import CompareOptions, validated
@@ -20,19 +21,15 @@ def compare(
 
     Example: genepanel compare brain.h5ad --k 5,10,20 --method all --labels cell_type --out comparison
     """
-    options = validated(CompareOptions, given)
-    from genepanel.output.folder import check_output, fresh_name
-    from genepanel.output.work_folder import work_path
-    from genepanel.report.compare_folder import COMPARE_FILES, write_comparison
+    validated(CompareOptions, given)
+    from genepanel.output.folder import fresh_name
     from genepanel.report.terminal import compare_summary
-    from genepanel.workflows.compare import run_compare
 
     out = out or fresh_name(data[0].name.partition(".")[0], "compare")
-    check_output(out, COMPARE_FILES, force)
     with progress_bars(quiet) as progress:
-        comparison = run_compare(data, options, work_path(out), progress)
-    comparison.report.command_line = command_line()
-    write_comparison(comparison, out, force)
+        comparison = genepanel.compare(
+            data, **given, out=out, force=force, progress=progress, command_line=command_line()
+        )
     tell(compare_summary(comparison.report), quiet)
     warn_all(comparison.report.warnings)
     tell(f"Wrote {out}", quiet)

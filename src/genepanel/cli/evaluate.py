@@ -3,10 +3,10 @@ from typing import Annotated, Any
 
 import typer
 
+import genepanel
 from genepanel.cli.command import AsJson, Force, MovedData, Quiet, command
 from genepanel.cli.console import command_line, emit, progress_bars, render, tell, warn_all
-from genepanel.errors import UsageError
-from genepanel.options import EvaluateOptions
+from genepanel.options import EvaluateOptions, validated
 
 
 @command(EvaluateOptions)
@@ -27,26 +27,27 @@ def evaluate(
 
     Example: genepanel evaluate brain.h5ad --panel ours.txt --panel theirs.csv --labels cell_type
     """
-    if [*source, *(data or []), given.get("metadata"), *(panel or [])].count(Path("-")) > 1:
-        raise UsageError("only one input can come from stdin.")
-    from genepanel.output.folder import check_output, write_output
-    from genepanel.report.run_folder import RUN_FILES, run_files
-    from genepanel.report.stored_run import read_panel
+    validated(EvaluateOptions, given)
     from genepanel.report.terminal import evaluate_summary, verdict
-    from genepanel.workflows.evaluate import run_evaluate
+    from genepanel.run.schema import EvaluateReport
 
-    if out:
-        check_output(out, RUN_FILES, force)
-    panels = [read_panel(path) for path in panel or []]
+    panels = {str(place): path for place, path in enumerate(panel or [])}
     with progress_bars(quiet) as progress:
-        evaluation = run_evaluate(source, panels, given, data or None, ignore_missing, out is not None, progress)
-    report = evaluation.report
-    report.command_line = command_line()
-    if out:
-        write_output(out, run_files(evaluation), force)
+        report = genepanel.evaluate(
+            source,
+            panels,
+            **given,
+            ignore_missing=ignore_missing,
+            reference=data or None,
+            out=out,
+            force=force,
+            progress=progress,
+            command_line=command_line(),
+        ).report
+    assert isinstance(report, EvaluateReport)
     tell(evaluate_summary(report), quiet)
     warn_all(report.warnings)
     if out:
         tell(f"Wrote {out}", quiet)
-    table = verdict(report.panels, report.baselines, report.differences)
+    table = verdict(report.panels, report)
     emit(report.model_dump_json(indent=1) + "\n" if as_json else render(table, stderr=False))

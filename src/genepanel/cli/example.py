@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+import genepanel
 from genepanel.cli.command import Force, Quiet, command
 from genepanel.cli.console import emit, tell
 
@@ -18,8 +19,6 @@ def example(
 
     Example: genepanel example --out demo
     """
-    from genepanel.workflows.example import write_example
-
-    path = write_example(out, force)
+    path = genepanel.example(out, force=force)
     emit(f"{path}\n")
     tell(f"Try: genepanel select {shlex.quote(str(path))} --k 20 --labels cell_type", quiet)

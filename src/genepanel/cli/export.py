@@ -3,10 +3,11 @@ from typing import Annotated, Any
 
 import typer
 
+import genepanel
 from genepanel.cli.command import Quiet, command
 from genepanel.cli.console import emit, tell, warn_all
 from genepanel.feedback import Messages
-from genepanel.options import ExportOptions
+from genepanel.options import ExportOptions, validated
 
 
 @command(ExportOptions)
@@ -14,7 +15,7 @@ def export(
     given: dict[str, Any],
     panel: Annotated[Path, typer.Argument(help="A run folder, a gene list, or - for stdin.")],
     data: Annotated[
-        list[Path] | None, typer.Option(help="A reference, for IDs and to spread out bright genes.")
+        list[Path] | None, typer.Option(help="A reference, for IDs, and to spread out a bare list's bright genes.")
     ] = None,
     quiet: Quiet = False,
 ) -> None:
@@ -22,10 +23,9 @@ def export(
 
     Example: genepanel export run --format merlin > codebook.csv
     """
-    from genepanel.workflows.export import run_export
-
+    validated(ExportOptions, given)
     messages = Messages()
-    text = run_export(panel, given, data or None, messages)
+    text = genepanel.export(panel, **given, data=data or None, messages=messages)
     for note in messages.notes:
         tell(note, quiet)
     warn_all(messages.warnings)

@@ -24,10 +24,10 @@ def impute(
     Example: genepanel impute run cell_by_gene.csv --out imputed.h5ad
     """
     options, messages = validated(ImputeOptions, given), Messages()
-    from genepanel.workflows.impute import run_impute
+    from genepanel.api.impute import impute_to_file
 
     with progress_bars(quiet) as progress:
-        run_impute(run, measured, out, options, messages, force, data or None, progress)
+        impute_to_file(run, measured, out, options, messages, force, data or None, progress)
     for note in messages.notes:
         tell(note, quiet)
     warn_all(messages.warnings)

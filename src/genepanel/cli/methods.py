@@ -1,5 +1,4 @@
-import sys
-
+import genepanel
 from genepanel.cli.command import command
 from genepanel.cli.console import emit
 
@@ -10,16 +9,10 @@ def methods() -> None:
 
     Example: genepanel methods
     """
-    from genepanel.selection.registry import METHODS, selector_class
-    from genepanel.workflows.methods import settings_of
-
     lines = []
-    for name in METHODS:
-        kind = selector_class(name)
-        about = sys.modules[kind.__module__].__doc__ or ""
-        lines.append(f"{name}: {about.splitlines()[0] if about else ''}")
-        for setting in settings_of(kind):
-            field = kind.model_fields[setting]
-            default = "" if field.default is None else f"={str(field.default).lower()}"
-            lines.append(f"    {setting + default:24}{field.description}")
+    for name, method in genepanel.methods().items():
+        lines.append(f"{name}: {method.description}")
+        for setting, (default, description) in method.settings.items():
+            shown = setting if default is None else f"{setting}={str(default).lower()}"
+            lines.append(f"    {shown:24}{description}")
     emit("".join(f"{line}\n" for line in lines))

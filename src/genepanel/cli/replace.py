@@ -3,9 +3,10 @@ from typing import Annotated, Any
 
 import typer
 
+import genepanel
 from genepanel.cli.command import Force, MovedData, Quiet, command
 from genepanel.cli.select import deliver
-from genepanel.options import MachineOptions
+from genepanel.options import MachineOptions, validated
 
 
 @command(MachineOptions)
@@ -22,12 +23,12 @@ def replace(
 
     Example: genepanel replace run LYZ --out run-2
     """
+    validated(MachineOptions, given)
     from genepanel.output.folder import fresh_name
-    from genepanel.workflows.replace import run_replace
 
     failed = [name for gene in genes for name in gene.split(",") if name]
     deliver(
-        lambda progress: run_replace(run, failed, given, data or None, progress),
+        lambda progress: genepanel.replace(run, failed, **given, reference=data or None, progress=progress),
         lambda: out or fresh_name(run.resolve().name, "replaced"),
         force,
         quiet,

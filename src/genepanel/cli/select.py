@@ -4,13 +4,14 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+import genepanel
 from genepanel.cli.command import Force, Quiet, References, command
 from genepanel.cli.console import command_line, emit, progress_bars, tell, warn_all
 from genepanel.feedback import Progress
 from genepanel.options import SelectOptions, validated
 
 if TYPE_CHECKING:
-    from genepanel.report.results import Selection
+    from genepanel.run.run import Run
 
 
 @command(SelectOptions)
@@ -28,7 +29,6 @@ def select(
     """
     options = validated(SelectOptions, given)
     from genepanel.output.folder import fresh_name
-    from genepanel.workflows.select import run_select
 
     def folder() -> Path:
         return out or fresh_name(data[0].name.partition(".")[0], options.method, f"k{options.k}")
@@ -36,22 +36,25 @@ def select(
     if no_report and out:
         warn_all([f"--no-report writes no files, so nothing will be written to {out}."])
     deliver(
-        lambda progress: run_select(data, options, not no_report, progress), None if no_report else folder, force, quiet
+        lambda progress: genepanel.select(data, **given, report=not no_report, progress=progress),
+        None if no_report else folder,
+        force,
+        quiet,
     )
 
 
-def deliver(
-    choose: "Callable[[Progress], Selection]", folder: Callable[[], Path] | None, force: bool, quiet: bool
-) -> None:
+def deliver(choose: "Callable[[Progress], Run]", folder: Callable[[], Path] | None, force: bool, quiet: bool) -> None:
     """Choose a panel, write its run folder and print it. A fresh name is settled late, as runs may race."""
-    from genepanel.output.folder import check_output, write_output
-    from genepanel.report.run_folder import RUN_FILES, run_files
+    from genepanel.output.folder import write_output
+    from genepanel.report.run_folder import check_run_folder, run_files
     from genepanel.report.terminal import select_summary
+    from genepanel.run.schema import SelectReport
 
     if folder:
-        check_output(folder(), RUN_FILES, force)
+        check_run_folder(folder(), force)
     with progress_bars(quiet) as progress:
         selection = choose(progress)
+    assert isinstance(selection.report, SelectReport)
     try:
         if folder:
             selection.report.command_line = command_line()

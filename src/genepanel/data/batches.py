@@ -4,7 +4,6 @@ import numpy as np
 
 from genepanel.data.combat import adjust_new_batch, fit_combat
 from genepanel.data.expression import Expression, adjusted
-from genepanel.data.parts import PARTS, TEST, TRAIN, VALIDATION
 from genepanel.errors import listing
 from genepanel.feedback import Messages
 from genepanel.readers.columns import Groups
@@ -13,14 +12,13 @@ FEWEST_TO_ADJUST = 10
 
 
 def correct_batches(
-    expression: Expression, batches: Groups, labels: Groups | None, parts: np.ndarray, messages: Messages
+    expression: Expression, batches: Groups, labels: Groups | None, train: np.ndarray, messages: Messages
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """A group for each cell, and each group's scales and offsets. Group 0 is left as it is."""
-    train = parts == TRAIN
     sizes = batches[train].sizes()
     fitted = np.flatnonzero(sizes >= 2)
     scales, offsets = [np.ones(expression.shape[1])], [np.zeros(expression.shape[1])]
-    groups = np.zeros(len(parts), int)
+    groups = np.zeros(len(train), int)
     if len(fitted) >= 2:
         groups = np.where(np.isin(batches.codes, fitted), np.searchsorted(fitted, batches.codes) + 1, 0)
         cells = np.flatnonzero(train & (groups > 0))
@@ -40,11 +38,9 @@ def correct_batches(
     if len(unseen):
         corrected = adjusted(expression.stored, groups, np.array(scales), np.array(offsets))[train].moments()
         outcomes: dict[bool, list[str]] = {True: [], False: []}
-        # Each part by itself, or test cells would shape the validation cells that pick the panel.
-        for batch, part in ((batch, part) for batch in unseen for part in (VALIDATION, TEST)):
-            cells = np.flatnonzero((batches.codes == batch) & (parts == part))
-            if len(cells):
-                outcomes[len(cells) >= FEWEST_TO_ADJUST].append(f"{batches.names[batch]} ({PARTS[part]})")
+        for batch in unseen:
+            cells = np.flatnonzero(batches.codes == batch)
+            outcomes[len(cells) >= FEWEST_TO_ADJUST].append(batches.names[batch])
             if len(cells) >= FEWEST_TO_ADJUST:
                 scale, offset = adjust_new_batch(expression[cells].moments(), corrected)
                 groups[cells] = len(scales)

@@ -5,10 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from genepanel.errors import GenepanelError
+from genepanel.errors import GenepanelError, counted
 from genepanel.options import PrepareOptions, Values
-
-MOST_GAPS = 0.2
 
 
 @dataclass(frozen=True)
@@ -16,10 +14,8 @@ class Normaliser:
     depth: float | None
     """The library size that every cell is scaled to."""
     log: bool
-    kept: np.ndarray
-    """Columns with few enough gaps."""
     fill: np.ndarray
-    """What stands in for a gap in each kept column."""
+    """What stands in for a gap in each gene."""
 
     @classmethod
     def fit(cls, train: sparse.csr_matrix, values: Values, options: PrepareOptions) -> "Normaliser":
@@ -34,19 +30,25 @@ class Normaliser:
                 "If they are linear, give --values linear."
             )
         log = values in ("counts", "linear") if options.log is None else options.log
-        gaps = np.bincount(train.indices[np.isnan(train.data)], minlength=train.shape[1])
-        kept = np.flatnonzero(gaps <= MOST_GAPS * train.shape[0])
-        if not len(kept):
-            raise GenepanelError(f"every gene is missing in over {MOST_GAPS:.0%} of the training samples.")
-        depth = float(np.median(_library_sizes(train[:, kept] if gaps.any() else train))) if normalise else None
-        fill = np.zeros(len(kept), np.float32)
-        totals = cls(depth, log, kept, fill).transform(train)
-        sums = np.bincount(totals.indices, totals.data, len(kept))
-        return cls(depth, log, kept, (sums / (train.shape[0] - gaps[kept])).astype(np.float32))
+        return cls.filling(train, float(np.median(_library_sizes(train))) if normalise else None, log)
+
+    @classmethod
+    def filling(cls, train: sparse.csr_matrix, depth: float | None, log: bool) -> "Normaliser":
+        """One that fills each gap with the gene's mean in these cells."""
+        genes = train.shape[1]
+        gaps = np.bincount(train.indices[np.isnan(train.data)], minlength=genes)
+        totals = cls(depth, log, np.zeros(genes, np.float32)).transform(train)
+        sums = np.bincount(totals.indices, totals.data, genes)
+        return cls(depth, log, (sums / (train.shape[0] - gaps).clip(1)).astype(np.float32))
+
+    def describe(self, raw: sparse.csr_matrix) -> list[str]:
+        steps = [f"library size scaled to {self.depth:,.0f}"] if self.depth is not None else []
+        steps += ["log1p"] * self.log
+        if gapped := len(np.unique(raw.indices[np.isnan(raw.data)])):
+            steps.append(f"gaps in {counted(gapped, 'gene')} filled with the training mean")
+        return steps
 
     def transform(self, raw: sparse.csr_matrix) -> sparse.csr_matrix:
-        if len(self.kept) < raw.shape[1]:
-            raw = raw[:, self.kept]
         values = raw.data.copy()
         if self.depth is not None:
             sizes = _library_sizes(raw)

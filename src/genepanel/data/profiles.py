@@ -5,20 +5,21 @@ from functools import cached_property
 import numpy as np
 import torch
 
-from genepanel.compute import derive_seed
 from genepanel.data.clusters import cluster_cells
-from genepanel.data.dataset import Dataset
+from genepanel.data.split import Cells
 from genepanel.readers.columns import Groups
+from genepanel.seeds import derive_seed
 
 CLUSTERS, CELLS_PER_CLUSTER, CLUSTERED_GENES = 12, 40, 2000
 MARKER_CONTRAST = 1.0  # standard deviations within types
 
 
 class Profiles:
-    """Over the cells that are not test cells. Arrays are groups × genes, made on first use."""
+    """Arrays are groups × genes, made on first use."""
 
-    def __init__(self, dataset: Dataset, seed: int) -> None:
-        self.dataset, self.cells, self.seed = dataset, dataset.known, seed
+    def __init__(self, cells: Cells, variances: np.ndarray, seed: int) -> None:
+        """The genes of highest `variances` form the clusters."""
+        self.cells, self.variances, self.seed = cells, variances, seed
 
     @property
     def kind(self) -> str:
@@ -34,7 +35,7 @@ class Profiles:
         count = min(CLUSTERS, len(self.cells) // CELLS_PER_CLUSTER)
         if count < 2:
             return Groups(["all samples"], np.zeros(len(self.cells), int))
-        variances = self.dataset.variances
+        variances = self.variances
         genes = np.sort(np.argsort(-variances, kind="stable")[: min(CLUSTERED_GENES, np.count_nonzero(variances))])
         values = torch.from_numpy(self.cells.expression.columns(genes))
         (codes,) = cluster_cells(values.div_(values.std(0)), [count], derive_seed(self.seed, "clusters"))

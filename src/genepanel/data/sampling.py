@@ -9,12 +9,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from genepanel.compute import derive_seed
-from genepanel.data.parts import TEST, TRAIN, VALIDATION
+from genepanel.data.folds import TEST, TRAIN, VALIDATION
 from genepanel.feedback import Progress
 from genepanel.readers.columns import Groups
 from genepanel.readers.matrix import Matrix, Tile
 from genepanel.runners import SERIAL, Runner, Tick
+from genepanel.seeds import derive_seed
 
 PILOT_RUNS, PILOT_RUN = 200, 25
 USUAL = 0.995  # the quantile of a gene's values that ordinary cells reach

@@ -1,35 +1,134 @@
-"""Dividing samples into train, validation and test, once and without looking at them."""
+"""A sample as training and test cells, with preprocessing that the training cells alone have shaped."""
+
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from genepanel.compute import derive_seed
-from genepanel.data.parts import TEST, TRAIN, VALIDATION
-from genepanel.errors import GenepanelError
+from genepanel.data.batches import correct_batches
+from genepanel.data.components import principal_axes
+from genepanel.data.expression import Expression, Moments, adjusted
+from genepanel.data.folds import VALIDATION, split_samples
+from genepanel.data.normalise import Normaliser
+from genepanel.data.sample import Sample
+from genepanel.feedback import Messages
+from genepanel.options import DataOptions
 from genepanel.readers.columns import Groups
 
-VALIDATION_SHARE = 1 / 8  # of what the test leaves: 70, 10 and 20% by default
+COMPONENTS = 64
 
 
-def split_samples(samples: int, test_fraction: float, groups: Groups | None, seed: int) -> np.ndarray:
-    """The part of each sample."""
-    codes = np.arange(samples) if groups is None else np.unique(groups.codes, return_inverse=True)[1]
-    sizes = np.bincount(codes)
-    needed = 3 if test_fraction else 2
-    if len(sizes) < needed:
-        raise GenepanelError(
-            f"--split-by needs {needed} groups or more, one for each part, but the column has {len(sizes)}. "
-            "Choose a finer column, or leave the option out."
+@dataclass(frozen=True)
+class Cells:
+    expression: Expression
+    """Normalised, corrected, and centred on the training mean."""
+    normalised: Expression
+    """Before batch correction, which a new measurement cannot have."""
+    counts: Expression | None
+    """As stored, if they are counts."""
+    labels: Groups | None
+    batches: Groups | None
+    weights: np.ndarray
+    """How many cells of the reference each one stands for."""
+
+    def __len__(self) -> int:
+        return self.expression.shape[0]
+
+    def __getitem__(self, rows: np.ndarray) -> "Cells":
+        return Cells(
+            self.expression[rows],
+            self.normalised[rows],
+            self.counts and self.counts[rows],
+            self.labels and self.labels[rows],
+            self.batches and self.batches[rows],
+            self.weights[rows],
         )
-    order = np.random.default_rng(derive_seed(seed, "split")).permutation(len(sizes))
-    test = _groups_to_reach(sizes[order[:-2]], test_fraction * samples) if test_fraction else 0
-    rest = order[test:]
-    validation = _groups_to_reach(sizes[rest[:-1]], VALIDATION_SHARE * sizes[rest].sum())
-    parts = np.full(len(sizes), TRAIN, np.int8)
-    parts[order[:test]] = TEST
-    parts[rest[:validation]] = VALIDATION
-    return parts[codes]
+
+    @property
+    def single_cell(self) -> bool:
+        """Counts, or values that are mostly zero."""
+        stored = self.expression.stored
+        return self.counts is not None or bool(
+            np.diff(stored.indptr)[self.expression.rows].mean() < stored.shape[1] / 2
+        )
+
+    @cached_property
+    def moments(self) -> Moments:
+        """With every cell counting once."""
+        return self.expression.moments()
+
+    @property
+    def variances(self) -> np.ndarray:
+        return self.moments.squares[0] / len(self)
+
+    @cached_property
+    def centred(self) -> Expression:
+        return self.expression.shifted(-self.moments.means[0])
+
+    @cached_property
+    def axes(self) -> np.ndarray:
+        """Genes × the leading components, which the search and the scores share."""
+        return principal_axes(self.centred, COMPONENTS, 0)
+
+    @cached_property
+    def components(self) -> np.ndarray:
+        """Cells × components."""
+        return self.centred.times(self.axes)
 
 
-def _groups_to_reach(sizes: np.ndarray, target: float) -> int:
-    """How many leading groups come nearest to the target: one at least, and two samples if possible."""
-    return int(np.abs(sizes.cumsum() - max(target, 2)).argmin()) + 1
+@dataclass(frozen=True)
+class Split:
+    sample: Sample
+    cells: Cells
+    held_out: np.ndarray
+    """Flags the test cells."""
+    normaliser: Normaliser
+    mean: np.ndarray
+    spread: np.ndarray
+    """Expression is (normalised and corrected value − mean) / spread."""
+    variances: np.ndarray
+    """On training cells, before any scaling."""
+    steps: list[str]
+    seed: int
+
+    @cached_property
+    def train(self) -> Cells:
+        return self.cells[~self.held_out]
+
+    @cached_property
+    def test(self) -> Cells:
+        return self.cells[self.held_out]
+
+    @cached_property
+    def validation(self) -> np.ndarray:
+        """Flags those of the training cells that a network stops on, or that a method tunes on."""
+        parts, donors = self.sample.parts[~self.held_out], self.sample.donors and self.sample.donors[~self.held_out]
+        if not (parts == VALIDATION).any():
+            several = donors is not None and np.count_nonzero(donors.sizes()) > 2
+            parts = split_samples(len(parts), 0, donors if several else None, self.seed)
+        return parts == VALIDATION
+
+
+def preprocess(sample: Sample, held_out: np.ndarray, options: DataOptions, messages: Messages) -> Split:
+    raw, train = sample.raw, ~held_out
+    normaliser = Normaliser.fit(raw[train], sample.values, options)
+    steps = normaliser.describe(raw)
+    expression = normalised = Expression.of(normaliser.transform(raw))
+    groups, scales, offsets = expression.groups, np.ones_like(expression.offsets), expression.offsets
+    if sample.batches:
+        groups, scales, offsets = correct_batches(normalised, sample.batches, sample.labels, train, messages)
+        expression = adjusted(normalised.stored, groups, scales, offsets)
+        steps.append(f"ComBat on {options.batch or 'the files'}")
+    moments = expression[train].moments(weights=sample.weights[train])
+    mean, variances = moments.means[0], moments.squares[0] / moments.sizes[0]
+    spread = np.ones_like(mean)
+    if options.scale:
+        spread = np.where(variances > 0, np.sqrt(variances), 1)
+        expression = adjusted(normalised.stored, groups, scales / spread, offsets / spread)
+        steps.append("each gene scaled to unit variance")
+    counts = None
+    if sample.values == "counts":
+        gapped = np.isnan(raw.data).any()
+        counts = Expression.of(Normaliser.filling(raw[train], None, False).transform(raw) if gapped else raw)
+    cells = Cells(expression.shifted(-mean / spread), normalised, counts, sample.labels, sample.batches, sample.weights)
+    return Split(sample, cells, held_out, normaliser, mean, spread, variances, steps, options.seed)

@@ -7,23 +7,29 @@ import h5py
 import numpy as np
 import torch
 
+from genepanel.assay.efficiency import States
 from genepanel.errors import GenepanelError
-from genepanel.models.assay_model import AssayModel, Imputer, States
+from genepanel.models.imputer import Imputer
+from genepanel.models.inputs import Standardiser
 from genepanel.models.network import StackedNetwork
+from genepanel.models.panel_model import GeneAccuracy, PanelModel
 from genepanel.readers.reference import Genes
 
 MODEL = "model.h5"
-FORMAT_VERSION = 1
-ARRAYS = ("panel", "input_mean", "input_spread", "output_mean", "output_spread", "r2", "correlation")
-ATTRIBUTES = ("values", "log", "accuracy_from")
+FORMAT_VERSION = 2  # version 1 has the same layout, with deeper networks and no accuracy from folds
+ARRAYS = ("panel", "output_mean", "output_spread")
+ATTRIBUTES = ("values", "log")
 
 
-def model_bytes(model: AssayModel) -> bytes:
+def model_bytes(model: PanelModel) -> bytes:
     content = io.BytesIO()
     with h5py.File(content, "w") as root:
         root.attrs.update({name: getattr(model, name) for name in ATTRIBUTES}, format_version=FORMAT_VERSION)
         for name in ARRAYS:
             root[name] = getattr(model, name)
+        root["input_mean"], root["input_spread"] = model.standardiser.mean, model.standardiser.spread
+        root["r2"], root["correlation"] = model.accuracy.r2, model.accuracy.correlation
+        root.attrs["accuracy_from"] = model.accuracy.source
         for name, texts in (("genes", model.genes.names), ("gene_ids", model.genes.ids), ("types", model.types)):
             root.create_dataset(name, data=np.array(texts, object), dtype=h5py.string_dtype())
         root["decoder"], root["linear"] = model.imputer.decoder.cpu().numpy(), model.imputer.linear.cpu().numpy()
@@ -35,14 +41,14 @@ def model_bytes(model: AssayModel) -> bytes:
                     weight[0].cpu().numpy(),
                     bias[0].cpu().numpy(),
                 )
-        if model.projection is not None:
-            root["projection"] = model.projection.cpu().numpy()
+        if model.standardiser.projection is not None:
+            root["projection"] = model.standardiser.projection.cpu().numpy()
         if model.states:
             root["states/means"], root["states/shares"] = model.states.means, model.states.shares
     return content.getvalue()
 
 
-def read_model(folder: Path, device: torch.device) -> AssayModel:
+def read_model(folder: Path, device: torch.device) -> PanelModel:
     path = folder / MODEL
     if not folder.exists():
         raise GenepanelError(f"{folder} does not exist. Check the path.")
@@ -62,7 +68,7 @@ def read_model(folder: Path, device: torch.device) -> AssayModel:
         ) from error
 
 
-def _read(root: h5py.File, device: torch.device) -> AssayModel:
+def _read(root: h5py.File, device: torch.device) -> PanelModel:
     def tensor(key: str) -> torch.Tensor:
         return torch.from_numpy(root[key][()]).to(device)
 
@@ -71,12 +77,14 @@ def _read(root: h5py.File, device: torch.device) -> AssayModel:
         weights, biases = ([tensor(f"{name}/{layer}/{part}")[None] for layer in layers] for part in ("weight", "bias"))
         return StackedNetwork(weights, biases) if layers else None
 
-    return AssayModel(
+    projection = tensor("projection") if "projection" in root else None
+    return PanelModel(
         **{name: root.attrs[name] for name in ATTRIBUTES},
         **{name: root[name][()] for name in ARRAYS},
         genes=Genes(root["genes"].asstr()[()], root["gene_ids"].asstr()[()]),
         types=list(root["types"].asstr()[()]),
-        projection=tensor("projection") if "projection" in root else None,
+        standardiser=Standardiser(root["input_mean"][()], root["input_spread"][()], device, projection),
+        accuracy=GeneAccuracy(root["r2"][()], root["correlation"][()], root.attrs["accuracy_from"]),
         imputer=Imputer(network("imputer"), tensor("decoder"), tensor("linear")),
         classifier=network("classifier"),
         states=States(root["states/means"][()], root["states/shares"][()]) if "states" in root else None,

@@ -42,10 +42,9 @@ class StackedNetwork:
         weights, biases = ([p.detach().clone() for p in group] for group in (self.weights, self.biases))
         return StackedNetwork(weights, biases, self.activation)
 
-    def member(self, index: int, inputs: int | None = None) -> "StackedNetwork":
-        """One network, without the weights of any padding beyond its `inputs`."""
+    def member(self, index: int) -> "StackedNetwork":
         weights, biases = ([p[index : index + 1].detach() for p in group] for group in (self.weights, self.biases))
-        return StackedNetwork([weights[0][:, :inputs], *weights[1:]], biases, self.activation)
+        return StackedNetwork(weights, biases, self.activation)
 
     def __call__(self, inputs: Tensor) -> Tensor:
         """Members × cells × inputs to members × cells × outputs."""

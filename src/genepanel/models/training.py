@@ -1,7 +1,7 @@
 """Training a stack of networks, each until its own validation loss stops falling."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import islice
 from math import ceil
 
@@ -31,10 +31,6 @@ class Schedule:
     activation: Activation = "elu"
     tolerance: float = 0
     """The relative fall in loss that counts as progress."""
-
-    def brisk(self) -> "Schedule":
-        """For the many small networks behind a curve."""
-        return replace(self, rate=1.5 * self.rate, patience=1, tolerance=0.01) if self.averaged else self
 
 
 def squared_error(outputs: Tensor, targets: Tensor) -> Tensor:

@@ -4,9 +4,9 @@ import numpy as np
 import torch
 
 from genepanel.data.components import principal_axes
-from genepanel.data.dataset import Dataset
+from genepanel.data.split import Split
+from genepanel.models.inputs import MOST_INPUTS, PanelInputs
 from genepanel.models.training import Schedule, squared_error, train_stack
-from genepanel.scoring.inputs import MOST_INPUTS, reference_inputs
 
 EVALUATOR = Schedule(
     (500,),
@@ -23,21 +23,22 @@ MOST_POINTS = 10
 COMPONENTS = 128  # lossless up to this many genes
 
 
-def error_curve(dataset: Dataset, ranking: list[int], seed: int, device: torch.device) -> dict[int, float]:
+def error_curve(split: Split, ranking: list[int], seed: int, device: torch.device) -> dict[int, float]:
     """The mean squared error for each gene and test cell, by number of genes."""
     ranking = ranking[:MOST_INPUTS]
     sizes = np.unique(np.linspace(1, len(ranking), MOST_POINTS).round().astype(int))
-    panel = reference_inputs(dataset, ranking, device)
+    panel = PanelInputs.of(split, ranking, device, corrected=True)
     ranks = np.array([ranking.index(gene) for gene in panel.genes])
     masks = torch.from_numpy(ranks < sizes[:, None, None]).to(device)
-    axes = principal_axes(dataset.train.expression, COMPONENTS, seed)
-    parts = dataset.train, dataset.validation, dataset.test
-    train, validation, test = (torch.from_numpy(cells.expression.times(axes)).to(device) for cells in parts)
+    axes = principal_axes(split.train.expression, COMPONENTS, seed)
+    train, test = (torch.from_numpy(cells.expression.times(axes)).to(device) for cells in (split.train, split.test))
     scale = train.std()
-    data = (panel.train * masks, train / scale), (panel.validation * masks, validation / scale)
-    stack = train_stack(*data, axes.shape[1], squared_error, EVALUATOR, [seed] * len(sizes))
-    moments = dataset.test.expression.moments()
+    fitted, checked = (
+        (panel.train[rows] * masks, train[rows] / scale) for rows in (~split.validation, split.validation)
+    )
+    stack = train_stack(fitted, checked, axes.shape[1], squared_error, EVALUATOR, [seed] * len(sizes))
+    moments = split.test.expression.moments()
     total = float((moments.squares / moments.sizes + moments.means**2).sum())
     outside = max(0.0, total - float(test.square().sum(1).mean()))
-    errors = (squared_error(stack(panel.test * masks) * scale, test) + outside) / len(dataset.genes)
+    errors = (squared_error(stack(panel.test * masks) * scale, test) + outside) / len(split.sample.genes)
     return dict(zip(sizes.tolist(), errors.tolist(), strict=True))

@@ -8,11 +8,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from genepanel.data.dataset import Dataset
+from genepanel.data.split import Split
+from genepanel.models.inputs import PanelInputs
 from genepanel.models.ridge import solve_ridge
 from genepanel.models.training import Schedule, squared_error, train_stack
 from genepanel.options import Recipe
-from genepanel.scoring.inputs import PanelInputs
 
 Kind = Literal["linear", "quadratic", "interaction"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
@@ -50,11 +50,12 @@ class Tasks:
     rows: list[np.ndarray]
 
     @classmethod
-    def simulate(cls, dataset: Dataset, kind: Kind, tasks: int, seed: int, device: torch.device) -> "Tasks":
+    def simulate(cls, split: Split, kind: Kind, tasks: int, seed: int, device: torch.device) -> "Tasks":
         random = np.random.default_rng(seed)
-        parts = dataset.train, dataset.validation, dataset.test
-        rows = [np.sort(random.permutation(len(cells))[:MOST_CELLS]) for cells in parts]
-        varying = np.flatnonzero(dataset.variances > 0)
+        parts = split.train, split.train, split.test
+        members = np.flatnonzero(~split.validation), np.flatnonzero(split.validation), np.arange(len(split.test))
+        rows = [np.sort(random.permutation(part)[:MOST_CELLS]) for part in members]
+        varying = np.flatnonzero(split.variances > 0)
         values = np.vstack([cells.expression[r].columns(varying) for cells, r in zip(parts, rows, strict=True)])
         ends = np.cumsum([len(r) for r in rows])[:2]
         answers = np.split(responses(values, kind, tasks, random), ends)
@@ -78,7 +79,7 @@ class Tasks:
         return (test @ coefficients - self.test).square().mean(0).tolist()
 
     def _inputs(self, panel: PanelInputs) -> list[Tensor]:
-        return [x[rows] for x, rows in zip((panel.train, panel.validation, panel.test), self.rows, strict=True)]
+        return [x[rows] for x, rows in zip((panel.train, panel.train, panel.test), self.rows, strict=True)]
 
 
 def win_shares(errors: Sequence[Sequence[float]]) -> np.ndarray:

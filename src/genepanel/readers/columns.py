@@ -1,5 +1,6 @@
 """Turning a column of sample annotations into groups: cell types, batches or donors."""
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,10 +8,16 @@ import pandas as pd
 
 from genepanel.errors import GenepanelError, suggestion
 from genepanel.readers.reference import Reference
-from genepanel.readers.table import MISSING
+from genepanel.readers.table import MISSING, column_key
 
 NO_VALUE = frozenset({"", "na", "n/a", "#n/a", "nan", "<na>", "null"})
 NO_LABEL = NO_VALUE | (MISSING - {"none", "-"}) | {"unknown", "unassigned", "unlabeled", "unlabelled"}
+# Whole names, so that donor_age and patient_group are no donors.
+DONOR = re.compile(
+    r"(characteristics|external|orig(inal)?|unique|source|sample)?"
+    r"(donor|subj(ect)?|patient|participant|ind(iv(idual)?)?|volunteer|animal|mouse|mice|rat|fish|monkey|embryo)s?"
+    r"(id(ent(ifier)?)?|uuid|name|label|num(ber)?|no|nr|code|ch1)*"
+)
 
 
 @dataclass(frozen=True)
@@ -25,10 +32,26 @@ class Groups:
     def sizes(self) -> np.ndarray:
         return np.bincount(self.codes[self.codes >= 0], minlength=len(self.names))
 
+    def of_each(self) -> np.ndarray:
+        """The name of each sample's group."""
+        return np.array([*self.names, ""], object)[self.codes]
+
+    def at_most(self, most: int, seed: int) -> np.ndarray:
+        """Rows, group by group, drawn at random from any group that has more than this."""
+        random, members = np.random.default_rng(seed), []
+        for code in np.flatnonzero(self.sizes()):
+            rows = np.flatnonzero(self.codes == code)
+            members.append(rows if len(rows) <= most else np.sort(random.choice(rows, most, replace=False)))
+        return np.concatenate(members)
+
     def with_missing_as_group(self) -> "Groups":
         if (self.codes >= 0).all():
             return self
         return Groups([*self.names, "(missing)"], np.where(self.codes < 0, len(self.names), self.codes))
+
+
+def is_donor_column(name: str) -> bool:
+    return DONOR.fullmatch(column_key(name)) is not None
 
 
 def find_column(reference: Reference, option: str, name: str) -> pd.Series:

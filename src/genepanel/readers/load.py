@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, TypeAlias
 
 from genepanel.errors import UsageError
 from genepanel.feedback import Messages
-from genepanel.options import InputOptions
+from genepanel.options import ReadOptions
 from genepanel.readers.formats.annotated import read_anndata
 from genepanel.readers.formats.detect import read_contents
 from genepanel.readers.gene_match import date_advice
@@ -29,7 +29,7 @@ def as_sources(data: Data) -> "list[Source]":
     return list(data) if isinstance(data, list) else [data]
 
 
-def load_reference(data: Data, options: InputOptions, messages: Messages, genes: Iterable[str] = ()) -> Reference:
+def load_reference(data: Data, options: ReadOptions, messages: Messages, genes: Iterable[str] = ()) -> Reference:
     """`genes` are some that it is known to hold, which settles the orientation of a table."""
     sources = as_sources(data)
     paths = [source.resolve() for source in sources if isinstance(source, Path)]
@@ -38,10 +38,9 @@ def load_reference(data: Data, options: InputOptions, messages: Messages, genes:
     if options.metadata == STDIN and any(isinstance(source, Path) and source == STDIN for source in sources):
         raise UsageError("only one input can come from stdin.")
     sheets = Metadata.read(options.metadata) if options.metadata else []
-    columns = [name for name in (options.labels, options.batch, options.split_by) if name]
     hints = Hints(
         options.genes_in,
-        columns,
+        options.columns,
         frozenset().union(*(sheet.cells() for sheet in sheets)),
         {gene.casefold() for gene in genes},
     )
@@ -54,7 +53,7 @@ def load_reference(data: Data, options: InputOptions, messages: Messages, genes:
     return reference
 
 
-def _load_one(source: Source, options: InputOptions, hints: Hints, messages: Messages) -> Reference:
+def _load_one(source: Source, options: ReadOptions, hints: Hints, messages: Messages) -> Reference:
     if isinstance(source, Path):
         contents = read_contents(source, hints, options.layer)
         reference = choose_layer(contents, display_name(source), options.layer)

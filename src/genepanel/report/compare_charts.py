@@ -11,10 +11,10 @@ from matplotlib.ticker import LogLocator, MaxNLocator
 
 from genepanel.papers.simulated import win_shares
 from genepanel.report.charts import COLOURS, GREY, Chart, as_png, drawing, look, new_figure, shorten
-from genepanel.run.schema import CompareReport, MethodResult
+from genepanel.run.schema import CompareReport, MethodResult, Score
 
-LOSS, ACCURACY = "imputation.loss", "classification.accuracy"
-AXIS_NAMES = {LOSS: "imputation loss", ACCURACY: "cell-type accuracy", "seconds": "seconds"}
+LOSS, ACCURACY = Score.LOSS, Score.ACCURACY
+AXIS_NAMES = {LOSS: "imputation loss", ACCURACY: "cell-type accuracy", None: "seconds"}
 MOST_FREQUENT = 40
 
 
@@ -41,7 +41,7 @@ class _Charts:
             yield "accuracy", "Cell-type accuracy", f"Higher is better. {band}", self.against_k(ACCURACY, methods)
             caption = f"Each point is a method at k = {k}. A downward slope means that imputing well helps typing."
             yield "accuracy_against_loss", "Accuracy against loss", caption, self.accuracy_against_loss()
-        yield "time", "Time", "A flat line is a ranked method, run once.", self.against_k("seconds", methods)
+        yield "time", "Time", "A flat line is a ranked method, run once.", self.against_k(None, methods)
         if any(result.jaccard is not None for result in self.at_k):
             caption = f"How often each method's trials chose a gene at k = {k}. A long bar is a gene that all agree on."
             yield "frequency", "Selection frequency", caption, self.frequency()
@@ -61,12 +61,14 @@ class _Charts:
             caption = "The error in rebuilding every gene from the top of each ranking. Lower is better."
             yield "error_curve", "Error against number of genes", caption, self.error_curves()
 
-    def against_k(self, score: str, methods: list[str]) -> Figure:
+    def against_k(self, score: Score | None, methods: list[str]) -> Figure:
+        """Without a score, the time."""
         figure, axes = self._by_size(AXIS_NAMES[score])
         for method in methods:
             results = self.results[method]
-            axes.plot([r.k for r in results], [r.figure(score) for r in results], label=method, **self.looks[method])
-        if score == "seconds":
+            values: list[Any] = [r.figure(score) if score else r.seconds for r in results]
+            axes.plot([r.k for r in results], values, label=method, **self.looks[method])
+        if score is None:
             axes.set_yscale("log")
             axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
             axes.yaxis.set_major_formatter("{x:g}")
@@ -148,7 +150,7 @@ class _Charts:
         """The paper's Figure 1, for the panel with the best loss and the other with the best linear loss."""
         best = min(self.at_k, key=lambda result: result.figure(LOSS))
         others = [result for result in self.at_k if result is not best] or [best]
-        rival = min(others, key=lambda result: result.figure("imputation.linear_loss")).name
+        rival = min(others, key=lambda result: result.figure(Score.LINEAR_LOSS)).name
         errors = {
             "network": self.experiments.task_errors["linear"],
             "linear model": self.experiments.linear_model_errors,
@@ -173,7 +175,7 @@ class _Charts:
         axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
         return figure, axes
 
-    def _band(self, axes: Axes, score: str) -> None:
+    def _band(self, axes: Axes, score: Score) -> None:
         sizes = sorted(self.report.options["k"])
         scores = np.array([[p.figure(score) for p in self.report.random_panels if p.k == k] for k in sizes])
         edges = sizes if len(sizes) > 1 else [sizes[0] - 0.3, sizes[0] + 0.3]

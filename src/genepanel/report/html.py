@@ -8,34 +8,34 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from genepanel.report import panel_charts, prose
 from genepanel.report.charts import Chart, drawing
-from genepanel.report.results import Evaluation, PanelResult
 from genepanel.report.terminal import input_lines
 from genepanel.report.wording import SCORE_NAMES, describe_difference, headline
-from genepanel.run.schema import CompareReport, Report, SelectReport
+from genepanel.run.run import Run
+from genepanel.run.schema import CompareReport, PanelScores, Report, Score, SelectReport
 
 COLUMNS = {
-    "loss": "imputation.loss",
-    "loss as assayed": "assayed.imputation.loss",
-    "accuracy": "classification.accuracy",
-    "balanced accuracy": "classification.balanced_accuracy",
-    "balanced, as assayed": "assayed.classification.balanced_accuracy",
-    "neighbours kept": "structure.neighbour_overlap",
-    "clustering NMI": "structure.nmi",
+    "loss": Score.LOSS,
+    "loss as assayed": Score.ASSAYED_LOSS,
+    "accuracy": Score.ACCURACY,
+    "balanced accuracy": Score.BALANCED_ACCURACY,
+    "balanced, as assayed": Score.ASSAYED_BALANCED_ACCURACY,
+    "neighbours kept": Score.NEIGHBOUR_OVERLAP,
+    "clustering NMI": Score.NMI,
 }
 
 
-def panel_page(result: PanelResult) -> str:
-    report, scores, portrait = result.report, result.scores, result.portrait
+def panel_page(result: Run) -> str:
+    report, scores, plot_data = result.report, result.scores, result.plot_data
     stability = report.stability if isinstance(report, SelectReport) else None
-    panels = result.report.panels if isinstance(result, Evaluation) else [scores]
-    scored = [*panels, *report.baselines] if scores.imputation else []
-    kind = portrait.kind if portrait else "type"
+    panels = [scores] if isinstance(report, SelectReport) else report.panels
+    scored = [one for one in (*panels, *report.baselines) if one.imputation] if scores.imputation else []
+    kind = plot_data.kind if plot_data else "type"
     with drawing():
         charts = {
-            "dots": list(panel_charts.dot_plots(portrait.dots if portrait else None, kind)),
+            "dots": list(panel_charts.dot_plots(plot_data.dots if plot_data else None, kind)),
             "sizes": list(panel_charts.size_curves(scored)),
             "confusion": list(panel_charts.confusion_chart(result)),
-            "embedding": list(panel_charts.embedding_chart(portrait.embeddings if portrait else None, kind)),
+            "embedding": list(panel_charts.embedding_chart(plot_data.embeddings if plot_data else None, kind)),
             "accuracy": list(panel_charts.accuracy_chart(result)),
             "stability": list(panel_charts.stability_chart(result, stability)),
             "loads": list(panel_charts.load_chart(report.loads, report.options.get("budget"), kind)),
@@ -46,7 +46,7 @@ def panel_page(result: PanelResult) -> str:
         title=f"{len(scores.panel):,} genes for {report.input.name}",
         subtitle=f"Chosen by {scores.name}" if stability else f"The panel {scores.name}",
         answers=[
-            prose.how_good(scores, scored[1:], report.differences),
+            prose.how_good(scores, scored[1:], report),
             prose.which_types(scores),
             prose.how_stable(stability),
         ],
@@ -57,6 +57,7 @@ def panel_page(result: PanelResult) -> str:
         score_name=SCORE_NAMES[headline(scores)] if scored else "",
         stability=stability if stability and stability.pairs else None,
         constraints=report.constraints if isinstance(report, SelectReport) else [],
+        breakdowns=_breakdowns(scores),
         charts=charts,
         kind=kind,
         accuracies=_accuracies(result),
@@ -78,7 +79,27 @@ def comparison_page(report: CompareReport, charts: list[Chart]) -> str:
     )
 
 
-def _accuracies(result: PanelResult) -> list[list[Any]]:
+def _breakdowns(scores: PanelScores) -> dict[str, dict[str, dict[str, float]]]:
+    """By donor and by batch: a column for each score, with a row for each group."""
+    if scores.imputation is None:
+        return {}
+    typing, found = scores.best_typing, {}
+    suffix = ", as assayed" * (scores.assayed is not None)
+    by_donor = {"loss": scores.imputation.loss_by_donor}
+    by_batch = {"loss": scores.imputation.loss_by_batch}
+    if typing:
+        by_donor |= {
+            f"accuracy{suffix}": typing.accuracy_by_donor,
+            f"balanced{suffix}": typing.balanced_accuracy_by_donor,
+        }
+        by_batch |= {f"accuracy{suffix}": typing.accuracy_by_batch}
+    for grouping, columns in (("donor", by_donor), ("batch", by_batch)):
+        if columns["loss"]:
+            found[grouping] = {name: column or {} for name, column in columns.items()}
+    return found
+
+
+def _accuracies(result: Run) -> list[list[Any]]:
     """Name, ID, correlation and whether it is measured. The page's script shows them as text."""
     if result.imputation is None:
         return []

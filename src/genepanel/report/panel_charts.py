@@ -8,10 +8,10 @@ from matplotlib.patheffects import withStroke
 from matplotlib.ticker import MaxNLocator
 
 from genepanel.report.charts import COLOURS, GREY, Chart, as_png, look, new_figure, shorten
-from genepanel.report.results import PanelResult
-from genepanel.report.wording import SCORE_NAMES, best_typing, headline
+from genepanel.report.wording import SCORE_NAMES, headline
+from genepanel.run.plot_data import DotPlot, Embeddings
+from genepanel.run.run import Run
 from genepanel.run.schema import PanelScores, Stability
-from genepanel.scoring.portrait import DotPlot, Embeddings
 
 GENES_PER_CHART = 50
 MOST_GROUPS = 80  # more cannot be labelled legibly
@@ -65,8 +65,8 @@ def size_curves(panels: Sequence[PanelScores]) -> Iterator[Chart]:
     )
 
 
-def confusion_chart(result: PanelResult) -> Iterator[Chart]:
-    typing = best_typing(result.scores)
+def confusion_chart(result: Run) -> Iterator[Chart]:
+    typing = result.scores.best_typing
     if typing is None or result.confusion is None:
         return
     worst = {one.type: one for one in typing.recall[:MOST_GROUPS]}
@@ -79,7 +79,7 @@ def confusion_chart(result: PanelResult) -> Iterator[Chart]:
     image = matrix.imshow(table, cmap="Blues", vmin=0, vmax=1, aspect="auto")
     matrix.set_xticks(range(table.shape[1]), map(shorten, table.columns), rotation=90)
     matrix.set_yticks(range(len(table)), [f"{shorten(name)} ({worst[name].test_cells})" for name in table.index])
-    matrix.set(xlabel="taken for", ylabel="true type (test cells)")
+    matrix.set(xlabel="taken for", ylabel="true type (cells scored)")
     recalls = [worst[name].recall for name in table.index]
     bars.barh(range(len(table)), recalls, color=[COLOURS[recall < 0.5] for recall in recalls])
     bars.set(xlim=(0, 1), xlabel="recall")
@@ -122,7 +122,7 @@ def embedding_chart(embeddings: Embeddings | None, kind: str) -> Iterator[Chart]
     yield Chart("embedding", "Cells from all genes and from the panel", caption, as_png(figure))
 
 
-def accuracy_chart(result: PanelResult) -> Iterator[Chart]:
+def accuracy_chart(result: Run) -> Iterator[Chart]:
     if result.imputation is None:
         return
     table = result.imputation[~result.imputation["in_panel"]]
@@ -130,7 +130,7 @@ def accuracy_chart(result: PanelResult) -> Iterator[Chart]:
     if scores.empty:
         return
     figure = new_figure(6, 2.8)
-    axes = figure.add_subplot(xlabel="correlation of imputed with true, on test data", ylabel="genes (log scale)")
+    axes = figure.add_subplot(xlabel="correlation of imputed with true, in held-out data", ylabel="genes (log scale)")
     axes.hist(scores.clip(lower=-0.2), bins=30, range=(-0.2, 1), color=COLOURS[0], log=True)
     axes.yaxis.set_major_formatter("{x:,.0f}")
     axes.yaxis.set_minor_formatter("")
@@ -139,7 +139,7 @@ def accuracy_chart(result: PanelResult) -> Iterator[Chart]:
     yield Chart("accuracy", "How well each gene is imputed", caption, as_png(figure))
 
 
-def stability_chart(result: PanelResult, stability: Stability | None) -> Iterator[Chart]:
+def stability_chart(result: Run, stability: Stability | None) -> Iterator[Chart]:
     if stability is None or not stability.pairs:
         return
     genes = [gene for gene in result.report.genes if gene.status == "chosen"]

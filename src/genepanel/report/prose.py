@@ -6,8 +6,17 @@ from typing import Literal
 
 from genepanel.errors import listing
 from genepanel.readers.values import DESCRIPTIONS
-from genepanel.report.wording import POOR_RECALL, best_typing, direction, headline
-from genepanel.run.schema import CompareReport, Difference, MethodResult, PanelScores, Report, Stability
+from genepanel.report.wording import (
+    POOR_RECALL,
+    describe_imprecise,
+    describe_recurrence,
+    describe_scope,
+    describe_untested,
+    direction,
+    headline,
+    tested_types,
+)
+from genepanel.run.schema import CompareReport, MethodResult, PanelReport, PanelScores, Report, Score, Stability
 
 RAE_PAPER = "Anonymous. Deep unsupervised feature selection. Under double-blind review."
 ELM_PAPER = "Kanouté M, Grall-Maës E, Beauseroy P. Unsupervised feature selection using extreme learning machine."
@@ -27,6 +36,7 @@ METHOD_SOURCES = {
     "u-tsfs": f"Mirzaei et al. (2020), as described in: {ELM_PAPER}",
 }
 BASELINE_NAMES = {"variance": "the most variable genes", "random": "random genes"}
+Tone = Literal["good", "mixed", "poor", "unknown"]
 
 
 @dataclass(frozen=True)
@@ -34,16 +44,16 @@ class Answer:
     question: str
     verdict: str
     detail: str
-    tone: Literal["good", "mixed", "poor", "unknown"]
+    tone: Tone
 
 
-def how_good(scores: PanelScores, others: Sequence[PanelScores], differences: Sequence[Difference]) -> Answer:
+def how_good(scores: PanelScores, others: Sequence[PanelScores], report: PanelReport) -> Answer:
     question = "How good is this panel?"
     if scores.imputation is None:
-        return Answer(question, "Not measured.", "No cells were set aside for testing (--test-fraction 0).", "unknown")
+        return Answer(question, "Not measured.", f"There is no score, as {scores.unscored_because}.", "unknown")
     score = headline(scores)
-    typed = score != "imputation.loss"
-    standing = {d.second: direction(d) for d in differences if (d.first, d.score) == (scores.name, score)}
+    typed = score != Score.LOSS
+    standing = {d.second: direction(d) for d in report.differences if (d.first, d.score) == (scores.name, score)}
     others = [
         other
         for other in others
@@ -63,67 +73,70 @@ def how_good(scores: PanelScores, others: Sequence[PanelScores], differences: Se
     explained = f"{1 - scores.imputation.loss:.1%} of the variation in all genes"
     detail = f"It accounts for {explained}, against {rivals}."
     if typed:
-        low, high = scores.figure(f"{score}_interval")
+        low, high = scores.interval(score) or (0, 1)
         view = "From counts as FISH would see them, it" if scores.assayed else "It"
         detail = (
             f"{view} names the right type for {share(scores)} of cells, with every type counting equally (likely "
             f"{low:.0%} to {high:.0%}), against {rivals}. It accounts for {explained}."
         )
+    detail += " " + describe_scope(report, [scores, *others])
     poor = standing.get("random", 1) < 1 or -1 in standing.values()
-    tone: Literal["good", "mixed", "poor"] = "poor" if poor else "mixed" if 0 in standing.values() else "good"
+    tone: Tone = "poor" if poor else "mixed" if 0 in standing.values() else "good"
     return Answer(question, f"{verdict[0].upper()}{verdict[1:]}.", detail, tone)
 
 
 def which_types(scores: PanelScores) -> Answer:
     question = "Which cell types will it miss?"
-    if (typing := best_typing(scores)) is None:
-        need = "test cells" if scores.imputation is None else "cell types, given with --labels"
+    if (typing := scores.best_typing) is None:
+        need = "held-out cells" if scores.imputation is None else "cell types, given with --labels"
         return Answer(question, "Not measured.", f"That needs {need}.", "unknown")
     mistaken = {pair.type: pair.taken_for for pair in reversed(typing.most_confused)}
-    poor = [one for one in typing.recall if one.recall < POOR_RECALL]
+    tested, untested = tested_types(typing), describe_untested(typing)
+    poor = [one for one in tested if one.recall < POOR_RECALL]
     worst = [
         f"{one.type} ({one.recall:.0%} of {one.test_cells} found"
         + (f", mostly taken for {mistaken[one.type]})" if one.type in mistaken else ")")
-        for one in poor or typing.recall[:2]
+        for one in poor or tested[:2]
         if one.recall < 1
     ]
     if poor:
-        verdict = f"{len(poor)} of {len(typing.recall)} types are found less than half of the time."
-        return Answer(
-            question, verdict, f"{listing(worst, 3)}.", "poor" if 3 * len(poor) > len(typing.recall) else "mixed"
+        verdict, detail = (
+            f"{len(poor)} of {len(tested)} types are found less than half of the time.",
+            f"{listing(worst, 3)}.",
         )
-    verdict = f"All {len(typing.recall)} tested types are found at least half of the time."
-    return Answer(
-        question, verdict, f"The hardest: {listing(worst)}." if worst else "No test cell was mistaken.", "good"
-    )
+    else:
+        verdict = f"All {len(tested)} tested types are found at least half of the time."
+        detail = f"The hardest: {listing(worst)}." if worst else "None of their cells was mistaken."
+    detail += describe_imprecise(typing)
+    doubts = len(poor) + len(typing.untested)
+    tone: Tone = "poor" if 3 * doubts > len(tested) + len(typing.untested) else "mixed" if doubts else "good"
+    return Answer(question, verdict + untested if tested else untested.strip(), detail if tested else "", tone)
 
 
 def how_stable(stability: Stability | None) -> Answer:
     question = "Would another run give the same genes?"
-    if stability is None or stability.jaccard is None or stability.role_jaccard is None:
-        why = "This panel was given, not chosen here." if stability is None else "That needs two trials or more."
+    if stability is None or stability.recurrence is None or stability.role_recurrence is None:
+        why = "That needs two trials or more." if stability and not stability.pairs else "This panel was given."
         return Answer(question, "Not measured.", why, "unknown")
-    same, alike = map(stability.shared_choices, (stability.jaccard, stability.role_jaccard))
-    detail = f"Two trials that differ in {stability.trials_differ_in} share {same:.0%} of the genes they chose" + (
-        f", or {alike:.0%} if genes that behave alike count as one." if alike > same + 0.005 else "."
+    detail = (
+        f"Its {len(stability.trials)} trials differ in {stability.trials_differ_in}. {describe_recurrence(stability)}"
     )
-    if same >= 0.8:
+    if stability.recurrence >= 0.8:
         return Answer(question, "Mostly the same genes.", detail, "good")
-    if alike >= 0.8:
-        return Answer(question, "Partly, and the rest are mostly equivalent.", detail, "good")
-    detail += " Genes that most trials chose are the safest."
-    if alike >= 0.5:
+    if stability.role_recurrence >= 0.8:
+        return Answer(question, "Other genes in places, but mostly equivalent ones.", detail, "good")
+    if stability.recurrence >= 0.5:
         return Answer(question, "A core would stay, and the rest would change.", detail, "mixed")
-    return Answer(question, "No: the data does not single out one panel.", detail, "poor")
+    return Answer(question, "No: most of these genes would change.", detail, "poor")
 
 
 def comparison_answers(report: CompareReport) -> list[Answer]:
     k = max(result.k for result in report.results if not result.error)
-    results = sorted((r for r in report.results if r.k == k and not r.error), key=lambda r: r.figure("imputation.loss"))
-    best, losses = results[0], [panel.figure("imputation.loss") for panel in report.random_panels if panel.k == k]
-    beaten = [result.name for result in results if result.figure("imputation.loss") >= min(losses)]
-    detail = f"At k = {k} its loss is {best.figure('imputation.loss'):.3f}"
-    detail += "".join(f", then {r.name} at {r.figure('imputation.loss'):.3f}" for r in results[1:3])
+    results = sorted((r for r in report.results if r.k == k and not r.error), key=lambda r: r.figure(Score.LOSS))
+    best, losses = results[0], [panel.figure(Score.LOSS) for panel in report.random_panels if panel.k == k]
+    beaten = [result.name for result in results if result.figure(Score.LOSS) >= min(losses)]
+    detail = f"At k = {k} its loss is {best.figure(Score.LOSS):.3f}"
+    detail += "".join(f", then {r.name} at {r.figure(Score.LOSS):.3f}" for r in results[1:3])
     detail += f". Random panels lose {min(losses):.3f} to {max(losses):.3f}."
     detail += f" No better than those: {listing(beaten)}." if beaten else ""
     answers = [Answer("Which method imputes best?", f"{best.name}.", detail, "poor" if best.name in beaten else "good")]
@@ -149,35 +162,45 @@ def comparison_answers(report: CompareReport) -> list[Answer]:
 
 
 def methods_paragraph(report: Report) -> str:
-    source, split, options = report.input, report.split, report.options
+    source, split, folds, options = report.input, report.split, report.folds, report.options
+    grouping = f" by {folds.split_by}" if folds.split_by else " at random"
     parts = ", ".join(f"{split[part]:,} {part}" for part in ("train", "validation", "test") if split[part])
-    grouping = f" by {options['split_by']}" if options["split_by"] else " at random"
-    text = (
-        f"The reference held {source.samples:,} samples and {source.genes:,} genes ({DESCRIPTIONS[source.values]}), "
-        f"and was split{grouping} (seed {options['seed']}) into {parts} samples. "
-    )
+    text = f"The reference held {source.samples:,} samples and {source.genes:,} genes ({DESCRIPTIONS[source.values]}). "
+    if folds.one_split:
+        text += f"It was split{grouping} (seed {options['seed']}) into {parts} samples. "
+    elif folds.cells:
+        text += (
+            f"It was divided{grouping} (seed {options['seed']}) into folds that spread each type evenly, of which "
+            f"{len(folds.cells)}, with {sum(folds.cells):,} samples, were scored. "
+        )
     if split["unused"]:
-        text += f"Another {split['unused']:,} were empty or left out of a weighted sample. "
+        text += f"Another {split['unused']:,} were empty, copies, or left out of a weighted sample. "
     if report.preprocessing:
         text += f"Preprocessing, fitted on the training samples, was as follows: {'; '.join(report.preprocessing)}. "
     tool = f"genepanel {report.versions['genepanel']}"
     if report.command == "select":
-        trials = f", in {options['trials']} trials" * (options["trials"] > 1)
-        text += f"A panel of {options['k']:,} genes was chosen with the {options['method']} method of {tool}{trials}. "
+        text += f"A panel of {options['k']:,} genes was chosen with the {options['method']} method of {tool}. "
     else:
         text += f"Panels were {'chosen and ' * (report.command == 'compare')}scored with {tool}. "
-    if split["test"]:
+    if folds.cells:
+        paper = options["recipe"] == "paper"
+        if not folds.one_split:
+            repeated = "" if report.command == "evaluate" else "the choice of genes, "
+            text += f"For each fold, {repeated}the preprocessing and every model were made anew without it. "
+        imputer = "A neural network" if paper else "Ridge regression with one layer of random nonlinear units"
         text += (
-            "A separate neural network was trained to predict the other genes from the panel. Its squared error on the "
-            "test samples, divided by their total variance, is the imputation loss. "
+            f"{imputer} predicted the other genes from the panel. Its squared error on the held-out samples, divided "
+            "by their total variance, is the imputation loss. "
         )
-        text += f"Another was trained to predict {options['labels']}. " if options["labels"] else ""
+        classifier = "Ten neural networks" if paper else "Class-balanced logistic regression"
+        text += f"{classifier} predicted {options['labels']}. " if options["labels"] else ""
         if source.values == "counts":
             text += (
                 f"For scores as assayed, the panel's counts were thinned to {options['detection']:.0%} and used "
                 "without library-size normalisation. "
             )
-        text += "Intervals hold 95% of a Bayesian bootstrap over the test samples."
+        units = f"the groups of {folds.split_by}" if folds.intervals_from == "donors" else "the held-out samples"
+        text += f"Intervals hold 95% of a Bayesian bootstrap over {units}."
     return text.strip()
 
 

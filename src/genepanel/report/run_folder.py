@@ -1,33 +1,44 @@
 """The files of a run folder, made from a result."""
 
+import os
+from pathlib import Path
+
 import pandas as pd
 
 from genepanel.models.model_file import MODEL, model_bytes
-from genepanel.output.folder import REPORT
+from genepanel.output.folder import REPORT, check_output, write_output
 from genepanel.output.tsv import as_tsv
-from genepanel.report.results import PanelResult
+from genepanel.run.run import SPLIT, Run
 from genepanel.run.schema import PanelGene, Report, SelectReport, TrialPair
 
-PAGE = "report.html"
-RUN_FILES = ("panel.txt", "panel.tsv", "imputation.tsv", "stability.tsv", "split.tsv", MODEL, PAGE, REPORT)
+PAGE, SCORES = "report.html", "scores.tsv"
+RUN_FILES = ("panel.txt", "panel.tsv", SCORES, "imputation.tsv", "stability.tsv", SPLIT, MODEL, PAGE, REPORT)
 
 
-def run_files(result: PanelResult, page: bool = True) -> dict[str, bytes]:
+def check_run_folder(folder: str | os.PathLike[str] | None, force: bool) -> None:
+    if folder is not None:
+        check_output(Path(folder), RUN_FILES, force)
+
+
+def write_run(run: Run, folder: Path, force: bool) -> None:
+    write_output(folder, run_files(run), force)
+    run.folder = folder
+
+
+def run_files(result: Run) -> dict[str, bytes]:
+    from genepanel.report.html import panel_page  # matplotlib is slow to import
+
     report = result.report
     texts = {
         "panel.txt": "".join(f"{gene}\n" for gene in result.panel),
         "panel.tsv": _panel_table(report.genes),
-        "split.tsv": frame_as_tsv(result.split),
+        PAGE: panel_page(result),
     }
-    if page:
-        from genepanel.report.html import panel_page  # matplotlib is slow to import
-
-        texts[PAGE] = panel_page(result)
+    tables = {SPLIT: result.split, SCORES: result.table, "imputation.tsv": result.imputation}
+    texts |= {name: frame_as_tsv(table) for name, table in tables.items() if table is not None}
     if isinstance(report, SelectReport):
         pairs = (list(pair.model_dump().values()) for pair in report.stability.pairs)
         texts["stability.tsv"] = as_tsv(["trial_a", "trial_b", *list(TrialPair.model_fields)[2:]], pairs)
-    if result.imputation is not None:
-        texts["imputation.tsv"] = frame_as_tsv(result.imputation)
     files = {name: text.encode() for name, text in texts.items()}
     return with_report(files | ({MODEL: model_bytes(result.model)} if result.model else {}), report)
 
@@ -38,7 +49,8 @@ def with_report(files: dict[str, bytes], report: Report) -> dict[str, bytes]:
 
 
 def frame_as_tsv(frame: pd.DataFrame) -> str:
-    return as_tsv(list(frame.columns), zip(*(frame[name].tolist() for name in frame.columns), strict=True))
+    columns = (frame[name].to_numpy(object, na_value=None) for name in frame.columns)
+    return as_tsv(list(frame.columns), zip(*columns, strict=True))
 
 
 def _panel_table(genes: list[PanelGene]) -> str:

@@ -7,89 +7,96 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from genepanel.errors import listing
+from genepanel.errors import counted, listing
 from genepanel.readers.values import DESCRIPTIONS
 from genepanel.report.wording import (
     SCORE_NAMES,
-    best_typing,
     describe_difference,
+    describe_scope,
     describe_stability,
     describe_types,
     headline,
+    scores_by_donor,
 )
 from genepanel.run.schema import (
     CompareReport,
-    Difference,
     EvaluateReport,
     Inspection,
+    PanelReport,
     PanelScores,
     Report,
+    Score,
     SelectReport,
 )
 
 COLUMNS = {
-    "loss": "imputation.loss",
-    "linear\nloss": "imputation.linear_loss",
-    "neigh-\nbours": "structure.neighbour_overlap",
-    "NMI": "structure.nmi",
-    "accu-\nracy": "classification.accuracy",
-    "bal-\nanced": "classification.balanced_accuracy",
-    "assayed\nloss": "assayed.imputation.loss",
-    "assayed\nbalanced": "assayed.classification.balanced_accuracy",
+    "loss": Score.LOSS,
+    "linear\nloss": Score.LINEAR_LOSS,
+    "neigh-\nbours": Score.NEIGHBOUR_OVERLAP,
+    "NMI": Score.NMI,
+    "accu-\nracy": Score.ACCURACY,
+    "bal-\nanced": Score.BALANCED_ACCURACY,
+    "assayed\nloss": Score.ASSAYED_LOSS,
+    "assayed\nbalanced": Score.ASSAYED_BALANCED_ACCURACY,
 }
+MOST_DONORS = 10
 LEGEND = "Loss is the share of all genes' variance that the panel misses: lower is better. Higher is better elsewhere."
 
 
 def select_summary(report: SelectReport) -> RenderableType:
-    lines = [*input_lines(report), ("Stability", describe_stability(report.stability))]
+    lines = input_lines(report) + [("Stability", describe_stability(report.stability))] * bool(report.genes)
     lines += [
         ("Constraint", f"{use.constraint}: {use.effect}")
         for use in report.constraints
         if use.constraint.startswith("-")
     ]
-    lines.append(("Panel", f"{len(report.panel)} genes by {report.name}: {listing(report.panel, 10)}"))
-    return Group(
-        facts(lines), *(["", verdict([report], report.baselines, report.differences)] if report.imputation else [])
-    )
+    lines.append(("Panel", f"{counted(len(report.panel), 'gene')} by {report.name}: {listing(report.panel, 10)}"))
+    return Group(facts(lines), *(["", verdict([report], report)] if report.imputation else []))
 
 
 def evaluate_summary(report: EvaluateReport) -> RenderableType:
     return facts(input_lines(report))
 
 
-def verdict(
-    panels: Sequence[PanelScores], baselines: Sequence[PanelScores], differences: Sequence[Difference]
-) -> RenderableType:
+def verdict(given: Sequence[PanelScores], report: PanelReport) -> RenderableType:
+    unscored = [("No score", f"{one.unscored_because}.") for one in given if one.unscored_because]
+    if not (panels := [panel for panel in given if panel.imputation]):
+        return facts(unscored)
     score = headline(panels[0])
-    lines = [("Against", describe_difference(difference)) for difference in differences if difference.score == score]
+    lines = [("Scope", describe_scope(report, panels)), *unscored]
+    lines += [("Against", describe_difference(one)) for one in report.differences if one.score == score]
     for panel in panels:
         prefix = f"{panel.name}: " if len(panels) > 1 else ""
-        if typing := best_typing(panel):
+        if typing := panel.best_typing:
             lines.append(("Types", prefix + describe_types(typing)))
+        if by_donor := scores_by_donor(panel):
+            ranked = [f"{donor}: {value:.3f}" for donor, value in sorted(by_donor.items(), key=lambda item: item[1])]
+            shown = ranked if len(ranked) <= MOST_DONORS else [*ranked[:3], "…", *ranked[-3:]]
+            lines.append(("By donor", f"{prefix}{SCORE_NAMES[score]} of {', '.join(shown)}"))
         if len(panel.curve) > 1:
             points = (
                 f"{p.k}: {p.loss if p.balanced_accuracy is None else p.balanced_accuracy:.3f}" for p in panel.curve
             )
             lines.append(("By size", f"{prefix}{SCORE_NAMES[score]} at {', '.join(points)}"))
-    return Group(score_table([*panels, *baselines]), Text(LEGEND), "", facts(lines))
+    return Group(score_table([*panels, *report.baselines]), Text(LEGEND), "", facts(lines))
 
 
 def compare_summary(report: CompareReport) -> RenderableType:
     notes = dict.fromkeys((result.name, note) for result in report.results for note in result.notes)
     sizes = sorted(report.options["k"])
     table = Table(box=None, pad_edge=False)
-    table.add_column("loss on test cells")
+    table.add_column("held-out loss")
     for k in sizes:
         table.add_column(f"k = {k}", justify="right")
     rows: dict[str, list[float | None]] = {}
     for result in report.results:
-        rows.setdefault(result.name, []).append(result.figure("imputation.loss"))
+        rows.setdefault(result.name, []).append(result.figure(Score.LOSS))
     rows["random panels, mean"] = [
-        fmean(panel.figure("imputation.loss") for panel in report.random_panels if panel.k == k) for k in sizes
+        fmean(panel.figure(Score.LOSS) for panel in report.random_panels if panel.k == k) for k in sizes
     ]
     for name, losses in sorted(rows.items(), key=lambda row: sum(9 if loss is None else loss for loss in row[1])):
         table.add_row(name, *("failed" if loss is None else f"{loss:.3f}" for loss in losses))
-    return Group(facts([*input_lines(report), *notes]), "", table)
+    return Group(facts([*input_lines(report), *notes, ("Scope", describe_scope(report, report.results))]), "", table)
 
 
 def inspection_summary(found: Inspection) -> RenderableType:
@@ -119,10 +126,11 @@ def inspection_summary(found: Inspection) -> RenderableType:
 def input_lines(report: Report) -> list[tuple[str, str]]:
     source = report.input
     values = DESCRIPTIONS[source.values]
+    split = ", ".join(f"{size:,} {part}" for part, size in report.split.items() if size)
     return [
         ("Input", f"{source.name}: {source.samples:,} samples × {source.genes:,} genes"),
         ("Matrix", f"{source.matrix}, {values} ({source.why})"),
-        ("Split", ", ".join(f"{size:,} {part}" for part, size in report.split.items() if size)),
+        *([("Split", split)] if report.folds.one_split else []),
         ("Prepared", "; ".join(report.preprocessing) or "values used as they are"),
         *(("Note", note) for note in report.notes),
     ]
@@ -140,11 +148,13 @@ def facts(lines: Sequence[tuple[str, str]]) -> Table:
 def score_table(panels: Sequence[PanelScores]) -> RenderableType:
     shown = {name: path for name, path in COLUMNS.items() if panels[0].figure(path) is not None}
     table = Table(box=None, pad_edge=False, collapse_padding=True)
-    table.add_column("on test cells", overflow="fold")
+    table.add_column("held out", overflow="fold")
     for name in ("genes", *shown):
         table.add_column(name, justify="right", no_wrap=True)
     for scores in panels:
         table.add_row(
-            Text(scores.name), str(len(scores.panel)), *(f"{scores.figure(path):.3f}" for path in shown.values())
+            Text(scores.name),
+            str(len(scores.panel)),
+            *("" if (x := scores.figure(path)) is None else f"{x:.3f}" for path in shown.values()),
         )
     return table

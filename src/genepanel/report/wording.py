@@ -1,23 +1,35 @@
 """Results in plain words, the same in the terminal and in the HTML report."""
 
-from genepanel.errors import listing
-from genepanel.run.schema import ClassificationScores, Difference, PanelScores, Stability
+from collections.abc import Sequence
+
+from genepanel.errors import counted, listing
+from genepanel.run.schema import (
+    ClassificationScores,
+    Difference,
+    PanelScores,
+    Report,
+    Score,
+    Stability,
+    TypeRecall,
+)
 
 SCORE_NAMES = {  # the first that a panel has is its headline
-    "assayed.classification.balanced_accuracy": "balanced accuracy as assayed",
-    "classification.balanced_accuracy": "balanced accuracy",
-    "imputation.loss": "loss",
+    Score.ASSAYED_BALANCED_ACCURACY: "balanced accuracy as assayed",
+    Score.BALANCED_ACCURACY: "balanced accuracy",
+    Score.LOSS: "loss",
 }
 POOR_RECALL = 0.5
 
 
-def headline(scores: PanelScores) -> str:
+def headline(scores: PanelScores) -> Score:
     return next(path for path in SCORE_NAMES if scores.figure(path) is not None)
 
 
-def best_typing(scores: PanelScores) -> ClassificationScores | None:
-    """As assayed where that is known, since it is what the experiment will give."""
-    return scores.figure("assayed.classification") or scores.classification
+def scores_by_donor(scores: PanelScores) -> dict[str, float]:
+    """The headline score."""
+    if typing := scores.best_typing:
+        return typing.balanced_accuracy_by_donor or {}
+    return scores.imputation.loss_by_donor or {} if scores.imputation else {}
 
 
 def direction(difference: Difference) -> int:
@@ -36,26 +48,82 @@ def describe_difference(difference: Difference) -> str:
     )
 
 
-def describe_types(typing: ClassificationScores) -> str:
-    poor = [f"{one.type} ({one.recall:.0%})" for one in typing.recall if one.recall < POOR_RECALL]
-    worst = typing.recall[0]
-    text = (
-        f"{len(poor)} of {len(typing.recall)} types are found less than half of the time: {listing(poor, 5)}."
-        if poor
-        else f"Every type is found at least half of the time; the hardest is {worst.type} ({worst.recall:.0%})."
+def describe_scope(report: Report, panels: Sequence[PanelScores]) -> str:
+    """What the scores speak for, and what they do not."""
+    folds = report.folds
+    cells = f"{sum(folds.cells):,} samples"
+    if folds.one_split:
+        text = f"Scored on {cells} that were withheld."
+    elif report.command == "select":
+        text = (
+            f"Scored on {cells} in {counted(len(folds.cells), 'fold')}, each by a sibling of this panel: "
+            "the same search without that fold."
+        )
+    else:
+        text = f"Scored on {cells} in {counted(len(folds.cells), 'fold')}, each by models fitted without it."
+    if folds.intervals_from == "donors":
+        text += f" Each of the {folds.donors:,} groups of {folds.split_by} was held out whole."
+    elif folds.split_by:
+        text += f" With {counted(folds.donors, 'group')} of {folds.split_by} scored, it does not speak for new donors."
+    else:
+        text += " Samples were held out one by one, so the score does not speak for new donors."
+    if doubtful := [panel.name for panel in panels if panel.may_have_seen_cells]:
+        lists = listing(doubtful) if report.command == "evaluate" else "A list that was given"
+        text += f" {lists} may have seen these cells, which would flatter the score."
+    return text
+
+
+def tested_types(typing: ClassificationScores) -> list[TypeRecall]:
+    return [one for one in typing.recall if one.type not in typing.untested]
+
+
+def describe_untested(typing: ClassificationScores) -> str:
+    """With a space before it, or empty."""
+    if not typing.untested:
+        return ""
+    missed = len(typing.recall) - len(tested_types(typing))
+    counts = f" Of these, {missed} never had a cell to learn from, and so count{'s' * (missed == 1)} as missed."
+    return (
+        f" {counted(len(typing.untested), 'type')} could not be tested: {listing(typing.untested, 8)}."
+        + counts * bool(missed)
     )
+
+
+def describe_types(typing: ClassificationScores) -> str:
+    tested, text = tested_types(typing), ""
+    if poor := [f"{one.type} ({one.recall:.0%})" for one in tested if one.recall < POOR_RECALL]:
+        text = f"{len(poor)} of {len(tested)} types are found less than half of the time: {listing(poor, 5)}."
+    elif tested:
+        every = f"Each of the {len(tested)} tested types" if typing.untested else "Every type"
+        text = f"{every} is found at least half of the time; the hardest is {tested[0].type} ({tested[0].recall:.0%})."
+    text += describe_imprecise(typing) + describe_untested(typing)
     pairs = [f"{pair.type} for {pair.taken_for} ({pair.share:.0%})" for pair in typing.most_confused[:2]]
-    return f"{text} Most often mistaken: {'; '.join(pairs)}." if pairs else text
+    return (f"{text} Most often mistaken: {'; '.join(pairs)}." if pairs else text).strip()
+
+
+def describe_imprecise(typing: ClassificationScores) -> str:
+    """With a space before it, or empty. A rare type can be found well, and still be swamped by false calls."""
+    precisions = sorted((one.precision, one.type) for one in typing.recall if one.precision is not None)
+    wrong = [f"{name} ({precision:.0%} right)" for precision, name in precisions if precision < POOR_RECALL]
+    return f" Most cells given these names are something else: {listing(wrong, 3)}." if wrong else ""
+
+
+def describe_recurrence(stability: Stability) -> str:
+    """Of the delivered panel, in the trials."""
+    assert stability.recurrence is not None
+    assert stability.role_recurrence is not None
+    genes = "this panel's freely chosen genes" if stability.included else "this panel"
+    text = f"A trial chose {stability.recurrence:.0%} of {genes} again"
+    if stability.role_recurrence > stability.recurrence + 0.005:
+        text += f", or {stability.role_recurrence:.0%} if genes that behave alike count as one"
+    text += f". Most trials chose {counted(len(stability.core), 'gene')} of it"
+    return text + (f", and none chose {listing(stability.unrepeated, 5)}." if stability.unrepeated else ".")
 
 
 def describe_stability(stability: Stability) -> str:
-    if stability.jaccard is None:
-        return "not measured, with one trial"
-    besides = f". Without the included genes, they share {stability.shared_choices(stability.jaccard):.0%}" * bool(
-        stability.included
-    )
+    if stability.recurrence is None:
+        return "not measured: that needs a report, two trials or more, and a gene to choose"
     return (
-        f"Jaccard {stability.jaccard:.2f} ({stability.role_jaccard:.2f} with equivalent genes counted as one) and "
-        f"adjusted Rand {stability.adjusted_rand:.2f}, over {len(stability.trials)} trials that differ in "
-        f"{stability.trials_differ_in}{besides}"
+        f"{describe_recurrence(stability)} Between the {len(stability.trials)} trials, which differ in "
+        f"{stability.trials_differ_in}, Jaccard is {stability.jaccard:.2f}."
     )

@@ -1,5 +1,6 @@
 """The figures of a run. report.json is these objects, written out."""
 
+from enum import StrEnum
 from importlib.metadata import version
 from platform import python_version
 from typing import Any, Literal
@@ -9,11 +10,34 @@ from pydantic import BaseModel, Field
 from genepanel import __version__
 from genepanel.options import Values
 
-SCHEMA_VERSION = 1
+SCHEMA_VERSION = 2
 
 
 Interval = tuple[float, float]
-"""The central 95% of a bootstrap over test cells."""
+"""The central 95% of a bootstrap over donors, or over cells."""
+
+
+class Score(StrEnum):
+    """Each value is the score's path in a panel's part of report.json."""
+
+    LOSS = "imputation.loss"
+    LINEAR_LOSS = "imputation.linear_loss"
+    ACCURACY = "classification.accuracy"
+    BALANCED_ACCURACY = "classification.balanced_accuracy"
+    NEIGHBOUR_OVERLAP = "structure.neighbour_overlap"
+    NMI = "structure.nmi"
+    ASSAYED_LOSS = "assayed.imputation.loss"
+    ASSAYED_ACCURACY = "assayed.classification.accuracy"
+    ASSAYED_BALANCED_ACCURACY = "assayed.classification.balanced_accuracy"
+    ASSAYED_NEIGHBOUR_OVERLAP = "assayed.structure.neighbour_overlap"
+
+    @property
+    def view(self) -> Literal["reference", "assayed"]:
+        return "assayed" if self.startswith("assayed.") else "reference"
+
+    @property
+    def metric(self) -> str:
+        return self.rpartition(".")[2]
 
 
 class ImputationScores(BaseModel):
@@ -21,11 +45,14 @@ class ImputationScores(BaseModel):
     loss_interval: Interval
     linear_loss: float
     loss_by_batch: dict[str, float] | None = None
+    loss_by_donor: dict[str, float] | None = None
 
 
 class TypeRecall(BaseModel):
     type: str
     recall: float
+    precision: float | None = None
+    """The share of the cells given this name that are of this type. None if no cell was."""
     test_cells: int
 
 
@@ -41,8 +68,12 @@ class ClassificationScores(BaseModel):
     balanced_accuracy: float
     balanced_accuracy_interval: Interval
     accuracy_by_batch: dict[str, float] | None = None
+    accuracy_by_donor: dict[str, float] | None = None
+    balanced_accuracy_by_donor: dict[str, float] | None = None
     recall: list[TypeRecall]
-    """Of every type that has test cells, worst first."""
+    """Of every type that has scored cells, worst first."""
+    untested: list[str] = []
+    """Types with no scored cell, or with none outside one fold. The second kind counts with a recall of 0."""
     most_confused: list[Confusion]
 
 
@@ -66,11 +97,11 @@ class CurvePoint(BaseModel):
 
 
 class Difference(BaseModel):
-    """The first panel's score less the second's, on the same test cells."""
+    """The first panel's score less the second's, on the same cells."""
 
     first: str
     second: str
-    score: str
+    score: Score
     difference: float
     interval: Interval
 
@@ -81,13 +112,25 @@ class PanelScores(Scores):
     assayed: Scores | None = None
     """From the panel's own counts, thinned, with no library size."""
     curve: list[CurvePoint] = []
+    may_have_seen_cells: bool = False
+    """Whether it rests on a list of unknown origin, which may have been chosen from the scored cells."""
+    unscored_because: str | None = None
 
-    def figure(self, path: str) -> Any:
-        """The value at a path such as "imputation.loss", or None if that part is absent."""
-        part: Any = self
-        for name in path.split("."):
-            part = getattr(part, name, None)
-        return part
+    def figure(self, score: Score) -> Any:
+        """None if this panel has no such score."""
+        return (part := self._part(score)) and getattr(part, score.metric)
+
+    def interval(self, score: Score) -> Interval | None:
+        return getattr(self._part(score), f"{score.metric}_interval", None)
+
+    @property
+    def best_typing(self) -> ClassificationScores | None:
+        """As assayed where that is known, since it is what the experiment will give."""
+        return (self.assayed or self).classification
+
+    def _part(self, score: Score) -> BaseModel | None:
+        scores = self.assayed if score.view == "assayed" else self
+        return scores and getattr(scores, score.split(".")[-2])
 
 
 class PanelGene(BaseModel):
@@ -140,13 +183,14 @@ class Stability(BaseModel):
     frequency: dict[str, float]
     included: int = 0
     """Genes that every trial was given. They raise the figures above."""
-
-    def shared_choices(self, jaccard: float) -> float:
-        """The share of the freely chosen genes that two trials with this Jaccard have in common."""
-        size = len(self.trials[0])
-        return (
-            (2 * jaccard / (1 + jaccard) * size - self.included) / (size - self.included) if size > self.included else 1
-        )
+    recurrence: float | None = None
+    """The share of the delivered panel that a trial chose too, on average, apart from genes that all were given."""
+    role_recurrence: float | None = None
+    """The same, with an equivalent gene counted as the gene itself."""
+    core: list[str] = []
+    """Those of its freely chosen genes that most trials chose."""
+    unrepeated: list[str] = []
+    """Those that no trial chose."""
 
 
 class Input(BaseModel):
@@ -161,6 +205,25 @@ class Input(BaseModel):
     values: Values
     dropped: dict[str, int]
     fingerprint: str
+    """Of all of `fingerprints`."""
+    fingerprints: dict[str, str]
+    """By `values`, and by each of the options `labels`, `batch` and `split_by` that is in use."""
+
+
+class FoldSummary(BaseModel):
+    one_split: bool
+    """Whether the scored cells were withheld from the delivered panel too."""
+    split_by: str | None
+    """The column whose groups stayed whole."""
+    cells: list[int] = []
+    """How many each fold scored."""
+    donors: int = 0
+    """How many groups of `split_by` were scored."""
+    intervals_from: Literal["donors", "cells"] = "cells"
+    panels: list[list[str]] = []
+    """For each fold, the panel that never saw it."""
+    lists: list[dict[str, list[str]]] = []
+    """For each fold, what stood in for the gene lists that came from earlier runs."""
 
 
 def current_versions() -> dict[str, str]:
@@ -177,6 +240,7 @@ class Report(BaseModel):
     device: str
     input: Input
     split: dict[str, int]
+    folds: FoldSummary
     preprocessing: list[str]
     notes: list[str]
     warnings: list[str]
@@ -188,6 +252,8 @@ class PanelReport(Report):
     genes: list[PanelGene] = []
     loads: dict[str, float] = {}
     """By type or cluster: the mean counts of the whole panel in a cell."""
+    mean_counts: dict[str, list[float]] | None = {}
+    """By type or cluster, for each of `genes`. A codebook rests on these alone. None if they were never stored."""
     lists: dict[str, list[str]] = {}
     """The gene lists of the options, as they were read."""
     baselines: list[PanelScores] = []
@@ -217,6 +283,7 @@ class MethodResult(PanelScores):
     adjusted_rand: float | None = None
     frequency: dict[str, float] = {}
     trial_losses: list[float] = []
+    """In the experiment on spread."""
     notes: list[str] = []
     error: str | None = None
 

@@ -1,12 +1,12 @@
-"""How far a score would move on other test cells."""
+"""How far a score would move on other donors, or on other cells."""
 
 import zlib
 
 import numpy as np
+from scipy import sparse
+from scipy.special import ndtri, stdtrit
 
-from genepanel.readers.columns import Groups
-
-DRAWS = 400
+FEWEST_DRAWS, MOST_DRAWS = 400, 4000
 
 
 class Bootstrap:
@@ -16,29 +16,38 @@ class Bootstrap:
     Each method gives the score itself, followed by its value in every draw.
     """
 
-    def __init__(self, weights: np.ndarray, seed: int) -> None:
-        draws = np.random.default_rng(seed).standard_exponential((DRAWS, len(weights)))
-        self.weights = np.vstack([weights, draws * weights])
+    def __init__(self, units: np.ndarray, weights: np.ndarray, seed: int) -> None:
+        """`units` gives each cell the number of what is resampled: its donor, or itself."""
+        self.units, self.weights, count = units, weights, units.max() + 1
+        draws = np.clip(200_000 // count, FEWEST_DRAWS, MOST_DRAWS)
+        self.draws = np.hstack([np.ones((count, 1)), np.random.default_rng(seed).standard_exponential((count, draws))])
 
-    def ratio(self, above: np.ndarray, below: np.ndarray) -> np.ndarray:
-        return (self.weights @ above) / (self.weights @ below).clip(1e-30)
+    def ratio(self, rows: np.ndarray, above: np.ndarray, below: np.ndarray) -> np.ndarray:
+        sums = [self._sums(rows, values, np.zeros_like(rows))[0] for values in (above, below)]
+        return self._widened(sums[0] / sums[1].clip(1e-30), rows)
 
-    def mean(self, values: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        """`values` has one entry for each of `rows`."""
-        return self.weights[:, rows] @ values / self.weights[:, rows].sum(1)
-
-    def balanced_mean(self, values: np.ndarray, groups: Groups) -> np.ndarray:
+    def balanced_mean(self, rows: np.ndarray, values: np.ndarray, groups: np.ndarray) -> np.ndarray:
         """Of values from 0 to 1, with every group counting equally."""
+        groups = np.unique(groups, return_inverse=True)[1]
+        right, total = self._sums(rows, values, groups), self._sums(rows, np.ones(len(rows)), groups)
         # Resampling one cell always gives the same answer. Jeffreys' prior adds the doubt that is due.
-        random = np.random.default_rng(zlib.crc32(values.tobytes()))
-        means = []
-        for rows in (np.flatnonzero(groups.codes == code) for code in np.flatnonzero(groups.sizes())):
-            right, wrong = random.standard_gamma(0.5, (2, DRAWS)) * self.weights[0, rows].mean()
-            weights = self.weights[1:, rows]
-            draws = (weights @ values[rows] + right) / (weights.sum(1) + right + wrong)
-            score = np.average(values[rows], weights=self.weights[0, rows])
-            means.append([score, *(draws - draws.mean() + score)])
-        return np.mean(means, 0).clip(0, 1)
+        prior = np.random.default_rng(zlib.crc32(values.tobytes())).standard_gamma(0.5, (2, *right.shape))
+        prior *= total[:, :1] / np.bincount(groups)[:, None]
+        prior[..., 0] = 0
+        draws = ((right + prior[0]) / (total + prior.sum(0))).mean(0)
+        draws[1:] += draws[0] - draws[1:].mean()
+        return self._widened(draws, rows)
+
+    def _sums(self, rows: np.ndarray, values: np.ndarray, groups: np.ndarray) -> np.ndarray:
+        """Groups × draws."""
+        shape = groups.max() + 1, len(self.draws)
+        return sparse.csr_matrix((values * self.weights[rows], (groups, self.units[rows])), shape) @ self.draws
+
+    def _widened(self, draws: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """To the width of Student's interval: a bootstrap of eight donors is a quarter too narrow."""
+        units = max(2, len(np.unique(self.units[rows])))
+        factor = np.sqrt((units + 1) / (units - 1)) * stdtrit(units - 1, 0.975) / ndtri(0.975)
+        return draws[0] + factor * (draws - draws[0])
 
 
 def interval(draws: np.ndarray) -> tuple[float, float]:

@@ -17,6 +17,12 @@ class Structure:
         self.neighbours = _nearest(components[self.rows])
         self.clusters = _clusterings(components[self.rows])
 
+    def compare(self, values: np.ndarray) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+        """Both scores, as ratios of sums over cells. A cell outside `rows` has no part in them."""
+        counted, overlap = np.zeros((2, len(values)))
+        counted[self.rows], overlap[self.rows] = 1, self.overlap(values)
+        return {"neighbour_overlap": (overlap, counted), "nmi": (self.agreement(values) * counted, counted)}
+
     def overlap(self, values: np.ndarray) -> np.ndarray:
         """For each cell in `rows`, the share of its true neighbours that the panel's values keep."""
         found = _nearest(values[self.rows])

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from genepanel.compute import precise
+from genepanel.data.split import Cells
 from genepanel.selection.problem import Problem
 
 BACKUPS = 3
@@ -26,6 +27,15 @@ class Worth:
     swap_costs: list[float]
 
 
+def linear_gains(cells: Cells, panel: list[int]) -> np.ndarray:
+    """The share of all variance that each gene adds, in a linear fit, to the genes ranked above it."""
+    genes = cells.centred.columns(panel).astype(np.float64)
+    basis, triangle = np.linalg.qr(genes)
+    adds = np.abs(triangle.diagonal()) > 1e-5 * np.linalg.norm(genes, axis=0)[: basis.shape[1]]
+    explained = np.square(cells.centred.transposed_times(basis.astype(np.float32))).sum(0, dtype=np.float64)
+    return np.pad(explained * adds / cells.moments.squares.sum(), (0, len(panel) - len(adds)))
+
+
 def find_backups(problem: Problem, panel: list[int], eligible: np.ndarray) -> list[Worth]:
     """`panel` holds candidates, and `eligible` flags those that may be backups."""
     fit = _LinearFit(problem, panel)
@@ -37,7 +47,7 @@ def find_backups(problem: Problem, panel: list[int], eligible: np.ndarray) -> li
     own = private[torch.arange(len(panel)), panel][:, None]
     # A gene's private part comes back only as far as the backup follows it.
     lost, regained = lost + own, regained + own * fit.along**2 / (fit.lengths + fit.ridge)
-    total = problem.gene_variance * len(problem.cells) * problem.expression.shape[1]
+    total = problem.total_variance * len(problem.cells)
     losses, costs = (lost[:, 0] / total).cpu().numpy(), ((lost - regained - private) / total).cpu().numpy()
     likenesses = ((regained - unrelated) / total).cpu().numpy()
     costs[:, panel] = np.inf

@@ -8,30 +8,47 @@ from fnmatch import translate
 import numpy as np
 import pandas as pd
 
-from genepanel.data.dataset import Dataset
 from genepanel.data.profiles import Profiles
+from genepanel.data.split import Split
 from genepanel.errors import GenepanelError, UsageError, listing, suggestion
 from genepanel.feedback import Messages
 from genepanel.options import LIST_OPTIONS, ConstraintOptions, flag
+from genepanel.readers.columns import Groups
 from genepanel.readers.gene_list import GeneList
 from genepanel.readers.gene_match import GeneIndex, Matched
-from genepanel.selection.wishes import Wishes
 
 # Whole names, so that RPS6KA1, RPS6KB1, RPS19BP1 and the like stay candidates.
 UNSUITED_TO_FISH = re.compile(r"MT-.+|RP[LS]\d+[AXY]?\d?L?|RPLP[012]|RPSA|RPL22L1|MALAT1", re.IGNORECASE)
+NEAR_TIE = 1.15  # a preferred gene wins unless another gains this many times as much
+
+
+@dataclass(frozen=True)
+class Preferences:
+    """What a search should lean towards, without being bound to it. Genes are columns of the sample."""
+
+    priorities: np.ndarray | None = None
+    """A weight for each cell type."""
+    preferred: list[int] = field(default_factory=list)
+    focus: list[int] = field(default_factory=list)
+    """Genes to impute well."""
+
+    def favour(self, candidates: np.ndarray) -> np.ndarray:
+        return np.where(np.isin(candidates, self.preferred), NEAR_TIE, 1.0)
 
 
 @dataclass(frozen=True)
 class Constraints:
-    """Genes are columns of the dataset."""
+    """Genes are columns of the sample."""
 
     allowed: np.ndarray
     """For each gene, whether the search may add it."""
-    included: list[int] = field(default_factory=list)
-    unscored: list[str] = field(default_factory=list)
+    pools: tuple[np.ndarray, np.ndarray]
+    """For each gene, whether it passes every rule, and whether it passes the default ones."""
+    included: list[int]
+    unscored: list[str]
     """Included genes that the reference lacks."""
-    wishes: Wishes = field(default_factory=Wishes)
-    removed: dict[str, int] = field(default_factory=dict)
+    preferences: Preferences
+    removed: dict[str, int]
     """How many genes each constraint ruled out, in the order applied."""
 
     def free_slots(self, k: int) -> int:
@@ -39,20 +56,26 @@ class Constraints:
 
 
 def resolve_constraints(
-    dataset: Dataset, profiles: Profiles, options: ConstraintOptions, lists: Mapping[str, GeneList], messages: Messages
+    split: Split,
+    profiles: Profiles,
+    options: ConstraintOptions,
+    lists: Mapping[str, GeneList],
+    messages: Messages,
+    strict: bool,
 ) -> Constraints:
-    """`lists` holds the gene lists by the name of their option."""
+    """`lists` are by the name of their option. Unless `strict`, an included gene overrules any rule."""
+    sample = split.sample
     for name in ("min_mean", "max_mean", "budget"):
-        if getattr(options, name) is not None and dataset.known.counts is None:
-            raise GenepanelError(f"{flag(name)} is in raw counts, but {dataset.reference.name} has none. Leave it out.")
-    index = GeneIndex(dataset.genes, dataset.reference.name, dataset.variances) if lists else None
+        if getattr(options, name) is not None and sample.values != "counts":
+            raise GenepanelError(f"{flag(name)} is in raw counts, but {sample.name} has none. Leave it out.")
+    index = GeneIndex(sample.genes, sample.name, split.variances) if lists else None
     found = {
-        name: index.match(genes, options.ignore_missing, messages, name != "candidates")
+        name: index.match(genes, options.ignore_missing or not strict, messages, name != "candidates" or not strict)
         for name, genes in lists.items()
         if index
     }
     columns = {name: found.get(name, Matched([], [])).columns for name in LIST_OPTIONS}
-    names, included = pd.Series(dataset.genes.names), columns["include"]
+    names, included = pd.Series(sample.genes.names), columns["include"]
     if repeated := list(names[included][names[included].duplicated()]):
         raise GenepanelError(
             f"--include has two features called {listing(repeated)}. A panel takes one; drop the other."
@@ -75,16 +98,16 @@ def resolve_constraints(
     if options.max_mean is not None:
         rules[f"--max-mean {options.max_mean:g}"] = profiles.counts.max(0) > options.max_mean
     for rule, broken in rules.items():
-        if clash := [names[gene] for gene in included if broken[gene]]:
+        if strict and (clash := [names[gene] for gene in included if broken[gene]]):
             raise GenepanelError(f"--include and {rule} clash over {listing(clash)}. Drop one of the two.")
-    if dataset.values == "counts" and not options.keep_abundant:
+    unsuited = np.zeros(len(names), bool)
+    if sample.values == "counts" and not options.keep_abundant:
         # Naming a gene in a list of one's own is a choice that a default must not overrule.
-        asked = named("include") | named("prefer")
-        unsuited = names.str.fullmatch(UNSUITED_TO_FISH).to_numpy(bool) & ~asked
-        if unsuited.any():
-            rules["the default that --keep-abundant lifts"] = unsuited
+        unsuited = names.str.fullmatch(UNSUITED_TO_FISH).to_numpy(bool)
+        if (ruled_out := unsuited & ~named("include") & ~named("prefer")).any():
+            rules["the default that --keep-abundant lifts"] = ruled_out
             messages.note(
-                f"{unsuited.sum():,} mitochondrial, ribosomal-protein and MALAT1 genes are no candidates, as they "
+                f"{ruled_out.sum():,} mitochondrial, ribosomal-protein and MALAT1 genes are no candidates, as they "
                 "crowd an image. --keep-abundant lets them in."
             )
 
@@ -92,16 +115,16 @@ def resolve_constraints(
     for rule, broken in rules.items():
         removed[rule], allowed = int((allowed & broken).sum()), allowed & ~broken
     unscored = found["include"].missing if "include" in found else []
-    wishes = Wishes(_priorities(dataset, options), columns["prefer"], columns["focus"])
-    return Constraints(allowed, included, unscored, wishes, removed)
+    preferences = Preferences(_priorities(sample.labels, options), columns["prefer"], columns["focus"])
+    return Constraints(allowed, (allowed | named("include"), ~unsuited), included, unscored, preferences, removed)
 
 
-def _priorities(dataset: Dataset, options: ConstraintOptions) -> np.ndarray | None:
+def _priorities(labels: Groups | None, options: ConstraintOptions) -> np.ndarray | None:
     if not options.type_weight:
         return None
-    if dataset.known.labels is None:
+    if labels is None:
         raise UsageError("--type-weight needs --labels.")
-    types = dataset.known.labels.names
+    types = labels.names
     folded = [name.casefold() for name in types]
     weights = np.ones(len(types))
     for assignment in options.type_weight:

@@ -8,36 +8,44 @@ from genepanel.data.profiles import Profiles
 from genepanel.errors import GenepanelError, listing
 from genepanel.options import ConstraintOptions
 from genepanel.selection.constraints import Constraints
-from genepanel.selection.ledger import Limits
+from genepanel.selection.reserve import Limits
 
 SOLVER_SECONDS = 30
 MARGIN = 1 - 1e-5  # wider than the solver's tolerance and than rounding in the sums
 
 
 def limit_rows(
-    profiles: Profiles, included: list[int], options: ConstraintOptions, candidates: np.ndarray
+    profiles: Profiles, included: list[int], options: ConstraintOptions, candidates: np.ndarray, strict: bool = True
 ) -> Limits | None:
-    """What the budget and the marker counts leave for the candidates, beside the included genes."""
+    """What the budget and the marker counts leave for the candidates, beside the included genes.
+
+    Unless `strict`, a type that has too few markers is asked only for those that it has.
+    """
     rows = []
     if options.budget is not None:
         rows.append((profiles.counts[:, candidates], (options.budget - profiles.counts[:, included].sum(1)) * MARGIN))
     budget_rows = len(profiles.counts) if rows else 0
     if options.min_markers:
         marks = profiles.contrast > 0
-        rows.append((-1.0 * marks[:, candidates], marks[:, included].sum(1) - options.min_markers))
+        available = marks[:, [*candidates, *included]].sum(1)
+        needed = options.min_markers if strict else available.clip(max=options.min_markers)
+        rows.append((-1.0 * marks[:, candidates], marks[:, included].sum(1) - needed))
     if not rows:
         return None
     return Limits(np.vstack([uses for uses, _ in rows]), np.concatenate([room for _, room in rows]), budget_rows, [])
 
 
 def panel_limits(
-    profiles: Profiles, constraints: Constraints, options: ConstraintOptions, candidates: np.ndarray, slots: int
-) -> Limits | None:
+    limits: Limits,
+    profiles: Profiles,
+    names: np.ndarray,
+    constraints: Constraints,
+    options: ConstraintOptions,
+    candidates: np.ndarray,
+    slots: int,
+) -> Limits:
     """The limits with a panel that meets them, or an error that names what clashes."""
-    included = constraints.included
-    if (limits := limit_rows(profiles, included, options, candidates)) is None:
-        return None
-    groups, names = profiles.groups.names, profiles.dataset.genes.names
+    included, groups = constraints.included, profiles.groups.names
     if (limits.room[: limits.budget_rows] < 0).any():
         worst = int(limits.room[: limits.budget_rows].argmin())
         dearest = sorted(included, key=lambda gene: -profiles.counts[worst, gene])
@@ -48,7 +56,8 @@ def panel_limits(
         )
     if options.min_markers:
         markers = np.count_nonzero(profiles.contrast[:, [*candidates, *included]], axis=1)
-        if short := [f"{groups[g]} has {markers[g]}" for g in np.flatnonzero(markers < options.min_markers)]:
+        unmet = limits.uses[limits.budget_rows :].sum(1) > limits.room[limits.budget_rows :]
+        if short := [f"{groups[g]} has {markers[g]}" for g in np.flatnonzero(unmet)]:
             raise GenepanelError(
                 f"--min-markers {options.min_markers} cannot be met among the allowed genes: {listing(short)}. "
                 "Lower it, loosen the other constraints, or merge types that no single gene marks."

@@ -1,21 +1,20 @@
 """What a selector is given. It never holds a test cell."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from genepanel.compute import generator, precise
-from genepanel.data.components import leading_axes, principal_axes
-from genepanel.data.dataset import Cells
+from genepanel.assay.platform import Assay
+from genepanel.data.components import leading_axes
 from genepanel.data.expression import Expression
+from genepanel.data.split import COMPONENTS, Cells
 from genepanel.models.ridge import solve_ridge
-from genepanel.selection.ledger import Limits
-from genepanel.selection.wishes import Wishes
+from genepanel.selection.constraints import Preferences
+from genepanel.selection.reserve import Limits
 
-COMPONENTS = 64
 MOST_GIVEN = 256
 RARE_TYPE_POWER = -0.35
 
@@ -25,41 +24,37 @@ class Problem:
     """A gene is a position in `candidates`. Tensors are made on first use, and stay on the device."""
 
     cells: Cells
-    validation: Cells
     candidates: np.ndarray
     """Columns of the expression matrix."""
-    variances: np.ndarray
-    """Of each candidate, before any scaling."""
-    label_weight: float
+    scaling: np.ndarray
+    """What `--scale` divided each candidate by."""
     device: torch.device
     seed: int
+    assay: Assay
+    label_weight: float = 0
     k: int = 0
     """How many genes are to be chosen."""
+    validation: Cells | None = None
+    """For a method that needs them."""
     included: np.ndarray = field(default_factory=lambda: np.zeros(0, int))
     """Columns that are in the panel already, and are no candidates."""
     conditioned: bool = False
     """Whether inputs and targets come with the linear effect of the included genes removed."""
     limits: Limits | None = None
-    wishes: Wishes = field(default_factory=Wishes)
-    shared_axes: np.ndarray | None = None
-    """Set on a resample, which keeps the components of the whole."""
+    preferences: Preferences = field(default_factory=Preferences)
 
     def tensor(self, values: np.ndarray) -> Tensor:
         return torch.from_numpy(values).to(self.device)
 
-    @cached_property
-    def mean(self) -> np.ndarray:
-        return self.cells.expression.moments().means[0]
+    @property
+    def variances(self) -> np.ndarray:
+        """Of each candidate, before any scaling."""
+        return self.cells.variances[self.candidates] * self.scaling**2
 
-    @cached_property
-    def expression(self) -> Expression:
-        """Cells × all genes, centred."""
-        return self.cells.expression.shifted(-self.mean)
-
-    @cached_property
-    def gene_variance(self) -> float:
-        """The mean over all genes."""
-        return float(self.expression.variances().mean())
+    @property
+    def total_variance(self) -> float:
+        """Of all genes."""
+        return float(self.cells.variances.sum())
 
     @cached_property
     def inputs(self) -> Tensor:
@@ -76,19 +71,14 @@ class Problem:
         return self.inputs / self.spread
 
     @cached_property
-    def axes(self) -> np.ndarray:
-        """All genes × components."""
-        return principal_axes(self.expression, COMPONENTS, self.seed) if self.shared_axes is None else self.shared_axes
-
-    @cached_property
     def components(self) -> Tensor:
         """Cells × components: all genes, compressed."""
-        return self.beyond_included(self._components(self.cells))[0]
+        return self.beyond_included(self.tensor(self.cells.components))[0]
 
     @cached_property
     def private(self) -> Tensor:
         """Each candidate's sum of squares outside the components, which only measuring it recovers."""
-        rebuilt = self.components @ self.tensor(self.axes[self.candidates]).T
+        rebuilt = self.components @ self.tensor(self.cells.axes[self.candidates]).T
         private = torch.linalg.vector_norm(rebuilt.sub_(self.inputs), dim=0).square()
         if self.given.shape[1] < len(self.included):
             # The components of a stock panel miss its genes' own parts, which a near-copy would repeat.
@@ -104,10 +94,10 @@ class Problem:
 
     def with_focus(self, targets: Tensor) -> Tensor:
         """Append the genes to impute well. Together they weigh as much as all genes do."""
-        if not self.wishes.focus:
+        if not self.preferences.focus:
             return targets
-        focus = self._columns(self.cells, np.array(self.wishes.focus))
-        focus = focus / _spread(focus) * (self.gene_variance * self.expression.shape[1] / focus.shape[1]) ** 0.5
+        focus = self._columns(self.cells, np.array(self.preferences.focus))
+        focus = focus / _spread(focus) * (self.total_variance / focus.shape[1]) ** 0.5
         if focus.shape[1] > COMPONENTS:
             focus = focus @ leading_axes(focus, COMPONENTS, self.seed)
         return torch.cat([targets, focus], 1)
@@ -120,17 +110,14 @@ class Problem:
     def given_in(self, cells: Cells) -> Tensor:
         return self._columns(cells, self.included) @ self._given_map
 
-    def compressed(self, included: Tensor) -> Tensor:
-        """Other values of the included genes, in no more columns than `given` has."""
-        width = self.given.shape[1]
-        return included if included.shape[1] == width else included @ leading_axes(included, width, self.seed)
-
     def beyond_included(self, train: Tensor, *validation: Tensor) -> tuple[Tensor, ...]:
         """If the problem is conditioned, what the included genes leave of these values."""
         if not self._regresses:
             return train, *validation
         effect = solve_ridge(self.given.T @ self.given, self.given.T @ train, 1e-6 * len(train))
-        return train - self.given @ effect, *(values - self.given_in(self.validation) @ effect for values in validation)
+        return train - self.given @ effect, *(
+            values - self.given_in(self.held_out_cells) @ effect for values in validation
+        )
 
     @property
     def _regresses(self) -> bool:
@@ -145,11 +132,15 @@ class Problem:
         axes = leading_axes(genes, min(spare // 2, MOST_GIVEN), self.seed)
         return axes / _spread(genes @ axes) if axes.shape[1] else axes
 
+    def centre(self, cells: Cells) -> Expression:
+        """On the mean of the cells that are fitted."""
+        return cells.expression.shifted(-self.cells.moments.means[0])
+
     def _columns(self, cells: Cells, columns: np.ndarray) -> Tensor:
-        return self.tensor(cells.expression.shifted(-self.mean).columns(columns))
+        return self.tensor(self.centre(cells).columns(columns))
 
     def _components(self, cells: Cells) -> Tensor:
-        return self.tensor(cells.expression.shifted(-self.mean).times(self.axes))
+        return self.tensor(self.centre(cells).times(self.cells.axes))
 
     def with_labels(self, targets: Tensor, cells: Cells, like: Tensor | None = None) -> Tensor:
         """Append one-hot types, rare ones weighted up, with `label_weight` times the variance of `like`."""
@@ -165,27 +156,18 @@ class Problem:
         size = (self.label_weight * (self.components if like is None else like).var(0).sum()).sqrt()
         return torch.cat([targets, self.tensor(one_hot.astype(np.float32)) * size], 1)
 
+    @property
+    def held_out_cells(self) -> Cells:
+        assert self.validation is not None, "a method that uses validation cells must say that it needs them"
+        return self.validation
+
     @cached_property
     def held_out(self) -> tuple[Tensor, Tensor]:
         """The standardised inputs and the targets of the validation cells."""
-        parts = self.cells, self.validation
+        parts = self.cells, self.held_out_cells
         inputs = self.beyond_included(*(self._columns(cells, self.candidates) for cells in parts))[1]
         targets = self.beyond_included(*(self.with_labels(self._components(cells), cells) for cells in parts))[1]
         return inputs / self.spread, targets
-
-    def resample(self, size: int, seed: int) -> "Problem":
-        """Without replacement: a repeated cell would be its own nearest neighbour."""
-        rows = np.sort(np.random.default_rng(seed).permutation(len(self.cells))[:size])
-        cells = self.cells[rows]
-        scaling = self.variances / self.expression.variances()[self.candidates].clip(1e-30)
-        variances = cells.expression.variances()[self.candidates] * scaling
-        return replace(self, cells=cells, variances=variances, shared_axes=self.axes)
-
-    def rank(self, most: int) -> int:
-        """The rank of the inputs, or `most` if it is at least that."""
-        probe = torch.randn(len(self.candidates), most + 8, generator=generator(self.seed)).to(self.device)
-        singular = torch.linalg.svdvals(precise((self.standardised @ probe).cpu()))
-        return min(most, len(self.cells) - 1, len(self.candidates), int((singular > 1e-5 * singular[0]).sum()))
 
 
 def _spread(centred: Tensor) -> Tensor:

@@ -32,14 +32,18 @@ class Selector(Options):
     plans: ClassVar[bool] = False
     """Whether it honours a budget, marker counts and priorities."""
     resamples: ClassVar[bool] = True
-    """Whether its trials see different cells as well as different seeds."""
+    """On one split: whether its trials see different cells as well as different seeds."""
     refits: ClassVar[bool] = False
-    """Whether the panel comes from a last fit on training and validation cells together."""
+    """On one split: whether the panel comes from a fit on all training cells, and not from the best trial."""
     nested: ClassVar[bool] = True
     """Whether its first genes are its answer for a smaller k."""
 
     @abstractmethod
     def select(self, problem: Problem, k: int, seed: int, tick: Tick) -> Ranking: ...
+
+    def needs_validation(self) -> bool:
+        """Whether it tunes or stops on cells that it does not fit."""
+        return False
 
     def stack_size(self, device: torch.device) -> int:
         """How many trials `select_stack` should be given at once."""

@@ -36,6 +36,8 @@ def adjusted_rand(first: Collection[int], second: Collection[int], candidates: i
 
 
 def pairwise_agreement(trials: Sequence[Sequence[int]], candidates: int) -> list[Agreement]:
+    # Folds differ a little in their candidates.
+    candidates = max(candidates, len({gene for trial in trials for gene in trial}))
     return [
         Agreement(i + 1, j + 1, jaccard(first, second), adjusted_rand(first, second, candidates))
         for (i, first), (j, second) in combinations(enumerate(trials), 2)
@@ -47,7 +49,7 @@ def selection_frequency(trials: Sequence[Sequence[int]]) -> dict[int, float]:
     return {gene: count / len(trials) for gene, count in counts.most_common()}
 
 
-class Roles:
+class Equivalence:
     """Two genes are equivalent if, with their noise taken away, they rise and fall in the same cells."""
 
     def __init__(self, genes: Sequence[int], profiles: np.ndarray) -> None:
@@ -64,6 +66,10 @@ class Roles:
         equivalent = csr_matrix(correlation >= EQUIVALENT)
         partners = maximum_bipartite_matching(equivalent, perm_type="column")
         return {gene: theirs[partner] for gene, partner in zip(ours, partners, strict=True) if partner >= 0}
+
+    def frequency(self, panel: Collection[int], trials: Sequence[Sequence[int]]) -> dict[int, float]:
+        """The share of the trials that have a gene of the panel, or an equivalent in its place."""
+        return selection_frequency([[*trial, *self.swaps(panel, trial)] for trial in trials])
 
     def jaccard(self, first: Collection[int], second: Collection[int]) -> float:
         shared = len(set(first) & set(second)) + len(self.swaps(first, second))

@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 
 from genepanel.errors import GenepanelError, listing
+from genepanel.readers.annotation_columns import find_annotations, is_annotation
 from genepanel.readers.formats.dialects import is_gct, is_series_matrix, read_gct, series_samples, without_unassigned
 from genepanel.readers.grid import Grid, read_grid
 from genepanel.readers.matrix import MemoryMatrix, gaps_by_row
 from genepanel.readers.orientation import GENE_HEADERS, SAMPLE_HEADERS, Hints, orient
 from genepanel.readers.reference import Contents, StoredLayer
-from genepanel.readers.strays import find_strays, is_annotation
 from genepanel.readers.table import Sheet, Table, column_key, is_comment
 
 ID_HEADERS = GENE_HEADERS | SAMPLE_HEADERS | {"id"}
@@ -60,11 +60,11 @@ def _read_table(table: Table, hints: Hints) -> Contents:
     grid = read_grid(table, holds_names)
     if {"fov", "cellid"} <= {column_key(name) for name, _ in grid.text_columns}:
         return _arrange(without_unassigned(grid), table, replace(hints, genes_in="columns"), "CosMx table")
-    strays = find_strays(grid.values)
-    contents = _arrange(grid.with_as_text(strays), table, hints, "table")
-    if not len(strays):
+    annotations = find_annotations(grid.values)
+    contents = _arrange(grid.with_as_text(annotations), table, hints, "table")
+    if not len(annotations):
         return contents
-    names = listing([grid.columns[column] for column in strays])
+    names = listing([grid.columns[column] for column in annotations])
     warning = f"These columns of {table.name} are on another scale, and are not read as expression: {names}."
     return replace(contents, warnings=[warning])
 

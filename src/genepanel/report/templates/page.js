@@ -24,7 +24,7 @@ if (search) {
     .sort((a, b) => (b.r ?? -2) - (a.r ?? -2));
   const verdict = ({ r, measured }) => {
     if (measured) return "measured by the panel";
-    if (r === null) return "unknown: it does not vary in the test cells";
+    if (r === null) return "unknown: it does not vary, or every fold measured it";
     if (r >= 0.7) return "well imputed";
     return r >= 0.4 ? "only roughly: trust averages over many cells" : "not imputed: measure it if it matters";
   };

@@ -19,10 +19,13 @@ class Aefs(Selector):
     ridge: float = Field(default=1e-4, ge=0, description="λ, the weight decay.")
     steps: int = Field(default=400, ge=10, description="Training steps.")
 
+    def needs_validation(self) -> bool:
+        return self.c is None
+
     def select(self, problem: Problem, k: int, seed: int, tick: Tick) -> Ranking:
-        penalties = [c * problem.expression.shape[1] ** 0.5 for c in GRID] if self.c is None else [self.c]
+        penalties = [c * problem.cells.centred.shape[1] ** 0.5 for c in GRID] if self.c is None else [self.c]
         units = max(1, min(self.units, len(problem.candidates) - 1))
-        targets = problem.targets / problem.gene_variance**0.5
+        targets = problem.targets / (problem.total_variance / problem.cells.centred.shape[1]) ** 0.5
         norms = row_norms(
             problem.standardised, targets, units, "sigmoid", penalties, self.ridge, self.steps, seed, tick
         )

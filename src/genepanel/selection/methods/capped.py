@@ -26,7 +26,7 @@ class Capped:
         if most_genes is not None and len(genes) > max(most_genes, k):
             genes = np.sort(highest(problem.variances, max(most_genes, k)))
             notes.append(f"To bound its cost, the method chose among the {len(genes):,} most variable candidates.")
-        values = problem.expression[rows].columns(problem.candidates[genes]).astype(np.float64)
+        values = problem.cells.centred[rows].columns(problem.candidates[genes]).astype(np.float64)
         return cls(values - values.mean(0), rows, genes, tuple(notes))
 
     def standardised(self) -> np.ndarray:

@@ -5,8 +5,8 @@ import torch
 from torch import Tensor
 
 from genepanel.data.batches import correct_batches
+from genepanel.data.components import leading_axes
 from genepanel.data.expression import Expression, adjusted
-from genepanel.data.parts import TRAIN
 from genepanel.feedback import Messages
 from genepanel.models.logistic import Logistic
 from genepanel.readers.columns import Groups
@@ -27,19 +27,20 @@ class Discrimination:
 
     def __init__(self, problem: Problem, types: Groups, priorities: np.ndarray, seed: int) -> None:
         present = np.flatnonzero(types.sizes())
-        random, most = np.random.default_rng(seed), max(FEWEST_OF_A_TYPE, CELLS // len(present))
-        members = [_at_most(np.flatnonzero(types.codes == code), most, random) for code in present]
-        sizes = np.array([len(rows) for rows in members])
+        rows = types.at_most(max(FEWEST_OF_A_TYPE, CELLS // len(present)), seed)
+        sizes = types[rows].sizes()[present]
         self.cells = int(sizes.sum())
         shares = priorities[present] / priorities[present].sum()
         weights = problem.tensor(np.repeat(self.cells * shares / sizes, sizes).astype(np.float32))[:, None]
         truth = problem.tensor(np.repeat(np.eye(len(present), dtype=np.float32), sizes, 0))
         self.model = Logistic(truth, weights, min(RIDGE, max(2, self.cells / 50)))
 
-        values = _as_assayed(problem, np.concatenate(members))
+        values = _as_assayed(problem, rows, seed)
         values -= weights.T @ values / self.cells
         self.inputs, given = values[:, : len(problem.candidates)], values[:, len(problem.candidates) :]
-        self.fixed = torch.cat([torch.ones_like(weights), problem.compressed(given)], 1)
+        if (width := problem.given.shape[1]) < given.shape[1]:
+            given = given @ leading_axes(given, width, problem.seed)
+        self.fixed = torch.cat([torch.ones_like(weights), given], 1)
         self.fixed_coefficients = self.fixed.new_zeros(self.fixed.shape[1], len(present))
         self.coefficients: dict[int, Tensor] = {}
         # Genes whose means hardly differ between types are not worth screening.
@@ -81,19 +82,15 @@ class Discrimination:
         return gains / self.cells
 
 
-def _at_most(rows: np.ndarray, most: int, random: np.random.Generator) -> np.ndarray:
-    return rows if len(rows) <= most else np.sort(random.choice(rows, most, replace=False))
-
-
-def _as_assayed(problem: Problem, rows: np.ndarray) -> Tensor:
+def _as_assayed(problem: Problem, rows: np.ndarray, seed: int) -> Tensor:
     """Candidates, then included genes: log counts with no library size, or values of a like spread."""
     cells, columns = problem.cells[rows], np.concatenate([problem.candidates, problem.included])
     if cells.counts is None:
         values = problem.tensor(cells.expression.columns(columns))
         return 0.7 * values / values.std(0).clamp_min(1e-4 * values.std() + 1e-12)
-    logs = np.log1p(cells.counts.columns(columns))
+    logs = np.log1p(problem.assay.measure(cells.counts.columns(columns), columns, seed))
     if cells.batches:  # or a gene that marks a batch would mark the types that are common in it
-        stored, parts = as_csr(logs), np.full(len(rows), TRAIN)
-        correction = correct_batches(Expression.of(stored), cells.batches, cells.labels, parts, Messages())
+        stored, train = as_csr(logs), np.ones(len(rows), bool)
+        correction = correct_batches(Expression.of(stored), cells.batches, cells.labels, train, Messages())
         logs = adjusted(stored, *correction).columns(np.arange(len(columns)))
     return problem.tensor(logs)

@@ -14,14 +14,15 @@ from pydantic import Field
 from torch import Tensor
 from torch.nn.functional import embedding
 
-from genepanel.compute import derive_seed, generator
-from genepanel.data.dataset import Cells
+from genepanel.compute import generator
+from genepanel.data.split import Cells
 from genepanel.models.graphs import Graphed
 from genepanel.models.network import StackedNetwork
 from genepanel.models.training import minibatches, squared_error
 from genepanel.optimiser import Adam
 from genepanel.options import Recipe
 from genepanel.runners import Tick
+from genepanel.seeds import derive_seed
 from genepanel.selection.problem import Problem
 from genepanel.selection.protocol import Ranking, Selector
 
@@ -92,6 +93,9 @@ class RestrictedAutoencoder(Selector):
     def stack_size(self, device: torch.device) -> int:
         # The paper's trials stop at different times, and wide outputs gain nothing from stacking.
         return 1 if self.recipe == "paper" else 5 if device.type == "cpu" else 32
+
+    def needs_validation(self) -> bool:
+        return self.recipe == "paper"
 
     def select(self, problem: Problem, k: int, seed: int, tick: Tick) -> Ranking:
         return self.select_stack(problem, k, [seed], tick)[0]
@@ -200,7 +204,7 @@ def _every_gene(problem: Problem) -> tuple[Tensor, ...]:
     """The paper's targets, for training and validation cells."""
 
     def dense(cells: Cells) -> Tensor:
-        blocks = cells.expression.shifted(-problem.mean).dense_blocks()
+        blocks = problem.centre(cells).dense_blocks()
         return problem.with_labels(torch.cat([problem.tensor(block) for _, block in blocks]), cells)
 
-    return problem.beyond_included(dense(problem.cells), dense(problem.validation))
+    return problem.beyond_included(dense(problem.cells), dense(problem.held_out_cells))

@@ -10,11 +10,11 @@ from torch import Tensor
 from genepanel.data.clusters import cluster_cells
 from genepanel.readers.columns import Groups
 from genepanel.runners import Tick
-from genepanel.selection.ledger import Ledger
 from genepanel.selection.methods.discrimination import Discrimination
 from genepanel.selection.methods.reconstruction import Reconstruction
 from genepanel.selection.problem import Problem
 from genepanel.selection.protocol import Ranking, Selector, highest
+from genepanel.selection.reserve import Reserve
 
 NAT = 0.5  # a nat of cross-entropy is worth this share of all variance, at --label-weight 1
 CLUSTERS, CELLS_PER_CLUSTER, FEWEST_TO_CLUSTER = 44, 35, 300
@@ -44,7 +44,9 @@ class ForwardRae(Selector):
         terms: list[tuple[float, Term]] = [(1, reconstruction)]
         notes = []
         if problem.label_weight and (labels := problem.cells.labels):
-            priorities = np.ones(len(labels.names)) if problem.wishes.priorities is None else problem.wishes.priorities
+            priorities = (
+                np.ones(len(labels.names)) if problem.preferences.priorities is None else problem.preferences.priorities
+            )
             # With few types there are few nats to win, but telling them apart is still worth all the variance.
             worth = max(NAT, 1 / np.log(max(2, int(np.count_nonzero(labels.sizes())))))
             terms.append((worth * problem.label_weight, Discrimination(problem, labels, priorities, seed)))
@@ -69,19 +71,19 @@ class _Search:
         self, problem: Problem, reconstruction: Reconstruction, terms: list[tuple[float, Term]], shortlist: int
     ) -> None:
         self.problem, self.reconstruction, self.terms, self.shortlist = problem, reconstruction, terms, shortlist
-        self.ledger = Ledger(problem.limits)
-        self.favour = problem.wishes.favour(problem.candidates)
+        self.reserve = Reserve(problem.limits)
+        self.favour = problem.preferences.favour(problem.candidates)
         self.contenders: set[int] = set()
 
     def grow(self, k: int, tick: Tick) -> list[int]:
         panel: list[int] = []
         while len(panel) < k:
-            worth = self.favour * self.ledger.thrift(k - len(panel))
+            worth = self.favour * self.reserve.value_for_budget(k - len(panel))
             gains = self._screen(panel) * worth
             if len(panel) < ONE_BY_ONE:
                 self.contenders.update(highest(gains, REMEMBERED))
-                panel.append(self._winner(self.ledger.allowed(gains, self.shortlist), worth))
-                self.ledger.take(panel[-1])
+                panel.append(self._winner(self.reserve.allowed(gains, self.shortlist), worth))
+                self.reserve.take(panel[-1])
             else:
                 panel += self._block(gains, min(len(panel) // 8, k - len(panel)))
             tick(len(panel) / k)
@@ -92,14 +94,14 @@ class _Search:
         self._focus(self.contenders | set(panel))
         before = list(panel)
         for slot, holder in enumerate(before):
-            self.ledger.release(holder)
+            self.reserve.release(holder)
             gains = self._screen(panel[:slot] + panel[slot + 1 :]) * self.favour
             # A holder far ahead in the screen will not lose the refit.
             rivals = [
-                g for g in self.ledger.allowed(gains, self.shortlist) if g != holder and gains[g] > gains[holder] / 2
+                g for g in self.reserve.allowed(gains, self.shortlist) if g != holder and gains[g] > gains[holder] / 2
             ]
             panel[slot] = self._winner([holder, *rivals[: max(1, self.shortlist - 1)]], self.favour)
-            self.ledger.take(panel[slot])
+            self.reserve.take(panel[slot])
             tick(slot / len(panel))
         unchanged = next((slot for slot, gene in enumerate(panel) if gene != before[slot]), len(panel))
         ranked, rest = panel[:unchanged], panel[unchanged:]
@@ -124,14 +126,14 @@ class _Search:
 
     def _block(self, gains: np.ndarray, size: int) -> list[int]:
         """Several genes from one screen, each discounted by what it shares with those before it."""
-        best = self.ledger.allowed(gains, 6 * size)
+        best = self.reserve.allowed(gains, 6 * size)
         correlations = self.reconstruction.residual_correlations(best).cpu().numpy()
         block: list[int] = []
         for _ in range(size):
-            (gene,) = self.ledger.allowed(gains, 1)
+            (gene,) = self.reserve.allowed(gains, 1)
             if gene not in best:
                 break
-            self.ledger.take(gene)
+            self.reserve.take(gene)
             block.append(gene)
             gains[best] *= (1 - correlations[best.index(gene)] ** 2).clip(1e-6)
             gains[gene] = -np.inf

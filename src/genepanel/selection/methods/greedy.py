@@ -47,10 +47,10 @@ class Greedy(Selector):
 
 def _covariance_times_inputs(problem: Problem) -> Tensor:
     """XXᵀ · inputs, a few genes of X at a time."""
-    cells, genes = problem.expression.shape
+    cells, genes = problem.cells.centred.shape
     by_cells = cells < 2 * len(problem.candidates)  # which order of multiplying is cheaper
     total = problem.inputs.new_zeros(cells, cells if by_cells else len(problem.candidates))
     for span in spans(genes, cells):
-        block = problem.tensor(problem.expression.columns(np.arange(span.start, span.stop)))
+        block = problem.tensor(problem.cells.centred.columns(np.arange(span.start, span.stop)))
         total.addmm_(block, block.T if by_cells else block.T @ problem.inputs)
     return total @ problem.inputs if by_cells else total

@@ -19,7 +19,7 @@ class Reconstruction:
         self.given = problem.inputs[:, :0] if problem.conditioned else problem.given
         self.units = RandomUnits.draw(self.given.shape[1] + k, len(problem.cells), seed, problem.device)
         self.ridge = RIDGE * len(problem.cells)
-        self.total = problem.gene_variance * len(problem.cells) * problem.expression.shape[1]
+        self.total = problem.total_variance * len(problem.cells)
         self.given_overlaps = self.given.T @ self.inputs
         self.overlaps: dict[int, Tensor] = {}
         self.focus(torch.arange(len(problem.candidates), device=problem.device))
@@ -63,7 +63,7 @@ class Reconstruction:
     def validation_loss(self, panel: list[int]) -> float:
         inputs, targets = self.problem.held_out
         genes = sorted(panel)
-        given = inputs[:, :0] if self.problem.conditioned else self.problem.given_in(self.problem.validation)
+        given = inputs[:, :0] if self.problem.conditioned else self.problem.given_in(self.problem.held_out_cells)
         features = self.units.features(torch.cat([self.given, self.inputs[:, genes]], 1))
         mean = features.mean(0)
         coefficients = fit_decoder(features - mean, self.targets)[0]

@@ -58,6 +58,9 @@ class UFsElm(Selector):
             raise ValueError("cross_validate has nothing to choose when c and ridge are both set")
         return self
 
+    def needs_validation(self) -> bool:
+        return True
+
     def select(self, problem: Problem, k: int, seed: int, tick: Tick) -> Ranking:
         targets, held_targets = _own_targets(problem, seed)
         machine = Elm.draw(problem.standardised, targets, self.units, self.ridge or RIDGES[0], seed)
@@ -118,7 +121,7 @@ def _own_targets(problem: Problem, seed: int) -> tuple[Tensor, ...]:
         train, held_out = train @ axes, held_out @ axes
     labelled = (
         problem.with_labels(train, problem.cells, train),
-        problem.with_labels(held_out, problem.validation, train),
+        problem.with_labels(held_out, problem.held_out_cells, train),
     )
     return problem.beyond_included(*labelled)
 

@@ -33,6 +33,9 @@ class UTsfs(Selector):
     steps: int = Field(default=600, ge=10, description="Training steps of the student.")
     max_cells: int = Field(default=1500, ge=10, description="Cells that the teacher embeds.")
 
+    def needs_validation(self) -> bool:
+        return self.c is None
+
     def select(self, problem: Problem, k: int, seed: int, tick: Tick) -> Ranking:
         data = Capped.of(problem, k, seed, self.max_cells)
         embedding = self._teach(problem.components[data.rows], seed)

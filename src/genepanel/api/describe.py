@@ -1,0 +1,194 @@
+"""The account of a chosen panel: each gene's part in it, its stability, and how it meets the constraints."""
+
+from collections.abc import Collection, Sequence
+from statistics import fmean
+
+import numpy as np
+import pandas as pd
+
+from genepanel.models.panel_model import PanelModel
+from genepanel.run.plot_data import plot_data
+from genepanel.run.run import Run
+from genepanel.run.schema import ConstraintUse, PanelGene, Stability, TrialPair
+from genepanel.scoring.gene_accuracy import gene_accuracy, validation_accuracy
+from genepanel.scoring.scorer import PanelKey, View
+from genepanel.scoring.table import ScoreTable
+from genepanel.selection.backups import find_backups, linear_gains
+from genepanel.selection.space import SearchSpace
+from genepanel.selection.stability import Equivalence, pairwise_agreement, selection_frequency
+from genepanel.selection.trials import Choice
+
+ROLE_COMPONENTS = 15
+
+
+def find_equivalence(space: SearchSpace, panel: list[int], trials: Sequence[list[int]]) -> Equivalence:
+    genes, cells = sorted({gene for one in (panel, *trials) for gene in one}), space.split.train
+    if len(genes) == len(panel):
+        return Equivalence([], np.zeros((0, 1)))
+    count = min(ROLE_COMPONENTS, max(1, len(cells.variances) // 2))
+    return Equivalence(genes, cells.axes[genes, :count] * cells.components[:, :count].std(0))
+
+
+def describe_stability(
+    space: SearchSpace,
+    choice: Choice,
+    given: Collection[int],
+    equivalence: Equivalence,
+    label_weight: float,
+    differ_in: str,
+) -> Stability:
+    """`given` are the genes that every trial had to take."""
+    names, panel, trials = space.split.sample.genes.names, choice.panel, choice.trials
+    candidates = space.pool_size(label_weight)
+    pairs = [
+        TrialPair(**pair._asdict(), role_jaccard=equivalence.jaccard(trials[pair.first - 1], trials[pair.second - 1]))
+        for pair in pairwise_agreement(trials, candidates)
+    ]
+    equivalents: dict[str, list[str]] = {}
+    for gene, other in sorted({swap for trial in trials for swap in equivalence.swaps(panel, trial).items()}):
+        equivalents.setdefault(names[gene], []).append(names[other])
+    frequency, in_role = selection_frequency(trials), equivalence.frequency(panel, trials)
+    free = [gene for gene in panel if gene not in given and pairs]
+    return Stability(
+        trials=[list(names[trial]) for trial in trials],
+        trials_differ_in=differ_in,
+        validation_losses=choice.validation_losses,
+        candidates=candidates,
+        jaccard=fmean(pair.jaccard for pair in pairs) if pairs else None,
+        adjusted_rand=fmean(pair.adjusted_rand for pair in pairs) if pairs else None,
+        role_jaccard=fmean(pair.role_jaccard for pair in pairs) if pairs else None,
+        equivalents=equivalents,
+        included=len(given),
+        pairs=pairs,
+        frequency={names[gene]: share for gene, share in frequency.items()},
+        recurrence=fmean(frequency.get(gene, 0) for gene in free) if free else None,
+        role_recurrence=fmean(in_role.get(gene, 0) for gene in free) if free else None,
+        core=[names[gene] for gene in free if frequency.get(gene, 0) > 0.5],
+        unrepeated=[names[gene] for gene in free if gene not in frequency],
+    )
+
+
+def complete(
+    run: Run,
+    space: SearchSpace,
+    panel: list[int],
+    label_weight: float,
+    table: ScoreTable | None,
+    key: PanelKey,
+    trials: Sequence[list[int]] = (),
+    equivalence: Equivalence | None = None,
+) -> None:
+    """Add all that a run folder holds beyond the scores. Withheld cells have no part in it, bar the accuracies."""
+    split, report = space.split, run.report
+    sample, in_role = split.sample, equivalence.frequency(panel, trials) if equivalence else {}
+    report.genes = _describe_genes(space, panel, label_weight, selection_frequency(trials), in_role)
+    if split.cells.counts:
+        counts = np.pad(space.profiles.counts[:, panel], ((0, 0), (0, len(space.constraints.unscored))))
+        report.mean_counts = dict(zip(space.profiles.groups.names, counts.tolist(), strict=True))
+        report.loads = _loads(space, panel)
+    views: dict[str, View] = {"": "reference", "assayed_": "assayed"}
+    source = "test" if report.folds.one_split else "folds"
+    accuracies = {
+        prefix: gene_accuracy(table.gene_sums[key, view], panel, source)
+        for prefix, view in views.items()
+        if table and (key, view) in table.gene_sums
+    }
+    accuracy = (
+        [*accuracies.values()][-1] if accuracies else validation_accuracy(split, panel, space.options, space.device)
+    )
+    run.model = PanelModel.fit(split, panel, accuracy, space.options, space.device)
+    run.plot_data = plot_data(space.profiles, sample, panel)
+    if table is None or not accuracies:
+        return
+    genes = {"gene": sample.genes.names, "gene_id": sample.genes.ids}
+    genes["in_panel"] = np.isin(np.arange(len(sample.genes)), panel)
+    for prefix, one in accuracies.items():
+        genes |= {f"{prefix}r2": one.r2, f"{prefix}correlation": one.correlation}
+    run.table, run.imputation = table.frame, pd.DataFrame(genes).assign(variance=split.variances)
+    confusion = table.confusions.get((key, "assayed" if split.cells.counts else "reference"))
+    if sample.labels and confusion is not None:
+        run.confusion = pd.DataFrame(confusion, sample.labels.names, sample.labels.names)
+
+
+def _describe_genes(
+    space: SearchSpace, panel: list[int], label_weight: float, frequency: dict[int, float], in_role: dict[int, float]
+) -> list[PanelGene]:
+    split, profiles, constraints = space.split, space.profiles, space.constraints
+    names, cells, included = split.sample.genes.names, split.train, set(constraints.included)
+    gains = linear_gains(cells, panel)
+    expression = (
+        cells.weights @ cells.counts.columns(panel) / cells.weights.sum() if cells.counts else split.mean[panel]
+    )
+    problem = space.swap_problem(panel, label_weight)
+    pool = problem.candidates
+    worths = find_backups(problem, np.searchsorted(pool, panel).tolist(), constraints.allowed[pool])
+    genes = [
+        PanelGene(
+            rank=place + 1,
+            gene=names[column],
+            gene_id=split.sample.genes.ids[column],
+            column=column,
+            status="included" if column in included else "chosen",
+            gain=gains[place],
+            loss_without=worths[place].loss_without,
+            frequency=frequency.get(column, 0) if frequency else None,
+            role_frequency=in_role.get(column, 0) if frequency else None,
+            expression=expression[place],
+            peak_expression=profiles.counts[:, column].max() if cells.counts else None,
+            marks=profiles.marked(column),
+            backups=list(names[pool[worths[place].backups]]),
+            swap_costs=worths[place].swap_costs,
+        )
+        for place, column in enumerate(panel)
+    ]
+    unscored = enumerate(constraints.unscored, len(panel) + 1)
+    return genes + [PanelGene(rank=rank, gene=name, status="unscored") for rank, name in unscored]
+
+
+def _loads(space: SearchSpace, panel: list[int]) -> dict[str, float]:
+    return dict(zip(space.profiles.groups.names, space.profiles.counts[:, panel].sum(1).tolist(), strict=True))
+
+
+def describe_constraints(space: SearchSpace, panel: list[int]) -> list[ConstraintUse]:
+    options, constraints, profiles, names = (
+        space.options,
+        space.constraints,
+        space.profiles,
+        space.split.sample.genes.names,
+    )
+    uses = {
+        rule: ConstraintUse(constraint=rule, effect=f"ruled out {n:,} genes") for rule, n in constraints.removed.items()
+    }
+
+    def add(rule: str, effect: str, slack: float | None = None) -> None:
+        earlier = f"{uses[rule].effect}; " if rule in uses else ""
+        uses[rule] = ConstraintUse(constraint=rule, effect=earlier + effect, slack=slack)
+
+    if constraints.included or constraints.unscored:
+        chosen = len(panel) - len(constraints.included)
+        add(
+            "--include",
+            f"{len(constraints.included) + len(constraints.unscored):,} genes, and {chosen:,} chosen",
+            chosen,
+        )
+    if options.min_mean is not None or options.max_mean is not None:
+        peaks = profiles.counts[:, panel].max(0)
+        if options.min_mean is not None:
+            effect = f"the faintest in the panel is {names[panel[peaks.argmin()]]}, at {peaks.min():.3g}"
+            add(f"--min-mean {options.min_mean:g}", effect, peaks.min() - options.min_mean)
+        if options.max_mean is not None:
+            effect = f"the brightest in the panel is {names[panel[peaks.argmax()]]}, at {peaks.max():.3g}"
+            add(f"--max-mean {options.max_mean:g}", effect, options.max_mean - peaks.max())
+    if options.budget is not None:
+        group, load = max(_loads(space, panel).items(), key=lambda item: item[1])
+        add(f"--budget {options.budget:g}", f"the fullest is {group}, at {load:.4g}", options.budget - load)
+    if options.min_markers:
+        markers = np.count_nonzero(profiles.contrast[:, panel], axis=1)
+        effect = f"{profiles.groups.names[markers.argmin()]} has the fewest, {markers.min()}"
+        add(f"--min-markers {options.min_markers}", effect, markers.min() - options.min_markers)
+    for option, genes in (("--prefer", constraints.preferences.preferred), ("--focus", constraints.preferences.focus)):
+        if genes:
+            add(option, f"{len(set(genes) & set(panel)):,} of its {len(genes):,} genes are in the panel")
+    if options.type_weight:
+        add("--type-weight", ", ".join(options.type_weight))
+    return list(uses.values())

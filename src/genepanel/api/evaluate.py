@@ -1,0 +1,189 @@
+"""Score any panels, side by side."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import combinations
+from pathlib import Path
+from typing import Any
+
+from genepanel.api.arguments import Genes, Input, PathLike, as_data, as_gene_list, check_one_stdin, warn
+from genepanel.api.describe import complete
+from genepanel.api.study import Study, baselines_of, describe_input
+from genepanel.compute import computing
+from genepanel.data.folds import Folds
+from genepanel.data.sample import read_sample
+from genepanel.errors import GenepanelError, UsageError
+from genepanel.feedback import Messages, Progress, no_progress
+from genepanel.options import EvaluateOptions, SearchOptions, validated
+from genepanel.readers.gene_list import GeneList
+from genepanel.readers.gene_match import GeneIndex
+from genepanel.readers.load import load_reference
+from genepanel.readers.table import STDIN
+from genepanel.report.cautions import score_warnings
+from genepanel.report.run_folder import check_run_folder, write_run
+from genepanel.run.exposure import split_table
+from genepanel.run.lists import panel_list, stored_lists
+from genepanel.run.planner import FoldPlanner
+from genepanel.run.replay import locate_data, replay_options, replay_sample
+from genepanel.run.run import Run, is_run_folder, read_run
+from genepanel.run.schema import EvaluateReport, PanelScores
+from genepanel.run.scores import differences, panel_scores
+from genepanel.scoring.scorer import Outcome, PanelKey
+
+
+def evaluate(
+    data: "Input | Run",
+    panels: "Genes | Mapping[str, Genes]" = (),
+    *,
+    ignore_missing: bool = False,
+    reference: "Input | None" = None,
+    out: PathLike | None = None,
+    force: bool = False,
+    progress: Progress = no_progress,
+    command_line: str | None = None,
+    **options: Any,
+) -> Run:
+    """Score one panel, or several by name, on held-out cells. `out` writes a run folder for the first.
+
+    `data` may be a run, whose own panel then comes first. `reference` says where its data is, if it has moved.
+    """
+    named = panels if isinstance(panels, Mapping) else {"panel": panels}
+    given, moved = [] if isinstance(data, Run) else as_data(data), None if reference is None else as_data(reference)
+    check_one_stdin(*given, *(moved or []), options.get("metadata"), *named.values())
+    lists = [listed for name, genes in named.items() if (listed := as_gene_list(name, genes)).genes]
+    run = data if isinstance(data, Run) else _run_among(given)
+    if run is None and not lists:
+        raise UsageError("evaluate needs --panel, or a run folder in place of the data.")
+    if run is None and moved is not None:
+        raise UsageError("--data says where the data of a run folder is now, but no run folder was given.")
+    settings = validated(EvaluateOptions, options, str)
+    settings = replay_options(EvaluateOptions, run, options) if run else settings
+    if settings.withheld == 0:
+        raise GenepanelError(
+            "with --test-fraction 0 there are no test cells to score. "
+            + (f"Evaluate other data with --panel {run.name}." if run else "Raise it.")
+        )
+    check_run_folder(out, force)
+    sources, messages = locate_data(run, moved) if run else given, Messages()
+    # A run's constraints stay with its panel, so that it meets the same baselines, and its backups still obey them.
+    stored = {name: value for name, value in (run.report.options if run else {}).items() if name in _CONSTRAINTS}
+    searched = validated(SearchOptions, stored | dict(settings))
+    with computing(settings) as device:
+        progress("Reading", 0)
+        if run:
+            loaded, sample = replay_sample(run, sources, settings, messages)
+        else:
+            loaded = load_reference(sources, settings, messages)
+            sample = read_sample(loaded, settings, messages, progress=progress)
+        planner, lists = FoldPlanner(sample, searched), [panel_list(run), *lists] if run else lists
+        source, constraints = describe_input(sources, loaded, sample), stored_lists(run) if run else {}
+        study = Study.of(source, planner, constraints, device, messages, planner.folds(lists))
+        result = _Evaluation(study, planner, lists, ignore_missing, run, messages).run(
+            settings, out is not None, progress
+        )
+    result.report.command_line = command_line
+    if out is not None:
+        write_run(result, Path(out), force)
+    warn(result.report.warnings)
+    return result
+
+
+_CONSTRAINTS = set(SearchOptions.model_fields) - set(EvaluateOptions.model_fields) - {"type_weight"}
+
+
+def _run_among(sources: Sequence[Any]) -> Run | None:
+    first, *rest = sources
+    if isinstance(first, Path) and first != STDIN and not first.exists():
+        raise GenepanelError(f"{first} does not exist. Check the path.")
+    return read_run(first) if isinstance(first, Path) and not rest and is_run_folder(first) else None
+
+
+class _Evaluation:
+    def __init__(
+        self,
+        study: Study,
+        planner: FoldPlanner,
+        lists: Sequence[GeneList],
+        ignore_missing: bool,
+        earlier: Run | None,
+        messages: Messages,
+    ) -> None:
+        self.study, self.planner, self.earlier, self.messages = study, planner, earlier, messages
+        self.index = GeneIndex(study.sample.genes, study.sample.name, study.whole.split.variances)
+        self.lists: dict[PanelKey, GeneList] = {}
+        self.columns: dict[PanelKey, list[int]] = {}
+        self.missing: dict[PanelKey, list[str]] = {}
+        for place, listed in enumerate(lists):
+            own = earlier is not None and not place  # whose unscored genes the user has accepted already
+            match = self.index.match(listed, ignore_missing or own, Messages() if own else messages)
+            key = PanelKey(listed.name, "panel", len(match.columns))
+            self.lists[key], self.columns[key], self.missing[key] = listed, match.columns, match.missing
+
+    def run(self, options: EvaluateOptions, in_full: bool, progress: Progress) -> Run:
+        """`in_full` adds all that a run folder holds, for the first panel."""
+        study, planner, names = self.study, self.planner, self.study.sample.genes.names
+        first, outcomes = next(iter(self.lists)), []
+        plans = {key: plan for key in self.lists if (plan := self._plan(key))}
+        sizes = sorted({key.k for key in plans})
+        for folds in dict.fromkeys([study.folds, *(folds for folds, _ in plans.values())] if plans else []):
+            forms = {key: forms for key, (own, forms) in plans.items() if own is folds}
+            outcomes += self._score(folds, forms, sizes if folds is study.folds else [], progress)
+        table = study.tabulate(outcomes)
+
+        scores = []
+        for key, listed in self.lists.items():
+            genes = list(names[self.columns[key]])
+            scores.append(panel_scores(table, key, genes) if table else PanelScores(name=key.panel, panel=genes))
+            scores[-1].may_have_seen_cells = planner.may_have_seen(listed)
+            if key not in plans:
+                scores[-1].unscored_because = planner.why_unscored(listed)
+                self.messages.warn(f"There is no held-out score: {scores[-1].unscored_because}.")
+        folds, by_fold = plans.get(first, (study.folds, []))
+        report = EvaluateReport(
+            **self._on(folds).provenance(options, table, [list(form.genes) for form in by_fold], self.messages),
+            panels=scores,
+        )
+        if self.earlier:
+            report.options, report.lists = self.earlier.report.options | report.options, self.earlier.report.lists
+        if table:
+            baselines = baselines_of(study.whole, sizes)
+            report.baselines = [panel_scores(table, key, names[genes]) for key, genes in baselines.items()]
+            pairs = [
+                *combinations(plans, 2),
+                *((key, other) for key in plans for other in baselines if key.k == other.k),
+            ]
+            report.differences = differences(table, pairs)
+            report.warnings += score_warnings(report.panels, report)
+        result = Run(report, split_table(study.sample, folds, self.columns[first]), table and table.frame)
+        if in_full:
+            progress("Describing the panel", 0)
+            constraints = replace(study.whole.constraints, included=[], unscored=self.missing[first])
+            space, label_weight = replace(study.whole, constraints=constraints), float(options.labels is not None)
+            complete(result, space, self.columns[first], label_weight, table, first)
+            if len(scores) > 1:
+                report.notes.append(
+                    f"The tables, the pictures and the saved model are for the first panel, {first.panel}."
+                )
+        return result
+
+    def _plan(self, key: PanelKey) -> tuple[Folds, Sequence[GeneList]] | None:
+        """The common folds if they fit the panel, and otherwise its own. Scores are still paired, cell by cell."""
+        listed, folds = self.lists[key], self.study.folds
+        if (forms := self.planner.stand_ins(listed, folds)) is None:
+            folds = self.planner.folds([listed])
+            forms = self.planner.stand_ins(listed, folds)
+        return (folds, forms) if forms else None
+
+    def _on(self, folds: Folds) -> Study:
+        study = self.study
+        return study if folds is study.folds else replace(study, folds=folds, fold_lists=[study.lists] * folds.count)
+
+    def _score(
+        self, folds: Folds, forms: Mapping[PanelKey, Sequence[GeneList]], sizes: list[int], progress: Progress
+    ) -> list[Outcome]:
+        study, outcomes = self._on(folds), []
+        for fold in range(folds.count):
+            progress("Scoring", fold / folds.count)
+            panels = {key: self.index.match(own[fold], True, Messages()).columns for key, own in forms.items()}
+            outcomes += study.score(fold, panels, sizes)
+        return outcomes

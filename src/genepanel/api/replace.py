@@ -1,0 +1,85 @@
+"""Replace genes whose probes failed, and keep the rest of the panel."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from genepanel.api.arguments import Input, PathLike, as_data, as_run, warn
+from genepanel.api.select import design
+from genepanel.api.study import Study, describe_input
+from genepanel.compute import computing
+from genepanel.errors import UsageError
+from genepanel.feedback import Messages, Progress, no_progress
+from genepanel.options import MachineOptions, SelectOptions, validated
+from genepanel.readers.gene_list import GeneList
+from genepanel.readers.gene_match import GeneIndex
+from genepanel.readers.reference import Genes
+from genepanel.report.run_folder import check_run_folder, write_run
+from genepanel.run.lists import RunList, panel_list, stored_lists
+from genepanel.run.planner import FoldPlanner
+from genepanel.run.replay import locate_data, replay_options, replay_sample
+from genepanel.run.run import Run
+from genepanel.selection.settings import configure
+
+
+def replace(
+    run: PathLike | Run,
+    genes: str | Iterable[str],
+    *,
+    reference: "Input | None" = None,
+    out: PathLike | None = None,
+    force: bool = False,
+    progress: Progress = no_progress,
+    **options: Any,
+) -> Run:
+    """Search again under the run's own options, with every other gene fixed.
+
+    `reference` is needed only if the run's data has moved, or was never a file.
+    """
+    validated(MachineOptions, options, str)
+    earlier, messages = as_run(run), Messages()
+    panel = earlier.report.genes
+    if not panel:
+        raise UsageError("this result was made without its report, which replace needs.")
+    index = GeneIndex(
+        Genes(*(np.array([getattr(gene, key) for gene in panel], object) for key in ("gene", "gene_id"))),
+        f"the panel of {earlier.name}",
+    )
+    places = sorted(index.find_all([genes] if isinstance(genes, str) else list(genes)))
+    implied = {"k": len(panel)} | ({"ignore_missing": True} if any(gene.column is None for gene in panel) else {})
+    settings = replay_options(SelectOptions, earlier, options | implied)
+    data = locate_data(earlier, None if reference is None else as_data(reference))
+    lists = _lists_without(earlier, [panel[place].gene for place in places])
+    (method,) = configure([settings.method], settings, lists)
+    check_run_folder(out, force)
+    with computing(settings) as device:
+        progress("Reading", 0)
+        loaded, sample = replay_sample(earlier, data, settings, messages)
+        study = Study.of(describe_input(data, loaded, sample), FoldPlanner(sample, settings), lists, device, messages)
+
+        def in_the_gaps(columns: list[int]) -> list[int]:
+            kept = len(study.whole.constraints.included)
+            arranged = columns[:kept]
+            for place, column in zip(places, columns[kept:], strict=True):
+                arranged.insert(place, column)
+                messages.note(f"{sample.genes.names[column]} replaces {panel[place].gene}.")
+            return arranged
+
+        result = design(study, method, settings, True, messages, progress, arrange=in_the_gaps)
+    if out is not None:
+        write_run(result, Path(out), force)
+    warn(result.report.warnings)
+    return result
+
+
+def _lists_without(run: Run, failed: list[str]) -> dict[str, GeneList]:
+    """Each fold mends its own panel. The failed genes stay excluded, so no later replacement brings one back."""
+    lists, panel = stored_lists(run), panel_list(run)
+    kept, *by_fold = ([gene for gene in genes if gene not in failed] for genes in (panel.genes, *panel.by_fold))
+    lists["include"] = RunList(run.name, kept, panel.ids, run=run, by_fold=by_fold)
+    earlier = lists.get("exclude") or RunList("", [], run=run, by_fold=[[]] * len(by_fold))
+    excluded, *by_fold = ([*genes, *failed] for genes in (earlier.genes, *earlier.by_fold))
+    lists["exclude"] = RunList(f"--exclude of {run.name}", excluded, run=run, by_fold=by_fold)
+    return dict(lists)

@@ -1,0 +1,223 @@
+"""Choose a panel, and say how good and how stable it is."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from genepanel.api.arguments import Input, PathLike, as_data, take_lists, warn
+from genepanel.api.describe import complete, describe_constraints, describe_stability, find_equivalence
+from genepanel.api.study import Study, baselines_of, describe_input
+from genepanel.compute import computing
+from genepanel.data.folds import DEFAULT_FOLDS
+from genepanel.data.sample import read_sample
+from genepanel.errors import GenepanelError, UsageError, listing
+from genepanel.feedback import Messages, Progress, no_progress
+from genepanel.options import SelectOptions, validated
+from genepanel.readers.features import name_genes
+from genepanel.readers.gene_list import GeneList
+from genepanel.readers.gene_match import GeneIndex
+from genepanel.readers.load import load_reference
+from genepanel.report.cautions import score_warnings
+from genepanel.report.run_folder import check_run_folder, write_run
+from genepanel.run.exposure import split_table
+from genepanel.run.planner import FoldPlanner
+from genepanel.run.run import Run
+from genepanel.run.schema import PanelScores, SelectReport
+from genepanel.run.scores import differences, panel_scores
+from genepanel.runners import SERIAL, Runner, Tick, connect
+from genepanel.scoring.scorer import Outcome, PanelKey
+from genepanel.seeds import derive_seed
+from genepanel.selection.settings import Method, configure
+from genepanel.selection.trials import Choice, choose, choose_with_trials, pose
+
+
+def select(
+    data: Input,
+    k: int,
+    *,
+    method: str = "forward-rae",
+    labels: str | None = None,
+    report: bool = True,
+    annotate: bool = False,
+    out: PathLike | None = None,
+    force: bool = False,
+    progress: Progress = no_progress,
+    **options: Any,
+) -> Run:
+    """Choose k genes. `.panel` is the ranked list, and `.report` holds all that report.json would.
+
+    Without `report` the panel is the same, but nothing is scored. `annotate` adds `in_panel` and `panel_rank` to
+    the AnnData's `var`. `out` writes a run folder.
+    """
+    if annotate and not hasattr(data, "var"):
+        raise UsageError("annotate needs a single AnnData.")
+    if out is not None and not report:
+        raise UsageError("a run folder needs the report. Leave out one of out and report=False.")
+    sources, messages = as_data(data), Messages()
+    lists = take_lists(options, sources)
+    settings = validated(SelectOptions, {"k": k, "method": method, "labels": labels, **options}, str)
+    (configured,) = configure([settings.method], settings, lists)
+    check_run_folder(out, force)
+    with computing(settings) as device, connect(settings.scheduler, settings.threads) as runner:
+        progress("Reading", 0)
+        reference = load_reference(sources, settings, messages)
+        sample = read_sample(reference, settings, messages, None, runner, progress)
+        source = describe_input(sources, reference, sample)
+        study = Study.of(source, FoldPlanner(sample, settings), lists, device, messages)
+        run = design(study, configured, settings, report, messages, progress, runner)
+    if out is not None:
+        write_run(run, Path(out), force)
+    warn(run.report.warnings + (_annotate(data, run) if annotate else []))
+    return run
+
+
+@dataclass(frozen=True)
+class _Trial:
+    """The same search without one fold, and its scores on that fold."""
+
+    panel: list[int]
+    included: list[int]
+    names: list[str]
+    outcomes: list[Outcome]
+
+
+def design(
+    study: Study,
+    method: Method,
+    options: SelectOptions,
+    report: bool,
+    messages: Messages,
+    progress: Progress,
+    runner: Runner = SERIAL,
+    arrange: Callable[[list[int]], list[int]] = list,
+) -> Run:
+    """`arrange` may put the delivered panel in another order."""
+    whole, names = study.whole, study.sample.genes.names
+    choice = _deliver(study, method, options, report, messages, progress, runner)
+    panel = arrange(choice.panel)
+    key = PanelKey(method.name, "panel", len(panel))
+    trials: list[_Trial] = []
+    if report:
+        study, trials = _run_trials(study, method, options, key, panel, messages, progress, runner)
+    table = study.tabulate([outcome for trial in trials for outcome in trial.outcomes])
+    scores = panel_scores(table, key, []) if table else PanelScores(name=key.panel, panel=[])
+    scores.panel = [*names[panel], *whole.constraints.unscored]
+    scores.may_have_seen_cells, scores.unscored_because = study.may_have_seen_cells, study.unscored_because
+    if report and study.unscored_because:
+        messages.warn(f"There is no held-out score: {study.unscored_because}.")
+    elif report and not study.folds.count:
+        scores.unscored_because = "--test-fraction 0 holds out no cells"
+        messages.note("With --test-fraction 0 there are no test cells, and so no test scores.")
+
+    repeats = choice.trials or [trial.panel for trial in trials]
+    given = set(whole.constraints.included).intersection(*(trial.included for trial in trials))
+    equivalence = find_equivalence(whole, panel, repeats)
+    differ_in = "seed" + " and sample of the data" * method.selector.resamples
+    stability = describe_stability(
+        whole, replace(choice, panel=panel, trials=repeats), given, equivalence, method.label_weight,
+        differ_in if study.one_split else "the fold that was left out",
+    )  # fmt: skip
+    figures = SelectReport(
+        **study.provenance(options, table, [trial.names for trial in trials] if table else [], messages),
+        **dict(scores),
+        stability=stability,
+        constraints=describe_constraints(whole, panel),
+        lists={name: list(listed.genes) for name, listed in study.lists.items()},
+    )
+    if table:
+        baselines = baselines_of(whole, [len(panel)])
+        figures.baselines = [panel_scores(table, other, names[genes]) for other, genes in baselines.items()]
+        figures.differences = differences(table, ((key, other) for other in baselines))
+        figures.warnings += score_warnings([figures], figures)
+    run = Run(figures, split_table(study.sample, study.folds, panel))
+    if report:
+        progress("Describing the panel", 0)
+        complete(run, whole, panel, method.label_weight, table, key, repeats, equivalence)
+    return run
+
+
+def _deliver(
+    study: Study,
+    method: Method,
+    options: SelectOptions,
+    report: bool,
+    messages: Messages,
+    progress: Progress,
+    runner: Runner,
+) -> Choice:
+    whole, selector, k = study.whole, method.selector, options.k
+    included, slots = whole.constraints.included, whole.constraints.free_slots(k)
+    if not slots and not included:
+        raise GenepanelError(f"{study.sample.name} has none of the included genes, and --k leaves room for no other.")
+    if study.one_split:
+        trials = options.trials if report or not selector.refits else 1
+        choice = choose_with_trials(method, whole, k, trials, partial(progress, "Running trials"), runner)
+    else:
+        problem = pose(method, whole, k, 1 - 1 / DEFAULT_FOLDS)
+        choice = choose(selector, problem, derive_seed(options.seed, "panel"), partial(progress, "Choosing genes"))
+    if options.labels and method.label_weight:
+        messages.note(f"The labels guided the choice, with weight {method.label_weight:g}.")
+    elif options.labels:
+        messages.note("The labels did not guide the choice. They only add cell-type scores.")
+    if included and slots and selector.included == "ignored":
+        messages.note(f"{method.name} takes no account of included genes, so it may repeat what they tell.")
+    for note in choice.notes:
+        messages.note(note)
+    return choice
+
+
+def _run_trials(
+    study: Study,
+    method: Method,
+    options: SelectOptions,
+    key: PanelKey,
+    delivered: list[int],
+    messages: Messages,
+    progress: Progress,
+    runner: Runner,
+) -> tuple[Study, list[_Trial]]:
+    """Also gives the study without any fold in which the search had no answer."""
+    folds, stage = list(range(study.folds.count)), "Scoring" if study.one_split else "Running trials"
+    shared = study, method, options.k, key, delivered
+    results = dict(runner.map(_run_trial, shared, folds, partial(progress, stage)))
+    trials = {fold: trial for fold in folds if isinstance(trial := results[fold], _Trial)}
+    if failures := [f"{results[fold]}".rstrip(".") for fold in folds if fold not in trials]:
+        if not trials:
+            return replace(study.only([]), unscored_because=f"without a fold of the cells, {failures[0]}"), []
+        messages.warn(f"{len(failures)} of {len(folds)} folds were not scored. Without one of them, {failures[0]}.")
+        for number, trial in enumerate(trials.values()):
+            trial.outcomes[:] = [replace(outcome, fold=number) for outcome in trial.outcomes]
+    elif not study.one_split and 1 < options.trials != len(folds):
+        messages.note(
+            f"There are {len(folds)} folds, as the donors, the cells or an earlier run allow no other number."
+        )
+    return study.only(list(trials)), list(trials.values())
+
+
+def _run_trial(shared: tuple[Study, Method, int, PanelKey, list[int]], fold: int, tick: Tick) -> _Trial | str:
+    """The trial, or why there is none."""
+    study, method, k, key, panel = shared
+    try:
+        space = study.space(fold)
+        if not study.one_split:
+            seed = derive_seed(space.options.seed, "trial", fold)
+            panel = choose(method.selector, pose(method, space, k), seed, lambda share: tick(share / 2)).panel
+    except GenepanelError as error:
+        return str(error)
+    outcomes = [] if study.unscored_because else study.score(fold, {key: panel}, [key.k])
+    names = [*study.sample.genes.names[panel], *space.constraints.unscored]
+    return _Trial(panel, space.constraints.included, names, outcomes)
+
+
+def _annotate(adata: Any, run: Run) -> list[str]:
+    """Gives any warning."""
+    index = GeneIndex(name_genes(adata.var), "var")
+    listed = GeneList("", run.panel, {gene.gene: gene.gene_id for gene in run.report.genes})
+    columns = {name: index.find_listed(listed, name) for name in run.panel}
+    ranks = {column: rank for rank, column in enumerate(columns.values(), 1)}
+    adata.var["panel_rank"] = [ranks.get(column, float("nan")) for column in range(adata.n_vars)]
+    adata.var["in_panel"] = adata.var["panel_rank"].notna()
+    absent = [name for name, column in columns.items() if column is None]
+    return [f"These panel genes are not in var, so they are not annotated: {listing(absent)}."] if absent else []

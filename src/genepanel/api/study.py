@@ -1,0 +1,160 @@
+"""What select, replace, evaluate and compare all start from: the cells, their folds, and each fold's gene lists."""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from genepanel.data.folds import PARTS, TEST, Folds
+from genepanel.data.sample import Sample
+from genepanel.data.split import preprocess
+from genepanel.feedback import Messages
+from genepanel.options import CHOOSING_LISTS, DataOptions
+from genepanel.readers.gene_list import GeneList
+from genepanel.readers.load import Data, as_sources
+from genepanel.readers.reference import Reference
+from genepanel.readers.table import STDIN
+from genepanel.run.planner import FoldPlanner, without_run
+from genepanel.run.schema import FoldSummary, Input
+from genepanel.scoring.scorer import Outcome, PanelKey, Scorer
+from genepanel.scoring.table import ScoreTable
+from genepanel.selection.space import SearchSpace
+
+MOST_CURVES = 5  # more would not be legible
+
+
+@dataclass(frozen=True)
+class Study:
+    source: Input
+    whole: SearchSpace
+    """On every cell that the delivered panel may see."""
+    lists: Mapping[str, GeneList]
+    folds: Folds
+    fold_lists: Sequence[Mapping[str, GeneList]]
+    unscored_because: str | None
+    may_have_seen_cells: bool
+    _latest: dict[int, SearchSpace] = field(default_factory=dict, init=False)
+
+    @classmethod
+    def of(
+        cls,
+        source: Input,
+        planner: FoldPlanner,
+        lists: Mapping[str, GeneList],
+        device: torch.device,
+        messages: Messages,
+        folds: Folds | None = None,
+    ) -> "Study":
+        """`lists` are by option. `folds` are given for panels that exist already, which no constraint can refuse."""
+        sample, options, choosing = planner.sample, planner.options, folds is None
+        plain = {option: without_run(listed) for option, listed in lists.items()}
+        split = preprocess(sample, sample.parts == TEST, options, messages)
+        whole = SearchSpace.of(split, options, plain, device, messages if choosing else Messages(), choosing)
+        folds = folds or planner.folds(lists.values())
+        stand_ins = {option: planner.stand_ins(listed, folds) for option, listed in lists.items()}
+        by_fold = [
+            {option: forms[fold] if forms else plain[option] for option, forms in stand_ins.items()}
+            for fold in range(folds.count)
+        ]
+        reasons = [planner.why_unscored(lists[option]) for option, forms in stand_ins.items() if forms is None]
+        doubtful = any(planner.may_have_seen(lists[option]) for option in CHOOSING_LISTS if option in lists)
+        if sample.donor_column and sample.donors and not options.split_by:
+            messages.note(
+                f"Each of the {len(sample.donors.names):,} groups of {sample.donor_column} is kept whole, so that "
+                "scores speak for new ones. --split-by none divides by cell."
+            )
+        return cls(source, whole, plain, folds, by_fold, next(iter(reasons), None), doubtful)
+
+    @property
+    def sample(self) -> Sample:
+        return self.whole.split.sample
+
+    @cached_property
+    def one_split(self) -> bool:
+        return self.sample.one_split
+
+    def space(self, fold: int) -> SearchSpace:
+        """With everything fitted without this fold. The latest is kept, as work goes fold by fold."""
+        if self.one_split:
+            return self.whole
+        if (space := self._latest.get(fold)) is None:
+            self._latest.clear()
+            options, unheard = self.whole.options, Messages()
+            split = preprocess(self.sample, self.folds.cells(fold), options, unheard)
+            space = SearchSpace.of(split, options, self.fold_lists[fold], self.whole.device, unheard, strict=False)
+            self._latest[fold] = space
+        return space
+
+    def only(self, folds: list[int]) -> "Study":
+        return replace(self, folds=self.folds.only(folds), fold_lists=[self.fold_lists[fold] for fold in folds])
+
+    def score(self, fold: int, panels: Mapping[PanelKey, list[int]], baselines: Sequence[int]) -> list[Outcome]:
+        """These panels, and the baselines of these sizes, in full."""
+        space = self.space(fold)
+        scorer, others = Scorer(space.split, fold, space.options, space.device), baselines_of(space, baselines)
+        outcomes = []
+        for place, (key, genes) in enumerate([*panels.items(), *others.items()]):
+            outcomes += scorer.score(key, genes, by_gene=not place)
+            if place < MOST_CURVES if key in panels else key.k == max(baselines):
+                outcomes += scorer.score_curve(key, genes)
+        return outcomes
+
+    def tabulate(self, outcomes: Sequence[Outcome]) -> ScoreTable | None:
+        options = self.whole.options
+        return ScoreTable(outcomes, self.sample, options.labels, options.seed) if outcomes else None
+
+    def provenance(
+        self, options: DataOptions, table: ScoreTable | None, panels: Sequence[list[str]], messages: Messages
+    ) -> dict[str, Any]:
+        """The part of every report that says what was read and what was done to it. `panels` are the folds'."""
+        sample = self.sample
+        # Absolute, so that the run can be evaluated from any folder.
+        paths = {name: str(value.absolute()) for name, value in options if isinstance(value, Path) and value != STDIN}
+        parts = np.bincount(sample.parts, minlength=len(PARTS))
+        parts[-1] = len(sample.reference_names) - len(sample)
+        folds = FoldSummary(one_split=self.one_split, split_by=sample.donor_column, panels=list(panels))
+        if table:
+            folds.cells = [int(self.folds.cells(fold).sum()) for fold in range(self.folds.count)]
+            folds.donors, folds.intervals_from = table.donors, "donors" if table.resamples_donors else "cells"
+            folds.lists = [
+                {option: list(own.genes) for option, own in lists.items() if own != self.lists[option]}
+                for lists in self.fold_lists
+            ]
+        return {
+            "options": options.model_dump(mode="json")
+            | paths
+            | ({"split_by": folds.split_by} if folds.split_by else {}),
+            "device": self.whole.device.type,
+            "input": self.source,
+            "split": dict(zip(PARTS, parts.tolist(), strict=True)),
+            "folds": folds,
+            "preprocessing": self.whole.split.steps,
+            "notes": messages.notes,
+            "warnings": messages.warnings,
+        }
+
+
+def baselines_of(space: SearchSpace, sizes: Sequence[int]) -> dict[PanelKey, list[int]]:
+    return {PanelKey(name, "baseline", k): genes for k in sizes for name, genes in space.baselines(k).items()}
+
+
+def describe_input(data: Data, reference: Reference, sample: Sample) -> Input:
+    files = [str(path.absolute()) for path in as_sources(data) if isinstance(path, Path) and path != STDIN]
+    return Input(
+        name=reference.name,
+        paths=files if len(files) == len(as_sources(data)) else [],
+        format=reference.format,
+        samples=reference.matrix.shape[0],
+        genes=len(reference.genes),
+        matrix=reference.layer,
+        why=reference.reason,
+        values=sample.values,
+        dropped=reference.dropped,
+        fingerprint=hashlib.sha256(repr(sorted(sample.fingerprints.items())).encode()).hexdigest(),
+        fingerprints=sample.fingerprints,
+    )

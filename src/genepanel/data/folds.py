@@ -1,0 +1,90 @@
+"""Dividing cells into folds, or into one split, so that no cell is scored by a model that saw it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from genepanel.errors import GenepanelError
+from genepanel.readers.columns import Groups
+from genepanel.seeds import derive_seed
+
+PARTS = ("train", "validation", "test", "unused")
+TRAIN, VALIDATION, TEST, UNUSED = range(4)
+VALIDATION_SHARE = 1 / 8  # of what the test leaves
+DEFAULT_FOLDS = 5
+NO_FOLD, UNPLACED = -1, -2
+
+
+@dataclass(frozen=True, eq=False)
+class Folds:
+    codes: np.ndarray
+    """For each cell, the fold that scores it, or `NO_FOLD` if it only ever trains."""
+    count: int
+
+    def cells(self, fold: int) -> np.ndarray:
+        return self.codes == fold
+
+    def only(self, kept: list[int]) -> "Folds":
+        """These folds, in rising order, numbered anew."""
+        return Folds(np.where(np.isin(self.codes, kept), np.searchsorted(kept, self.codes), NO_FOLD), len(kept))
+
+
+def assign_folds(
+    count: int, labels: np.ndarray, donors: Groups | None, seed: int, placed: np.ndarray | None = None
+) -> Folds | None:
+    """Each type is spread evenly, and a donor stays whole.
+
+    `placed` gives cells the folds of an earlier run. If those cut through a donor, there is no answer.
+    """
+    codes = np.full(len(labels), UNPLACED) if placed is None else placed.copy()
+    if donors is None:
+        free = np.flatnonzero(codes == UNPLACED)
+        shuffle = np.random.default_rng(derive_seed(seed, "folds")).random(len(labels))
+        codes[free[np.lexsort([shuffle[free], labels[free]])]] = np.arange(len(free)) % count
+    else:
+        of_donor = np.full(len(donors.names), UNPLACED)
+        known = codes != UNPLACED
+        of_donor[donors.codes[known]] = codes[known]
+        if (of_donor[donors.codes] != codes)[known].any():
+            return None
+        codes = _place_donors(of_donor, donors.codes, labels, count)[donors.codes]
+    return Folds(codes, count).only(np.unique(codes[codes >= 0]).tolist())
+
+
+def _place_donors(folds: np.ndarray, donors: np.ndarray, labels: np.ndarray, count: int) -> np.ndarray:
+    """Largest first, each goes to the fold that has least of its types. No seed can then sway a verdict."""
+    shares = np.zeros((len(folds), labels.max() + 3))
+    np.add.at(shares, (donors, labels + 1), 1)
+    shares[:, -1] = shares.sum(1)
+    shares /= shares.sum(0).clip(1)
+    held = np.array([shares[folds == fold].sum(0) for fold in range(count)])
+    for donor in np.argsort(-shares[:, -1], kind="stable"):
+        if folds[donor] == UNPLACED:
+            folds[donor] = (held @ shares[donor]).argmin()
+            held[folds[donor]] += shares[donor]
+    return folds
+
+
+def split_samples(samples: int, test_fraction: float, groups: Groups | None, seed: int) -> np.ndarray:
+    """The part of each sample in one split, which is made without looking at them."""
+    codes = np.arange(samples) if groups is None else np.unique(groups.codes, return_inverse=True)[1]
+    sizes = np.bincount(codes)
+    needed = 3 if test_fraction else 2
+    if len(sizes) < needed:
+        raise GenepanelError(
+            f"--split-by needs {needed} groups or more, one for each part, but the column has {len(sizes)}. "
+            "Choose a finer column, or leave the option out."
+        )
+    order = np.random.default_rng(derive_seed(seed, "split")).permutation(len(sizes))
+    test = _groups_to_reach(sizes[order[:-2]], test_fraction * samples) if test_fraction else 0
+    rest = order[test:]
+    validation = _groups_to_reach(sizes[rest[:-1]], VALIDATION_SHARE * sizes[rest].sum())
+    parts = np.full(len(sizes), TRAIN, np.int8)
+    parts[order[:test]] = TEST
+    parts[rest[:validation]] = VALIDATION
+    return parts[codes]
+
+
+def _groups_to_reach(sizes: np.ndarray, target: float) -> int:
+    """How many leading groups come nearest to the target: one at least, and two samples if possible."""
+    return int(np.abs(sizes.cumsum() - max(target, 2)).argmin()) + 1

@@ -1,0 +1,200 @@
+"""The cells that a command works on, read from the reference once."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from genepanel.data.annotations import donor_column, read_batches, read_donors, read_labels
+from genepanel.data.folds import TEST, TRAIN, VALIDATION, split_samples
+from genepanel.data.identity import cell_checksums, groups_fingerprint, values_fingerprint
+from genepanel.data.sampling import draw_sample, survey_cells
+from genepanel.errors import GenepanelError
+from genepanel.feedback import Messages, Progress, no_progress
+from genepanel.limits import FEWEST_SAMPLES
+from genepanel.options import DataOptions, Values
+from genepanel.readers.columns import Groups
+from genepanel.readers.matrix import gaps_by_row
+from genepanel.readers.reference import Genes, Reference
+from genepanel.readers.values import judge_values
+from genepanel.runners import SERIAL, Runner
+
+MOST_GAPS = 0.2
+FEWEST_TRAINING = 8
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Arrays have an entry for each cell of the sample, unless they say otherwise."""
+
+    name: str
+    values: Values
+    genes: Genes
+    """The reference's, less those with too many gaps."""
+    raw: sparse.csr_matrix
+    weights: np.ndarray
+    """How many cells of the reference each one stands for."""
+    labels: Groups | None
+    batches: Groups | None
+    donors: Groups | None
+    donor_column: str | None
+    checksums: np.ndarray
+    rows: np.ndarray
+    """Positions in the reference."""
+    reference_names: pd.Index
+    reference_parts: np.ndarray
+    """For every row of the reference. With folds, all are `TRAIN`."""
+    copies: dict[int, int]
+    """From a row of the reference that was left out as a copy, to the row that it repeats."""
+    fingerprints: dict[str, str]
+    """Of the whole reference, by `values` or by the option that names a column."""
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, cells: np.ndarray) -> "Sample":
+        arrays = {name: getattr(self, name) for name in ("raw", "weights", "checksums", "rows")}
+        groups = {name: getattr(self, name) for name in ("labels", "batches", "donors")}
+        return replace(self, **{name: part[cells] for name, part in (arrays | groups).items() if part is not None})
+
+    @property
+    def one_split(self) -> bool:
+        return bool((self.reference_parts != TRAIN).any())
+
+    @property
+    def parts(self) -> np.ndarray:
+        return self.reference_parts[self.rows]
+
+
+def read_sample(
+    reference: Reference,
+    options: DataOptions,
+    messages: Messages,
+    parts: np.ndarray | None = None,
+    runner: Runner = SERIAL,
+    progress: Progress = no_progress,
+    keep_copies: bool = False,
+) -> Sample:
+    """`parts` replays the split of an earlier run."""
+    size = reference.matrix.shape[0]
+    labels = read_labels(reference, options.labels, messages) if options.labels else None
+    batches, column = read_batches(reference, options.batch), donor_column(reference, options)
+    if size < FEWEST_SAMPLES:
+        raise GenepanelError(
+            f"{reference.name} has {size} samples, too few to choose or score genes: {FEWEST_SAMPLES} are needed."
+        )
+    donors = read_donors(reference, column) if column else None
+    if parts is None:
+        fraction = options.withheld
+        parts = (
+            np.full(size, TRAIN, np.int8) if fraction is None else split_samples(size, fraction, donors, options.seed)
+        )
+
+    rows, weights, fingerprint = np.arange(size), np.ones(size), None
+    if size > options.max_cells:
+        survey = survey_cells(reference.matrix, list(reference.genes.names), parts, options.seed, runner, progress)
+        if len(infinite := np.flatnonzero(survey.infinite)[:1000]):
+            _refuse_infinities(reference.matrix.take(infinite), infinite, reference)
+        rows, weights = draw_sample(survey, parts, labels, batches, options.max_cells, options.seed)
+        fingerprint = survey.fingerprint
+        kept = ["unusual cells", *["rare types"] * bool(labels), *["every batch"] * bool(batches)]
+        messages.note(
+            f"Worked on a sample of {len(rows):,} of the {size:,} cells that keeps {', '.join(kept)}. Scores are "
+            "weighted to describe them all. --max-cells raises the sample."
+        )
+    raw = reference.matrix.take(rows)
+    _refuse_infinities(raw, rows, reference)
+    values = options.values or judge_values(raw if (train := parts[rows] == TRAIN).all() else raw[train])
+    if values == "counts" and (raw.data < 0).any():
+        raise GenepanelError(f"{reference.name} has negative values, so they are not counts. Check --values.")
+    # Files may be renamed, so joined ones count only by how they divide the cells.
+    divided = batches if reference.files is None or not batches else Groups([], pd.factorize(batches.codes)[0])
+    columns = {"labels": labels, "batch": divided, "split_by": donors}
+    sample = Sample(
+        name=reference.name,
+        values=values,
+        genes=reference.genes,
+        raw=raw,
+        weights=weights,
+        labels=labels and labels[rows],
+        batches=batches and batches[rows],
+        donors=donors and donors[rows],
+        donor_column=column,
+        checksums=cell_checksums(raw, reference.genes.names),
+        rows=rows,
+        reference_names=reference.samples.index,
+        reference_parts=parts,
+        copies={},
+        fingerprints={"values": fingerprint or values_fingerprint(raw, reference.genes.names)}
+        | {option: groups_fingerprint(groups) for option, groups in columns.items() if groups},
+    )
+    sample = _without_empty(sample, messages)
+    sample = sample if keep_copies else _without_copies(sample, messages)
+    _check_size(sample, options)
+    return _without_gapped_genes(sample, messages)
+
+
+def _refuse_infinities(raw: sparse.csr_matrix, rows: np.ndarray, reference: Reference) -> None:
+    infinite = np.flatnonzero(np.isinf(raw.data))
+    if len(infinite):
+        sample = reference.samples.index[rows[np.searchsorted(raw.indptr, infinite[0], "right") - 1]]
+        raise GenepanelError(
+            f"{reference.name} has infinite values, the first for "
+            f"{reference.genes.names[raw.indices[infinite[0]]]} in sample {sample}. "
+            "A log of zero is the usual cause: give the values from before that step."
+        )
+
+
+def _without_empty(sample: Sample, messages: Messages) -> Sample:
+    """Done after the split, so that what a test cell holds cannot move another cell."""
+    empty = np.diff(sample.raw.indptr) == gaps_by_row(sample.raw)
+    if not empty.any():
+        return sample
+    messages.note(f"Left out {empty.sum():,} samples with no {'counts' if sample.values == 'counts' else 'values'}.")
+    return sample[~empty]
+
+
+def _without_copies(sample: Sample, messages: Messages) -> Sample:
+    """A cell would be scored by a model that saw its copy, and would count twice in every interval."""
+    order = np.argsort(sample.parts, kind="stable")  # of two, the test cell goes
+    _, first, twin = np.unique(sample.checksums[order], return_index=True, return_inverse=True)
+    originals = np.empty(len(sample), int)
+    originals[order] = order[first][twin]
+    copied = (originals != np.arange(len(sample))) & (sample.checksums > 0)
+    if not copied.any():
+        return sample
+    copies = dict(zip(sample.rows[copied].tolist(), sample.rows[originals[copied]].tolist(), strict=True))
+    copy, original = sample.reference_names[list(next(iter(copies.items())))]
+    messages.warn(f"Left out {len(copies):,} samples that are exact copies of others, such as {copy} of {original}.")
+    return replace(sample[~copied], copies=copies)
+
+
+def _check_size(sample: Sample, options: DataOptions) -> None:
+    if len(sample) < FEWEST_SAMPLES:
+        raise GenepanelError(f"only {len(sample)} distinct samples hold any values; {FEWEST_SAMPLES} are needed.")
+    train, validation, test = np.bincount(sample.parts, minlength=3)[[TRAIN, VALIDATION, TEST]]
+    wanted = (sample.reference_parts == TEST).any()
+    if sample.one_split and (train < FEWEST_TRAINING or not validation or (wanted and not test)):
+        raise GenepanelError(
+            f"the split leaves {train} training, {validation} validation and {test} test samples, which is too few. "
+            "Change --test-fraction or --split-by."
+        )
+    if sample.labels and np.count_nonzero(sample.labels[sample.parts != TEST].sizes()) < 2:
+        raise GenepanelError(
+            f"the training samples hold fewer than two types of --labels {options.labels}. "
+            "Change --split-by or --labels."
+        )
+
+
+def _without_gapped_genes(sample: Sample, messages: Messages) -> Sample:
+    if not np.isnan(sample.raw.data).any():
+        return sample
+    train = sample.raw[sample.parts == TRAIN]
+    gaps = np.bincount(train.indices[np.isnan(train.data)], minlength=train.shape[1])
+    kept = np.flatnonzero(gaps <= MOST_GAPS * train.shape[0])
+    if not len(kept):
+        raise GenepanelError(f"every gene is missing in over {MOST_GAPS:.0%} of the training samples.")
+    if dropped := len(gaps) - len(kept):
+        messages.note(f"Genes left out as missing in over {MOST_GAPS:.0%} of the training samples: {dropped:,}.")
+    return replace(sample, raw=sample.raw[:, kept], genes=sample.genes[kept])

@@ -1,0 +1,79 @@
+"""What a model is shown of a panel's genes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from genepanel.assay.platform import Assay
+from genepanel.data.components import leading_axes
+from genepanel.data.split import Cells, Split
+from genepanel.seeds import derive_seed
+
+MOST_INPUTS, STAND_INS = 1000, 256
+
+
+@dataclass(frozen=True)
+class Standardiser:
+    mean: np.ndarray
+    spread: np.ndarray
+    device: torch.device
+    projection: Tensor | None = None
+    """For a very large panel, the components that stand in for its genes."""
+
+    @classmethod
+    def fit(cls, values: np.ndarray, weights: np.ndarray, device: torch.device) -> "Standardiser":
+        mean, spread = np.average(values, 0, weights), values.std(0)
+        # A gene seen in hardly any training cell must not explode when it turns up in a test cell.
+        spread = np.maximum(spread, 0.05 * min(1.0, float(spread.max())) or 1.0)
+        plain = cls(mean, spread, device)
+        if len(mean) <= MOST_INPUTS:
+            return plain
+        # Weighted back to the genes' own scale, or thousands of faint genes would drown the rest.
+        inputs, scale = plain(values), torch.from_numpy(spread.astype(np.float32)).to(device)
+        projection = scale[:, None] * leading_axes(inputs * scale, STAND_INS, 0)
+        return cls(mean, spread, device, projection / (inputs @ projection).std())
+
+    def __call__(self, values: np.ndarray) -> Tensor:
+        inputs = torch.from_numpy(((values - self.mean) / self.spread).astype(np.float32)).to(self.device)
+        return inputs if self.projection is None else inputs @ self.projection
+
+
+@dataclass(frozen=True)
+class PanelInputs:
+    """Cells × panel genes, standardised on the training cells."""
+
+    genes: list[int]
+    """Sorted, so that a score does not depend on their order."""
+    standardiser: Standardiser
+    train: Tensor
+    test: Tensor
+
+    @classmethod
+    def of(
+        cls,
+        split: Split,
+        panel: Sequence[int],
+        device: torch.device,
+        assay: Assay | None = None,
+        corrected: bool = False,
+    ) -> "PanelInputs":
+        """With an assay, what FISH would see: the panel's own counts, with no library size."""
+        genes = sorted(panel)
+
+        def values(cells: Cells, part: str) -> np.ndarray:
+            if assay is None:
+                return (cells.expression if corrected else cells.normalised).columns(genes)
+            assert cells.counts is not None
+            return np.log1p(assay.measure(cells.counts.columns(genes), genes, derive_seed(split.seed, part)))
+
+        train, test = values(split.train, "training counts"), values(split.test, "test counts")
+        standardiser = Standardiser.fit(train, split.train.weights, device)
+        return cls(genes, standardiser, standardiser(train), standardiser(test))
+
+    def distances_kept(self) -> np.ndarray:
+        """The test cells, in coordinates with the distances of the unstandardised genes."""
+        scale = self.standardiser.spread.astype(np.float32) if self.standardiser.projection is None else 1
+        return self.test.cpu().numpy() * scale

@@ -1,0 +1,85 @@
+"""The fitted model: all that is needed to go from a panel's measurements to every gene and a cell type."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from genepanel.assay.efficiency import States, summarise_states
+from genepanel.assay.platform import Assay
+from genepanel.data.split import Split
+from genepanel.models.classifier import fit_classifier
+from genepanel.models.imputer import Imputer, fit_imputers
+from genepanel.models.inputs import PanelInputs, Standardiser
+from genepanel.models.network import StackedNetwork
+from genepanel.options import EvaluateOptions, Values
+from genepanel.readers.reference import Genes
+from genepanel.seeds import derive_seed
+
+
+@dataclass(frozen=True)
+class GeneAccuracy:
+    """How well each gene was imputed in cells that were held out. NaN where that is unknown."""
+
+    r2: np.ndarray
+    correlation: np.ndarray
+    source: str
+    """Which cells those were: folds, test, or validation if nothing was scored."""
+
+
+@dataclass(frozen=True)
+class PanelModel:
+    values: Values
+    """What it takes: counts, or values on the reference's own scale."""
+    log: bool
+    genes: Genes
+    panel: np.ndarray
+    """Positions in `genes`, in the order of the inputs."""
+    standardiser: Standardiser
+    imputer: Imputer
+    output_mean: np.ndarray
+    output_spread: np.ndarray
+    types: list[str]
+    classifier: StackedNetwork | None
+    states: States | None
+    accuracy: GeneAccuracy
+
+    @classmethod
+    def fit(
+        cls, split: Split, panel: Sequence[int], accuracy: GeneAccuracy, options: EvaluateOptions, device: torch.device
+    ) -> "PanelModel":
+        """On the training cells, as assayed if they hold counts."""
+        cells, assay = split.train, Assay(options.detection)
+        inputs = PanelInputs.of(split, panel, device, assay if cells.counts else None)
+        classifier, seed = fit_classifier(split, inputs.train, options.recipe), derive_seed(split.seed, "states")
+        return cls(
+            values=split.sample.values,
+            log=cells.counts is not None or split.normaliser.log,
+            genes=split.sample.genes,
+            panel=np.array(inputs.genes),
+            standardiser=inputs.standardiser,
+            imputer=fit_imputers(split, inputs, options.recipe)[0],
+            output_mean=split.mean.astype(np.float32),
+            output_spread=split.spread.astype(np.float32),
+            types=cells.labels.names if cells.labels and classifier else [],
+            classifier=classifier and classifier.member(0),
+            states=summarise_states(cells.counts.columns(inputs.genes), assay, seed) if cells.counts else None,
+            accuracy=accuracy,
+        )
+
+    def inputs(self, measured: np.ndarray) -> Tensor:
+        return self.standardiser(np.copysign(np.log1p(np.abs(measured)), measured) if self.log else measured)
+
+    def impute(self, inputs: Tensor) -> np.ndarray:
+        """On the reference's preprocessed scale, which for counts is log1p of normalised counts."""
+        values = self.imputer(inputs).cpu().numpy()
+        values *= self.output_spread
+        values += self.output_mean
+        return values.clip(0, out=values) if self.values == "counts" else values
+
+    def type_chances(self, inputs: Tensor) -> np.ndarray:
+        """Cells × types."""
+        assert self.classifier is not None
+        return self.classifier(inputs[None])[0].softmax(1).cpu().numpy()

@@ -1,0 +1,35 @@
+"""Findings in the scores that should change a decision."""
+
+from collections.abc import Sequence
+
+from genepanel.errors import listing
+from genepanel.report.wording import SCORE_NAMES, direction, headline
+from genepanel.run.schema import PanelReport, PanelScores, Score
+
+FEW_OF_A_TYPE = 5
+FEW_IN_ALL = 30
+
+
+def score_warnings(panels: Sequence[PanelScores], report: PanelReport) -> list[str]:
+    warnings, scored = [], [panel for panel in panels if panel.imputation]
+    for panel in scored:
+        # Without labels to guide it, a panel answers for its loss too.
+        scores = {headline(panel), Score.LOSS}
+        against = [d for d in report.differences if (d.first, d.second) == (panel.name, "random") and d.score in scores]
+        if against and panel.name != "random" and all(direction(difference) < 1 for difference in against):
+            names = " or ".join(SCORE_NAMES[difference.score] for difference in against)
+            warnings.append(f"{panel.name} is no better than random genes in {names}.")
+    if (cells := sum(report.folds.cells)) < FEW_IN_ALL:
+        warnings.append(f"With only {cells} samples scored, every score is rough.")
+    if typing := scored[0].best_typing:
+        tested = [one for one in typing.recall if one.type not in typing.untested]
+        if few := [f"{one.type} ({one.test_cells})" for one in tested if one.test_cells < FEW_OF_A_TYPE]:
+            warnings.append(f"Too few cells to judge these types: {listing(few)}.")
+        if typing.untested:
+            warnings.append(
+                "These types could not be tested, as they have no cells both in and outside a scored fold: "
+                f"{listing(typing.untested, 20)}."
+            )
+    elif report.options["labels"]:
+        warnings.append("No scored cell has a label, so there are no cell-type scores.")
+    return warnings

@@ -1,0 +1,78 @@
+"""Reading the data of an earlier run as that run did."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from genepanel.data.folds import TEST
+from genepanel.data.sample import Sample, read_sample
+from genepanel.errors import GenepanelError, UsageError
+from genepanel.feedback import Messages
+from genepanel.options import BY_CELL, DataOptions, Model, flag, validated
+from genepanel.readers.load import Data, load_reference
+from genepanel.readers.reference import Reference
+from genepanel.readers.table import STDIN
+from genepanel.run.run import Run
+
+FIXED_BY_THE_FOLDS = ("seed", "test_fraction", "split_by", "max_cells")
+COLUMNS = {"labels": "labels", "batch": "batches", "split_by": "donors"}
+
+
+def replay_options(model: type[Model], run: Run, given: Mapping[str, Any]) -> Model:
+    """The run's options under those given now. The device, threads and cluster belong to this machine."""
+    names = set(model.model_fields) - {"device", "threads", "scheduler"}
+    stored = {name: value for name, value in run.report.options.items() if name in names}
+    stored["split_by"] = run.report.folds.split_by or BY_CELL
+    for name in FIXED_BY_THE_FOLDS:
+        if given.get(name, stored[name]) != stored[name]:
+            raise UsageError(
+                f"{flag(name)} cannot change for a run folder, whose folds are reused. "
+                f"Give the data and --panel {run.name}."
+            )
+    return validated(model, stored | dict(given))
+
+
+def locate_data(run: Run, data: "Data | None") -> Data:
+    if data is not None:
+        return data
+    paths = [Path(path) for path in run.report.input.paths]
+    if gone := [path for path in paths if not path.exists()]:
+        raise GenepanelError(f"the data of {run.name} is no longer at {gone[0]}. Give it with --data.")
+    if not paths:
+        raise GenepanelError(
+            f"the data of {run.name} came from a pipe or from memory. Give it with --data, or reference=."
+        )
+    return paths
+
+
+def replay_sample(
+    run: Run, data: Data, options: DataOptions, messages: Messages, keep_copies: bool = False
+) -> tuple[Reference, Sample]:
+    """Refuses data whose values, labels, batches or donors have changed."""
+    if options.metadata and options.metadata != STDIN and not options.metadata.exists():
+        raise GenepanelError(f"the metadata of {run.name} is no longer at {options.metadata}. Put it back.")
+    reference, parts = load_reference(data, options, messages), run.read_split()["part"].to_numpy()
+    remedy = f"Give the original with --data, or evaluate this file with --panel {run.name}."
+    other = GenepanelError(f"{reference.name} is not the data that {run.name} was made from. {remedy}")
+    if len(parts) != reference.matrix.shape[0]:
+        raise other
+    sample = read_sample(reference, options, messages, parts, keep_copies=keep_copies)
+    stored = run.report.input.fingerprints
+    if sample.fingerprints["values"] != stored["values"]:
+        raise other
+    for option, things in COLUMNS.items():
+        # Another column may be asked for, but the same one must hold what it held.
+        same_column = option == "split_by" or getattr(options, option) == run.report.options[option]
+        changed = option in stored and stored[option] != sample.fingerprints.get(option)
+        if same_column and (changed or (option == "labels" and _type_sizes_differ(run, sample))):
+            raise GenepanelError(f"the {things} of {reference.name} have changed since {run.name} was made. {remedy}")
+    return reference, sample
+
+
+def _type_sizes_differ(run: Run, sample: Sample) -> bool:
+    """Version 1 has no fingerprint of its labels, but it counted the test cells of each type."""
+    typing = run.scores.classification
+    if "labels" in run.report.input.fingerprints or typing is None or sample.labels is None or sample.copies:
+        return False
+    sizes = zip(sample.labels.names, sample.labels[sample.parts == TEST].sizes().tolist(), strict=True)
+    return {name: size for name, size in sizes if size} != {one.type: one.test_cells for one in typing.recall}

@@ -1,0 +1,48 @@
+"""How well each single gene is imputed."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+
+from genepanel.assay.platform import Assay
+from genepanel.data.split import Cells, Split, preprocess
+from genepanel.feedback import Messages
+from genepanel.models.imputer import Imputer, fit_imputers
+from genepanel.models.inputs import PanelInputs
+from genepanel.models.panel_model import GeneAccuracy
+from genepanel.options import EvaluateOptions
+
+
+def gene_sums(cells: Cells, imputer: Imputer, inputs: PanelInputs) -> np.ndarray:
+    """Moments of truth and prediction, which add up over folds. A gene that this fold measured adds nothing."""
+    sums = np.zeros((6, cells.expression.shape[1]))
+    for span, truth in cells.expression.dense_blocks():
+        guess, weights = imputer(inputs.test[span]).cpu().numpy(), cells.weights[span].astype(np.float32)
+        sums[0] += weights.sum()
+        sums[1:] += [weights @ x for x in (truth, guess, truth * truth, guess * guess, truth * guess)]
+    sums[:, inputs.genes] = 0
+    return sums
+
+
+def gene_accuracy(sums: np.ndarray, panel: Sequence[int], source: str) -> GeneAccuracy:
+    """The panel's own genes are measured, and score 1."""
+    truth, guess, total, guess_squared, product = sums[1:] / sums[0].clip(1e-30)
+    spread, guess_spread = total - truth**2, guess_squared - guess**2
+    correlation = (product - truth * guess) / np.sqrt((spread * guess_spread).clip(1e-30))
+    correlation = np.where(guess_spread > 1e-5 * guess_squared, correlation.clip(-1, 1), 0)
+    r2 = (2 * product - guess_squared) / total.clip(1e-30)
+    unknown = spread <= 1e-5 * total
+    r2[unknown] = correlation[unknown] = np.nan
+    r2[list(panel)] = correlation[list(panel)] = 1
+    return GeneAccuracy(r2, correlation, source)
+
+
+def validation_accuracy(
+    whole: Split, panel: Sequence[int], options: EvaluateOptions, device: torch.device
+) -> GeneAccuracy:
+    """For a panel without scores. The imputer does not see these cells, though the choice of genes may have."""
+    split = preprocess(whole.sample[~whole.held_out], whole.validation, options, Messages())
+    inputs = PanelInputs.of(split, panel, device, Assay(options.detection) if split.cells.counts else None)
+    sums = gene_sums(split.test, fit_imputers(split, inputs, options.recipe)[0], inputs)
+    return gene_accuracy(sums, panel, "validation")

@@ -1,0 +1,128 @@
+"""The outcomes of every panel on every fold, as one tidy table of scores."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
+import pandas as pd
+
+from genepanel.data.sample import Sample
+from genepanel.limits import MOST_GROUPS
+from genepanel.readers.columns import Groups
+from genepanel.scoring.bootstrap import Bootstrap, interval
+from genepanel.scoring.scorer import Outcome, PanelKey, View
+from genepanel.seeds import derive_seed
+
+COLUMNS = (*PanelKey._fields, "view", "level", "metric", "fold", "by", "group", "value", "low", "high")
+POOLED = "all"
+FEWEST_TO_RESAMPLE = 3  # donors
+
+Row = tuple[str, str, str, str, float, float, float]
+"""From `metric` on."""
+
+
+class ScoreTable:
+    """`frame` has the pooled scores with their intervals, and the same for each fold, type, donor and batch."""
+
+    def __init__(self, outcomes: Sequence[Outcome], sample: Sample, level: str | None, seed: int) -> None:
+        """`level` names the column of labels."""
+        self.sample = sample
+        scored = np.unique(np.concatenate([outcome.rows for outcome in outcomes]))
+        self.donors = int(np.count_nonzero(sample.donors[scored].sizes())) if sample.donors else 0
+        self.resamples_donors = self.donors >= FEWEST_TO_RESAMPLE
+        units = sample.donors.codes if sample.donors and self.resamples_donors else np.arange(len(sample))
+        self.bootstrap = Bootstrap(units, sample.weights, derive_seed(seed, "bootstrap"))
+        self.draws: dict[tuple[PanelKey, View, str], np.ndarray] = {}
+        self.confusions: dict[tuple[PanelKey, View], np.ndarray] = {}
+        """True types × predicted types, in cells of the reference."""
+        self.gene_sums: dict[tuple[PanelKey, View], np.ndarray] = {}
+
+        pooled = defaultdict(list)
+        for outcome in outcomes:
+            pooled[outcome.key, outcome.view].append(outcome)
+        rows = []
+        for (key, view), folds in pooled.items():
+            for metric in dict.fromkeys(metric for fold in folds for metric in fold.ratios):
+                rows += [(*key, view, "", *row) for row in self._ratio_rows(key, view, metric, folds)]
+            rows += [(*key, view, level or "", *row) for row in self._type_rows(key, view, folds)]
+            if sums := [fold.gene_sums for fold in folds if fold.gene_sums is not None]:
+                self.gene_sums[key, view] = np.sum(sums, 0)
+        self.frame = pd.DataFrame(rows, columns=COLUMNS).astype({"leading": "Int64"})
+
+    def of(self, key: PanelKey, view: View) -> pd.DataFrame:
+        """The rows of one panel."""
+        frame = self.frame
+        same = (frame["panel"] == key.panel) & (frame["role"] == key.role) & (frame["k"] == key.k)
+        return frame[same & (frame["leading"].fillna(0) == (key.leading or 0)) & (frame["view"] == view)]
+
+    def _ratio_rows(self, key: PanelKey, view: View, metric: str, folds: Sequence[Outcome]) -> Iterator[Row]:
+        folds = [fold for fold in folds if metric in fold.ratios]
+        above, below = np.hstack([fold.ratios[metric] for fold in folds])
+        return self._ratio(key, view, metric, *_pool(folds), above, below)
+
+    def _ratio(
+        self, key: PanelKey, view: View, metric: str, rows: np.ndarray, folds: np.ndarray, *sides: np.ndarray
+    ) -> Iterator[Row]:
+        yield self._pooled(key, view, metric, self.bootstrap.ratio(rows, *sides))
+        for by, groups in self._groupings(key, rows, folds):
+            above, below = (np.bincount(groups.codes, side * self.sample.weights[rows]) for side in sides)
+            yield from _by_group(metric, by, groups, np.flatnonzero(below), above / below.clip(1e-30))
+
+    def _type_rows(self, key: PanelKey, view: View, outcomes: Sequence[Outcome]) -> Iterator[Row]:
+        labels, outcomes = self.sample.labels, [outcome for outcome in outcomes if outcome.predicted is not None]
+        if labels is None or not outcomes:
+            return
+        rows, folds = _pool(outcomes)
+        labelled = labels.codes[rows] >= 0
+        if not labelled.any():
+            return
+        predicted = np.hstack([outcome.predicted for outcome in outcomes if outcome.predicted is not None])[:, labelled]
+        rows, folds, types = rows[labelled], folds[labelled], len(labels.names)
+        truth, weights = labels.codes[rows], self.sample.weights[rows]
+        right = (predicted == truth).mean(0)
+        yield from self._ratio(key, view, "accuracy", rows, folds, right, np.ones(len(rows)))
+        yield self._pooled(key, view, "balanced_accuracy", self.bootstrap.balanced_mean(rows, right, truth))
+        for by, groups in self._groupings(key, rows, folds):
+            pairs, pair_of_cell = np.unique(groups.codes * types + truth, return_inverse=True)
+            recalls = np.bincount(pair_of_cell, weights * right) / np.bincount(pair_of_cell, weights)
+            counts = np.bincount(pairs // types)
+            means = np.bincount(pairs // types, recalls) / counts.clip(1)
+            yield from _by_group("balanced_accuracy", by, groups, np.flatnonzero(counts), means)
+        if key.leading:
+            return
+        confusion = np.mean([np.bincount(truth * types + guess, weights, types**2) for guess in predicted], 0)
+        self.confusions[key, view] = confusion = confusion.reshape(types, types)
+        for metric, totals in (("recall", confusion.sum(1)), ("precision", confusion.sum(0))):
+            yield from _by_group(
+                metric, "type", labels, np.flatnonzero(totals), confusion.diagonal() / totals.clip(1e-30)
+            )
+        yield from _by_group("cells", "type", labels, range(types), labels[rows].sizes())
+        # A type that lies whole in one fold was never learned by the model that met it.
+        in_folds = np.zeros((types, folds.max() + 1))
+        np.add.at(in_folds, (truth, folds), 1)
+        yield from _by_group("training_cells", "type", labels, range(types), labels.sizes() - in_folds.max(1))
+
+    def _pooled(self, key: PanelKey, view: View, metric: str, draws: np.ndarray) -> Row:
+        self.draws[key, view, metric] = draws
+        low, high = np.clip(interval(draws), 0, None if metric.endswith("loss") else 1)
+        return metric, POOLED, "", "", draws[0], low, high
+
+    def _groupings(self, key: PanelKey, rows: np.ndarray, folds: np.ndarray) -> Iterator[tuple[str, Groups]]:
+        if key.leading:
+            return
+        yield "fold", Groups([str(fold + 1) for fold in range(folds.max() + 1)], folds)
+        for by, groups in (("donor", self.sample.donors), ("batch", self.sample.batches)):
+            if groups and len(groups.names) <= MOST_GROUPS:
+                yield by, groups[rows]
+
+
+def _pool(outcomes: Sequence[Outcome]) -> tuple[np.ndarray, np.ndarray]:
+    """The cells of all these folds, and the fold of each."""
+    folds = np.repeat([outcome.fold for outcome in outcomes], [len(outcome.rows) for outcome in outcomes])
+    return np.concatenate([outcome.rows for outcome in outcomes]), folds
+
+
+def _by_group(metric: str, by: str, groups: Groups, codes: Iterable[int], values: np.ndarray) -> Iterator[Row]:
+    for code in codes:
+        place = (groups.names[code], "", "") if by == "fold" else (POOLED, by, groups.names[code])
+        yield metric, *place, float(values[code]), np.nan, np.nan

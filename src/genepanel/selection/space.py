@@ -1,0 +1,161 @@
+"""The genes that a search may choose among on one set of training cells, posed as a problem."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+import torch
+
+from genepanel.assay.platform import Assay
+from genepanel.compute import generator, precise
+from genepanel.data.profiles import Profiles
+from genepanel.data.split import Cells, Split
+from genepanel.errors import GenepanelError
+from genepanel.feedback import Messages
+from genepanel.limits import free_memory
+from genepanel.options import SearchOptions
+from genepanel.readers.gene_list import GeneList
+from genepanel.seeds import derive_seed
+from genepanel.selection.constraints import Constraints, resolve_constraints
+from genepanel.selection.feasibility import limit_rows, panel_limits
+from genepanel.selection.problem import Problem
+
+COPIES = 6  # of the candidates' values that a search may hold at once
+MARKERS_PER_TYPE = 20
+BASELINE_CANDIDATES = 3000
+
+
+@dataclass(frozen=True)
+class SearchSpace:
+    split: Split
+    profiles: Profiles
+    constraints: Constraints
+    options: SearchOptions
+    device: torch.device
+    strict: bool
+    """False in a fold, whose fewer cells may just break a constraint that all cells meet."""
+
+    @classmethod
+    def of(
+        cls,
+        split: Split,
+        options: SearchOptions,
+        lists: Mapping[str, GeneList],
+        device: torch.device,
+        messages: Messages,
+        strict: bool = True,
+    ) -> "SearchSpace":
+        profiles = Profiles(split.train, split.variances, options.seed)
+        constraints = resolve_constraints(split, profiles, options, lists, messages, strict)
+        return cls(split, profiles, constraints, options, device, strict)
+
+    def problem(self, k: int, label_weight: float, validated: bool = False) -> Problem:
+        """`validated` keeps the validation cells apart from those that are fitted."""
+        train, constraints, slots = self.split.train, self.constraints, self.constraints.free_slots(k)
+        if slots < 0:
+            raise GenepanelError(f"--include has {k - slots:,} genes, but --k, which counts them, is {k}. Raise --k.")
+        cells = train[~self.split.validation] if validated else train
+        problem = self._posed(cells, self._candidates(cells, slots, k, label_weight > 0), label_weight)
+        included, names = constraints.included, self.split.sample.genes.names
+        limits = limit_rows(self.profiles, included, self.options, problem.candidates, self.strict)
+        if limits:
+            limits = panel_limits(limits, self.profiles, names, constraints, self.options, problem.candidates, slots)
+        validation = train[self.split.validation] if validated else None
+        return replace(problem, k=slots, included=np.array(included, int), limits=limits, validation=validation)
+
+    def swap_problem(self, panel: list[int], label_weight: float) -> Problem:
+        """With every gene of the panel as a candidate like any other, so that included genes get backups too."""
+        pool = np.union1d(self._candidates(self.split.train, 0, 1, label_weight > 0), panel).astype(int)
+        limits = limit_rows(self.profiles, [], self.options, pool)
+        return replace(self._posed(self.split.train, pool, label_weight), limits=limits)
+
+    def pool_size(self, label_weight: float) -> int:
+        """How many genes a panel is drawn from, which sets what agreement between trials is due to chance."""
+        return len(self._candidates(self.split.train, 0, 1, label_weight > 0)) + len(self.constraints.included)
+
+    def check_support(self, problem: Problem, k: int, share: float = 1) -> None:
+        """`share` is the part of these cells that the same search will have in a fold."""
+        if not (slots := problem.k):
+            return
+        cells = int(share * len(problem.cells))
+        probe = torch.randn(len(problem.candidates), slots + 8, generator=generator(problem.seed)).to(self.device)
+        singular = torch.linalg.svdvals(precise((replace(problem).standardised @ probe).cpu()))
+        if (rank := min(cells - 1, int((singular > 1e-5 * singular[0]).sum()))) < slots:
+            raise GenepanelError(
+                f"--k {k} is more than {cells:,} training samples can support: any {rank} independent "
+                f"genes already fit them exactly. The largest --k is {k - slots + rank}."
+            )
+
+    def baselines(self, k: int) -> dict[str, list[int]]:
+        """Whole panels, which owe nothing to the included genes or to the method."""
+        variances = self.split.variances
+        pools = [self._by_variance(variances, pool) for pool in (*self.constraints.pools, variances > 0)]
+        # From a pool hardly larger than the panel, a baseline would be the panel again.
+        candidates = next((pool for pool in pools if len(pool) >= 3 * k), pools[-1])[: max(k, BASELINE_CANDIDATES)]
+        # A lot for each gene, so that every fold draws much the same panel.
+        lots = np.random.default_rng(derive_seed(self.options.seed, "random baseline")).random(len(variances))
+        return {"variance": candidates[:k].tolist(), "random": candidates[np.argsort(lots[candidates])[:k]].tolist()}
+
+    def _posed(self, cells: Cells, candidates: np.ndarray, label_weight: float) -> Problem:
+        needed = COPIES * 4 * len(cells) * (len(candidates) + len(self.constraints.included))
+        if needed > free_memory():
+            raise GenepanelError(
+                f"{len(cells):,} cells × {len(candidates):,} candidates need about {needed / 2**30:.0f} GiB, more than "
+                "is free. Lower --max-candidates or --max-cells."
+            )
+        return Problem(
+            cells=cells,
+            candidates=candidates,
+            scaling=self.split.spread[candidates],
+            device=self.device,
+            seed=self.options.seed,
+            label_weight=label_weight,
+            assay=Assay(self.options.detection),
+            preferences=self.constraints.preferences,
+        )
+
+    def _by_variance(self, variances: np.ndarray, allowed: np.ndarray) -> np.ndarray:
+        """Genes that vary in the training cells, highest variance first, and one for each name."""
+        order = np.argsort(-variances, kind="stable")
+        order = order[(self.split.variances[order] > 0) & allowed[order]]
+        return order[~pd.Index(self.split.sample.genes.names[order]).duplicated()]
+
+    def _candidates(self, cells: Cells, slots: int, k: int, guided: bool) -> np.ndarray:
+        """The most variable genes that are allowed, and any others that the options may call for."""
+        options, constraints = self.options, self.constraints
+        order = self._by_variance(cells.variances * self.split.spread**2, constraints.allowed)
+        if len(order) < slots:
+            rules = [f"{rule} rules out {count:,}" for rule, count in constraints.removed.items() if count]
+            raise GenepanelError(
+                f"the panel has {slots:,} places to fill, but {self.split.sample.name} has {len(order):,} "
+                f"distinct genes that vary and are allowed{''.join(f'; {rule}' for rule in rules)}. "
+                f"Lower --k{', or loosen a constraint' if rules else ''}."
+            )
+        if options.max_candidates < slots:
+            raise GenepanelError(
+                f"--k {k} needs {slots:,} candidates, but --max-candidates is {options.max_candidates}. Raise it."
+            )
+        wanted = [*constraints.preferences.preferred, *constraints.preferences.focus]
+        parts = [order[: options.max_candidates], order[np.isin(order, wanted)]]
+        if len(order) > options.max_candidates:
+            if guided:
+                parts.append(_best_markers(cells, order))
+            if options.min_markers:
+                parts.append(order[self.profiles.contrast[:, order].any(0)])
+            if options.budget is not None:  # the most variable genes are also the brightest
+                peaks = self.profiles.counts[:, order].max(0)
+                parts.append(order[peaks <= 2 * options.budget / k][: options.max_candidates // 3])
+                parts.append(order[np.argsort(peaks, kind="stable")[:slots]])
+        return np.unique(np.concatenate(parts))
+
+
+def _best_markers(cells: Cells, eligible: np.ndarray) -> np.ndarray:
+    """A rare type's marker has little variance over all cells, and would be filtered out."""
+    assert cells.labels is not None
+    by_type = cells.expression.moments(cells.labels.codes, len(cells.labels.names))
+    present = by_type.sizes >= 2
+    sizes = by_type.sizes[present, None]
+    noise = by_type.squares[present] / sizes + cells.variances + 1 / sizes
+    contrast = ((by_type.means[present] - cells.moments.means) / np.sqrt(noise))[:, eligible]
+    return eligible[np.argsort(-contrast, axis=1, kind="stable")[:, :MARKERS_PER_TYPE]].ravel()

@@ -1,1 +1,0 @@
-"""What each command does, from a path or an AnnData to a result."""

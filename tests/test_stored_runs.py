@@ -1,0 +1,92 @@
+"""What users stored opens in every later version, and a run keeps its codebook."""
+
+import json
+import shutil
+from pathlib import Path
+
+import anndata
+import numpy as np
+import pandas as pd
+import pytest
+from planted import planted_counts
+
+import genepanel
+from genepanel.run.run import read_run
+
+V1 = Path(__file__).with_name("stored") / "v1"
+LAYOUTS = {"merlin": "merlin.csv", "rounds": "rounds.tsv"}
+
+
+def test_version_1_imputes_scores_and_mends(cli):
+    shutil.copytree(V1, ".", dirs_exist_ok=True)
+    cli("impute", "run", "reference.csv", "--out", "imputed.h5ad")
+    imputed, expected = anndata.read_h5ad("imputed.h5ad"), pd.read_csv("imputed.csv", index_col=0)
+    np.testing.assert_allclose(imputed[: len(expected)].X, expected, atol=0.02)
+    assert (imputed.obs["predicted_label"].astype(str) == imputed.obs["cell_type"].astype(str)).mean() > 0.95
+    assert cli("export", "run").stdout == Path("run/panel.txt").read_text()
+    stored = json.loads(Path("run/report.json").read_text())
+    for command in (["run"], ["reference.csv", "--panel", "run", "--labels", "cell_type", "--seed", 1]):
+        report = json.loads(cli("evaluate", *command, "--json").stdout)
+        assert report["folds"]["cells"] == [24]
+        assert report["panels"][0]["imputation"]["loss"] == pytest.approx(stored["imputation"]["loss"], abs=0.03)
+    assert cli("replace", "run", stored["panel"][0], "--out", "mended").stdout.split()[1:] == stored["panel"][1:]
+    assert json.loads(Path("mended/report.json").read_text())["schema_version"] == 2
+
+
+def test_no_figure_of_version_1_is_lost():
+    def is_within(old, new):
+        if isinstance(old, dict):
+            return all(is_within(value, new[key]) for key, value in old.items())
+        return len(old) == len(new) and all(map(is_within, old, new)) if isinstance(old, list) else old == new
+
+    assert is_within(
+        json.loads((V1 / "run/report.json").read_text()), read_run(V1 / "run").report.model_dump(mode="json")
+    )
+
+
+@pytest.mark.parametrize("stored", [V1, V1 / "clustered"], ids=["labelled", "sampled, batched and clustered"])
+def test_version_1_keeps_its_words_or_is_refused(cli, stored):
+    shutil.copytree(stored, ".", dirs_exist_ok=True)
+    words = {layout: Path(name).read_text() for layout, name in LAYOUTS.items()}
+    for layout, expected in words.items():
+        assert cli("export", "run", "--format", layout).stdout == expected
+        assert cli("export", "run", "--format", layout, "--data", "reference.csv").stdout == expected
+    Path("reference.csv").rename("moved.csv")
+    table = pd.read_csv("moved.csv", index_col=0)
+    table.assign(gene0=table["gene0"] + 1).to_csv("other.csv")
+    for layout in (*words, "starfish"):
+        assert "Give it with --data" in cli("export", "run", "--format", layout, status=1).stderr
+        assert "is not the data" in cli("export", "run", "--format", layout, "--data", "other.csv", status=1).stderr
+    assert cli("export", "run", "--format", "merlin", "--data", "moved.csv").stdout == words["merlin"]
+    assert cli("export", "run").stdout == Path("run/panel.txt").read_text()
+
+
+def test_version_1_notices_edited_labels(cli):
+    shutil.copytree(V1, ".", dirs_exist_ok=True)
+    table = pd.read_csv("reference.csv", index_col=0)
+    table.assign(cell_type=np.roll(table["cell_type"], 1)).to_csv("reference.csv")
+    assert "have changed" in cli("export", "run", "--format", "merlin", status=1).stderr
+    assert "have changed" in cli("evaluate", "run", status=1).stderr
+
+
+def test_a_bare_list_keeps_the_words_that_it_had(cli):
+    stored = V1 / "clustered"
+    command = ("export", "-", "--format", "merlin", "--data", stored / "reference.csv")
+    assert (
+        cli(*command, stdin=(stored / "run/panel.txt").read_text()).stdout == (stored / "list-merlin.csv").read_text()
+    )
+
+
+@pytest.mark.filterwarnings("ignore::genepanel.GenepanelWarning")
+@pytest.mark.parametrize("labels", ["cell_type", None])
+def test_a_run_has_one_codebook_wherever_its_reference_is(cli, labels):
+    planted_counts().write_h5ad("cells.h5ad")
+    planted_counts(seed=1).write_h5ad("other.h5ad")
+    run = genepanel.select("cells.h5ad", 20, labels=labels, method="variance", trials=1, out="run")
+    words = genepanel.export(run, "merlin")
+    assert words != genepanel.export(run.panel, "merlin")
+    for source in (["run"], ["run/panel.txt"], ["run", "--data", "cells.h5ad"], ["run", "--data", "other.h5ad"]):
+        assert cli("export", *source, "--format", "merlin").stdout == words
+    Path("cells.h5ad").unlink()
+    assert cli("export", "run", "--format", "merlin").stdout == words
+    assert "codebook is fixed" in cli("export", "run", "--format", "merlin", "--seed", 1, status=2).stderr

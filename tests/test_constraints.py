@@ -19,7 +19,7 @@ from planted import (
 from genepanel.errors import GenepanelError
 from genepanel.selection.backups import find_backups
 from genepanel.selection.constraints import UNSUITED_TO_FISH
-from genepanel.selection.reserve import Reserve
+from genepanel.selection.feasibility import Reserve
 
 
 def graded_counts(seed=0, genes=40):

@@ -12,10 +12,7 @@ import numpy as np
 
 from genepanel import __version__
 from genepanel.api.arguments import Input, PathLike, as_data, take_lists, warn
-from genepanel.api.study import Study, describe_input
-from genepanel.compute import computing
-from genepanel.data.folds import DEFAULT_FOLDS
-from genepanel.data.sample import read_sample
+from genepanel.api.study import FOLD_SHARE, Study, start_job
 from genepanel.errors import GenepanelError, UsageError
 from genepanel.feedback import Messages, Progress, no_progress
 from genepanel.options import LIST_OPTIONS, CompareOptions, ConstraintOptions, EvaluateOptions, validated
@@ -23,13 +20,11 @@ from genepanel.output.folder import check_output
 from genepanel.output.work_folder import WorkFolder, work_path
 from genepanel.papers.experiments import run_experiments
 from genepanel.readers.gene_list import GeneList
-from genepanel.readers.load import load_reference
-from genepanel.report.compare_folder import COMPARE_FILES, write_comparison
-from genepanel.run.planner import FoldPlanner
+from genepanel.report.folders import COMPARE_FILES, write_comparison
 from genepanel.run.run import Comparison
 from genepanel.run.schema import CompareReport, MethodResult
 from genepanel.run.scores import panel_scores
-from genepanel.runners import Runner, Tick, connect
+from genepanel.runners import Runner, Tick
 from genepanel.scoring.scorer import Outcome, PanelKey, Scorer
 from genepanel.scoring.table import POOLED, ScoreTable
 from genepanel.seeds import derive_seed
@@ -37,7 +32,7 @@ from genepanel.selection.registry import METHODS
 from genepanel.selection.settings import Method, configure
 from genepanel.selection.space import SearchSpace
 from genepanel.selection.stability import pairwise_agreement, selection_frequency
-from genepanel.selection.trials import Choice, choose, choose_with_trials, pose
+from genepanel.selection.trials import Choice
 
 
 def compare(
@@ -52,7 +47,7 @@ def compare(
     **options: Any,
 ) -> Comparison:
     """Run methods at several sizes. `.results` is a DataFrame. With `out`, an interrupted call resumes."""
-    sources, messages = as_data(data), Messages()
+    sources = as_data(data)
     lists = take_lists(options, sources)
     settings = validated(CompareOptions, {"k": k, "method": method, **options}, str)
     if settings.withheld == 0:
@@ -60,17 +55,13 @@ def compare(
     methods = _methods(settings, lists)
     if out is not None:
         check_output(Path(out), COMPARE_FILES, force)
-    with computing(settings) as device, connect(settings.scheduler, settings.threads) as runner:
-        progress("Reading", 0)
-        reference = load_reference(sources, settings, messages)
-        sample = read_sample(reference, settings, messages, None, runner, progress)
-        source = describe_input(sources, reference, sample)
-        study = Study.of(source, FoldPlanner(sample, settings), lists, device, messages)
+    with start_job(settings, progress) as job:
+        study, messages = Study.open(sources, settings, lists, job), job.messages
         _check(study, settings)
         if guided := [method.name for method in methods if method.label_weight]:
             messages.note(f"The labels guided {', '.join(guided)}, and no other method.")
         work = WorkFolder(None if out is None else work_path(Path(out)), _context(study))
-        fits = list(_fit_all(study, methods, settings, work, runner, partial(progress, "Running methods")))
+        fits = list(_fit_all(study, methods, settings, work, job.runner, partial(progress, "Running methods")))
         comparison = _score_all(study, fits, settings, work, messages, progress)
     comparison.report.command_line = command_line
     if out is not None:
@@ -111,7 +102,7 @@ def _check(study: Study, options: CompareOptions) -> None:
     if whole.constraints.free_slots(min(options.k)) < 1:
         raise GenepanelError(f"--k {min(options.k)} leaves the methods nothing to choose beside --include. Raise it.")
     for k in sorted(options.k, reverse=True):
-        whole.check_support(whole.problem(k, 0), k, 1 if study.one_split else 1 - 1 / DEFAULT_FOLDS)
+        whole.check_support(whole.problem(k, 0), k, 1 if study.one_split else FOLD_SHARE)
 
 
 def _context(study: Study) -> object:
@@ -156,14 +147,9 @@ def _fit_all(
 def _search(study: Study, item: tuple[Method, int, int | None], tick: Tick) -> dict[str, Any] | str:
     """The finished piece, or what went wrong. Without a fold, it is the delivered panel."""
     method, k, fold = item
+    start = time.perf_counter()
     try:
-        space, options = study.whole if fold is None else study.space(fold), study.whole.options
-        start = time.perf_counter()
-        if study.one_split:
-            choice = choose_with_trials(method, space, k, options.trials, tick)
-        else:
-            seed = derive_seed(options.seed, "panel") if fold is None else derive_seed(options.seed, "trial", fold)
-            choice = choose(method.selector, pose(method, space, k), seed, tick)
+        choice = study.choose(method, k, fold, study.whole.options.trials, tick)
     except Exception as error:  # one method's failure must not cost the others
         return f"{type(error).__name__}: {error}"
     return {"choice": asdict(choice), "seconds": time.perf_counter() - start}

@@ -8,23 +8,19 @@ from typing import Any
 
 from genepanel.api.arguments import Genes, Input, PathLike, as_data, as_gene_list, check_one_stdin, warn
 from genepanel.api.describe import complete
-from genepanel.api.study import Study, baselines_of, describe_input
-from genepanel.compute import computing
+from genepanel.api.study import Study, baselines_of, start_job
 from genepanel.data.folds import Folds
-from genepanel.data.sample import read_sample
 from genepanel.errors import GenepanelError, UsageError
 from genepanel.feedback import Messages, Progress, no_progress
 from genepanel.options import EvaluateOptions, SearchOptions, validated
 from genepanel.readers.gene_list import GeneList
 from genepanel.readers.gene_match import GeneIndex
-from genepanel.readers.load import load_reference
 from genepanel.readers.table import STDIN
 from genepanel.report.cautions import score_warnings
-from genepanel.report.run_folder import check_run_folder, write_run
-from genepanel.run.exposure import split_table
+from genepanel.report.folders import check_run_folder, write_run
 from genepanel.run.lists import panel_list, stored_lists
-from genepanel.run.planner import FoldPlanner
-from genepanel.run.replay import locate_data, replay_options, replay_sample
+from genepanel.run.replay import locate_data, replay_options
+from genepanel.run.reuse import split_table
 from genepanel.run.run import Run, is_run_folder, read_run
 from genepanel.run.schema import EvaluateReport, PanelScores
 from genepanel.run.scores import differences, panel_scores
@@ -64,23 +60,14 @@ def evaluate(
             + (f"Evaluate other data with --panel {run.name}." if run else "Raise it.")
         )
     check_run_folder(out, force)
-    sources, messages = locate_data(run, moved) if run else given, Messages()
+    sources = locate_data(run, moved) if run else given
     # A run's constraints stay with its panel, so that it meets the same baselines, and its backups still obey them.
     stored = {name: value for name, value in (run.report.options if run else {}).items() if name in _CONSTRAINTS}
     searched = validated(SearchOptions, stored | dict(settings))
-    with computing(settings) as device:
-        progress("Reading", 0)
-        if run:
-            loaded, sample = replay_sample(run, sources, settings, messages)
-        else:
-            loaded = load_reference(sources, settings, messages)
-            sample = read_sample(loaded, settings, messages, progress=progress)
-        planner, lists = FoldPlanner(sample, searched), [panel_list(run), *lists] if run else lists
-        source, constraints = describe_input(sources, loaded, sample), stored_lists(run) if run else {}
-        study = Study.of(source, planner, constraints, device, messages, planner.folds(lists))
-        result = _Evaluation(study, planner, lists, ignore_missing, run, messages).run(
-            settings, out is not None, progress
-        )
+    with start_job(searched, progress) as job:
+        lists = [panel_list(run), *lists] if run else lists
+        study = Study.open(sources, searched, stored_lists(run) if run else {}, job, run, lists)
+        result = _Evaluation(study, lists, ignore_missing, run, job.messages).run(settings, out is not None, progress)
     result.report.command_line = command_line
     if out is not None:
         write_run(result, Path(out), force)
@@ -88,7 +75,7 @@ def evaluate(
     return result
 
 
-_CONSTRAINTS = set(SearchOptions.model_fields) - set(EvaluateOptions.model_fields) - {"type_weight"}
+_CONSTRAINTS = set(SearchOptions.model_fields) - set(EvaluateOptions.model_fields) - {"type_weight", "scheduler"}
 
 
 def _run_among(sources: Sequence[Any]) -> Run | None:
@@ -100,15 +87,9 @@ def _run_among(sources: Sequence[Any]) -> Run | None:
 
 class _Evaluation:
     def __init__(
-        self,
-        study: Study,
-        planner: FoldPlanner,
-        lists: Sequence[GeneList],
-        ignore_missing: bool,
-        earlier: Run | None,
-        messages: Messages,
+        self, study: Study, lists: Sequence[GeneList], ignore_missing: bool, earlier: Run | None, messages: Messages
     ) -> None:
-        self.study, self.planner, self.earlier, self.messages = study, planner, earlier, messages
+        self.study, self.planner, self.earlier, self.messages = study, study.planner, earlier, messages
         self.index = GeneIndex(study.sample.genes, study.sample.name, study.whole.split.variances)
         self.lists: dict[PanelKey, GeneList] = {}
         self.columns: dict[PanelKey, list[int]] = {}

@@ -8,18 +8,16 @@ import numpy as np
 
 from genepanel.api.arguments import Input, PathLike, as_data, as_run, warn
 from genepanel.api.select import design
-from genepanel.api.study import Study, describe_input
-from genepanel.compute import computing
+from genepanel.api.study import Study, start_job
 from genepanel.errors import UsageError
-from genepanel.feedback import Messages, Progress, no_progress
+from genepanel.feedback import Progress, no_progress
 from genepanel.options import MachineOptions, SelectOptions, validated
 from genepanel.readers.gene_list import GeneList
 from genepanel.readers.gene_match import GeneIndex
 from genepanel.readers.reference import Genes
-from genepanel.report.run_folder import check_run_folder, write_run
+from genepanel.report.folders import check_run_folder, write_run
 from genepanel.run.lists import RunList, panel_list, stored_lists
-from genepanel.run.planner import FoldPlanner
-from genepanel.run.replay import locate_data, replay_options, replay_sample
+from genepanel.run.replay import locate_data, replay_options
 from genepanel.run.run import Run
 from genepanel.selection.settings import configure
 
@@ -39,7 +37,7 @@ def replace(
     `reference` is needed only if the run's data has moved, or was never a file.
     """
     validated(MachineOptions, options, str)
-    earlier, messages = as_run(run), Messages()
+    earlier = as_run(run)
     panel = earlier.report.genes
     if not panel:
         raise UsageError("this result was made without its report, which replace needs.")
@@ -54,20 +52,18 @@ def replace(
     lists = _lists_without(earlier, [panel[place].gene for place in places])
     (method,) = configure([settings.method], settings, lists)
     check_run_folder(out, force)
-    with computing(settings) as device:
-        progress("Reading", 0)
-        loaded, sample = replay_sample(earlier, data, settings, messages)
-        study = Study.of(describe_input(data, loaded, sample), FoldPlanner(sample, settings), lists, device, messages)
+    with start_job(settings, progress) as job:
+        study = Study.open(data, settings, lists, job, earlier)
 
         def in_the_gaps(columns: list[int]) -> list[int]:
             kept = len(study.whole.constraints.included)
             arranged = columns[:kept]
             for place, column in zip(places, columns[kept:], strict=True):
                 arranged.insert(place, column)
-                messages.note(f"{sample.genes.names[column]} replaces {panel[place].gene}.")
+                job.messages.note(f"{study.sample.genes.names[column]} replaces {panel[place].gene}.")
             return arranged
 
-        result = design(study, method, settings, True, messages, progress, arrange=in_the_gaps)
+        result = design(study, method, settings, job, arrange=in_the_gaps)
     if out is not None:
         write_run(result, Path(out), force)
     warn(result.report.warnings)

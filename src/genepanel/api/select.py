@@ -8,29 +8,23 @@ from typing import Any
 
 from genepanel.api.arguments import Input, PathLike, as_data, take_lists, warn
 from genepanel.api.describe import complete, describe_constraints, describe_stability, find_equivalence
-from genepanel.api.study import Study, baselines_of, describe_input
-from genepanel.compute import computing
-from genepanel.data.folds import DEFAULT_FOLDS
-from genepanel.data.sample import read_sample
+from genepanel.api.study import Job, Study, baselines_of, start_job
 from genepanel.errors import GenepanelError, UsageError, listing
-from genepanel.feedback import Messages, Progress, no_progress
+from genepanel.feedback import Progress, no_progress
 from genepanel.options import SelectOptions, validated
 from genepanel.readers.features import name_genes
 from genepanel.readers.gene_list import GeneList
 from genepanel.readers.gene_match import GeneIndex
-from genepanel.readers.load import load_reference
 from genepanel.report.cautions import score_warnings
-from genepanel.report.run_folder import check_run_folder, write_run
-from genepanel.run.exposure import split_table
-from genepanel.run.planner import FoldPlanner
+from genepanel.report.folders import check_run_folder, write_run
+from genepanel.run.reuse import split_table
 from genepanel.run.run import Run
 from genepanel.run.schema import PanelScores, SelectReport
 from genepanel.run.scores import differences, panel_scores
-from genepanel.runners import SERIAL, Runner, Tick, connect
+from genepanel.runners import Tick
 from genepanel.scoring.scorer import Outcome, PanelKey
-from genepanel.seeds import derive_seed
 from genepanel.selection.settings import Method, configure
-from genepanel.selection.trials import Choice, choose, choose_with_trials, pose
+from genepanel.selection.trials import Choice
 
 
 def select(
@@ -55,18 +49,13 @@ def select(
         raise UsageError("annotate needs a single AnnData.")
     if out is not None and not report:
         raise UsageError("a run folder needs the report. Leave out one of out and report=False.")
-    sources, messages = as_data(data), Messages()
+    sources = as_data(data)
     lists = take_lists(options, sources)
     settings = validated(SelectOptions, {"k": k, "method": method, "labels": labels, **options}, str)
     (configured,) = configure([settings.method], settings, lists)
     check_run_folder(out, force)
-    with computing(settings) as device, connect(settings.scheduler, settings.threads) as runner:
-        progress("Reading", 0)
-        reference = load_reference(sources, settings, messages)
-        sample = read_sample(reference, settings, messages, None, runner, progress)
-        source = describe_input(sources, reference, sample)
-        study = Study.of(source, FoldPlanner(sample, settings), lists, device, messages)
-        run = design(study, configured, settings, report, messages, progress, runner)
+    with start_job(settings, progress) as job:
+        run = design(Study.open(sources, settings, lists, job), configured, settings, job, report)
     if out is not None:
         write_run(run, Path(out), force)
     warn(run.report.warnings + (_annotate(data, run) if annotate else []))
@@ -87,20 +76,18 @@ def design(
     study: Study,
     method: Method,
     options: SelectOptions,
-    report: bool,
-    messages: Messages,
-    progress: Progress,
-    runner: Runner = SERIAL,
+    job: Job,
+    report: bool = True,
     arrange: Callable[[list[int]], list[int]] = list,
 ) -> Run:
     """`arrange` may put the delivered panel in another order."""
-    whole, names = study.whole, study.sample.genes.names
-    choice = _deliver(study, method, options, report, messages, progress, runner)
+    whole, names, messages = study.whole, study.sample.genes.names, job.messages
+    choice = _deliver(study, method, options, job, options.trials if report or not method.selector.refits else 1)
     panel = arrange(choice.panel)
     key = PanelKey(method.name, "panel", len(panel))
     trials: list[_Trial] = []
     if report:
-        study, trials = _run_trials(study, method, options, key, panel, messages, progress, runner)
+        study, trials = _run_trials(study, method, options, key, panel, job)
     table = study.tabulate([outcome for trial in trials for outcome in trial.outcomes])
     scores = panel_scores(table, key, []) if table else PanelScores(name=key.panel, panel=[])
     scores.panel = [*names[panel], *whole.constraints.unscored]
@@ -133,30 +120,17 @@ def design(
         figures.warnings += score_warnings([figures], figures)
     run = Run(figures, split_table(study.sample, study.folds, panel))
     if report:
-        progress("Describing the panel", 0)
+        job.progress("Describing the panel", 0)
         complete(run, whole, panel, method.label_weight, table, key, repeats, equivalence)
     return run
 
 
-def _deliver(
-    study: Study,
-    method: Method,
-    options: SelectOptions,
-    report: bool,
-    messages: Messages,
-    progress: Progress,
-    runner: Runner,
-) -> Choice:
-    whole, selector, k = study.whole, method.selector, options.k
-    included, slots = whole.constraints.included, whole.constraints.free_slots(k)
+def _deliver(study: Study, method: Method, options: SelectOptions, job: Job, trials: int) -> Choice:
+    constraints, selector, messages = study.whole.constraints, method.selector, job.messages
+    included, slots = constraints.included, constraints.free_slots(options.k)
     if not slots and not included:
         raise GenepanelError(f"{study.sample.name} has none of the included genes, and --k leaves room for no other.")
-    if study.one_split:
-        trials = options.trials if report or not selector.refits else 1
-        choice = choose_with_trials(method, whole, k, trials, partial(progress, "Running trials"), runner)
-    else:
-        problem = pose(method, whole, k, 1 - 1 / DEFAULT_FOLDS)
-        choice = choose(selector, problem, derive_seed(options.seed, "panel"), partial(progress, "Choosing genes"))
+    choice = study.choose(method, options.k, None, trials, partial(job.progress, "Choosing genes"), job.runner)
     if options.labels and method.label_weight:
         messages.note(f"The labels guided the choice, with weight {method.label_weight:g}.")
     elif options.labels:
@@ -169,28 +143,21 @@ def _deliver(
 
 
 def _run_trials(
-    study: Study,
-    method: Method,
-    options: SelectOptions,
-    key: PanelKey,
-    delivered: list[int],
-    messages: Messages,
-    progress: Progress,
-    runner: Runner,
+    study: Study, method: Method, options: SelectOptions, key: PanelKey, delivered: list[int], job: Job
 ) -> tuple[Study, list[_Trial]]:
     """Also gives the study without any fold in which the search had no answer."""
     folds, stage = list(range(study.folds.count)), "Scoring" if study.one_split else "Running trials"
     shared = study, method, options.k, key, delivered
-    results = dict(runner.map(_run_trial, shared, folds, partial(progress, stage)))
+    results = dict(job.runner.map(_run_trial, shared, folds, partial(job.progress, stage)))
     trials = {fold: trial for fold in folds if isinstance(trial := results[fold], _Trial)}
     if failures := [f"{results[fold]}".rstrip(".") for fold in folds if fold not in trials]:
         if not trials:
             return replace(study.only([]), unscored_because=f"without a fold of the cells, {failures[0]}"), []
-        messages.warn(f"{len(failures)} of {len(folds)} folds were not scored. Without one of them, {failures[0]}.")
+        job.messages.warn(f"{len(failures)} of {len(folds)} folds were not scored. Without one of them, {failures[0]}.")
         for number, trial in enumerate(trials.values()):
             trial.outcomes[:] = [replace(outcome, fold=number) for outcome in trial.outcomes]
     elif not study.one_split and 1 < options.trials != len(folds):
-        messages.note(
+        job.messages.note(
             f"There are {len(folds)} folds, as the donors, the cells or an earlier run allow no other number."
         )
     return study.only(list(trials)), list(trials.values())
@@ -202,8 +169,7 @@ def _run_trial(shared: tuple[Study, Method, int, PanelKey, list[int]], fold: int
     try:
         space = study.space(fold)
         if not study.one_split:
-            seed = derive_seed(space.options.seed, "trial", fold)
-            panel = choose(method.selector, pose(method, space, k), seed, lambda share: tick(share / 2)).panel
+            panel = study.choose(method, k, fold, 1, lambda share: tick(share / 2)).panel
     except GenepanelError as error:
         return str(error)
     outcomes = [] if study.unscored_because else study.score(fold, {key: panel}, [key.k])

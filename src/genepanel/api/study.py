@@ -1,7 +1,8 @@
 """What select, replace, evaluate and compare all start from: the cells, their folds, and each fold's gene lists."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -10,27 +11,52 @@ from typing import Any
 import numpy as np
 import torch
 
-from genepanel.data.folds import PARTS, TEST, Folds
-from genepanel.data.sample import Sample
+from genepanel.compute import computing
+from genepanel.data.folds import DEFAULT_FOLDS, PARTS, TEST, Folds
+from genepanel.data.sample import Sample, read_sample
 from genepanel.data.split import preprocess
-from genepanel.feedback import Messages
-from genepanel.options import CHOOSING_LISTS, DataOptions
+from genepanel.feedback import Messages, Progress
+from genepanel.options import CHOOSING_LISTS, DataOptions, SearchOptions
 from genepanel.readers.gene_list import GeneList
-from genepanel.readers.load import Data, as_sources
+from genepanel.readers.load import Data, as_sources, load_reference
 from genepanel.readers.reference import Reference
 from genepanel.readers.table import STDIN
-from genepanel.run.planner import FoldPlanner, without_run
+from genepanel.run.replay import replay_sample
+from genepanel.run.reuse import FoldPlanner, without_run
+from genepanel.run.run import Run
 from genepanel.run.schema import FoldSummary, Input
+from genepanel.runners import SERIAL, Runner, Tick, connect
 from genepanel.scoring.scorer import Outcome, PanelKey, Scorer
 from genepanel.scoring.table import ScoreTable
+from genepanel.seeds import derive_seed
+from genepanel.selection.settings import Method
 from genepanel.selection.space import SearchSpace
+from genepanel.selection.trials import Choice, choose, choose_with_trials, pose
 
 MOST_CURVES = 5  # more would not be legible
+FOLD_SHARE = 1 - 1 / DEFAULT_FOLDS  # of the cells, which a fold trains on
+
+
+@dataclass(frozen=True)
+class Job:
+    """Where a command computes, and where it reports."""
+
+    device: torch.device
+    runner: Runner
+    progress: Progress
+    messages: Messages = field(default_factory=Messages)
+
+
+@contextmanager
+def start_job(options: SearchOptions, progress: Progress) -> Iterator[Job]:
+    with computing(options) as device, connect(options.scheduler, options.threads) as runner:
+        yield Job(device, runner, progress)
 
 
 @dataclass(frozen=True)
 class Study:
     source: Input
+    planner: FoldPlanner
     whole: SearchSpace
     """On every cell that the delivered panel may see."""
     lists: Mapping[str, GeneList]
@@ -41,21 +67,28 @@ class Study:
     _latest: dict[int, SearchSpace] = field(default_factory=dict, init=False)
 
     @classmethod
-    def of(
+    def open(
         cls,
-        source: Input,
-        planner: FoldPlanner,
+        data: Data,
+        options: SearchOptions,
         lists: Mapping[str, GeneList],
-        device: torch.device,
-        messages: Messages,
-        folds: Folds | None = None,
+        job: Job,
+        earlier: Run | None = None,
+        panels: Sequence[GeneList] = (),
     ) -> "Study":
-        """`lists` are by option. `folds` are given for panels that exist already, which no constraint can refuse."""
-        sample, options, choosing = planner.sample, planner.options, folds is None
+        """`lists` are by option. With `panels`, the folds suit those, and no constraint can refuse anything."""
+        device, messages, choosing = job.device, job.messages, not panels
+        job.progress("Reading", 0)
+        if earlier:
+            reference, sample = replay_sample(earlier, data, options, messages)
+        else:
+            reference = load_reference(data, options, messages)
+            sample = read_sample(reference, options, messages, None, job.runner, job.progress)
+        planner = FoldPlanner(sample, options)
         plain = {option: without_run(listed) for option, listed in lists.items()}
         split = preprocess(sample, sample.parts == TEST, options, messages)
         whole = SearchSpace.of(split, options, plain, device, messages if choosing else Messages(), choosing)
-        folds = folds or planner.folds(lists.values())
+        folds = planner.folds(panels or lists.values())
         stand_ins = {option: planner.stand_ins(listed, folds) for option, listed in lists.items()}
         by_fold = [
             {option: forms[fold] if forms else plain[option] for option, forms in stand_ins.items()}
@@ -68,7 +101,16 @@ class Study:
                 f"Each of the {len(sample.donors.names):,} groups of {sample.donor_column} is kept whole, so that "
                 "scores speak for new ones. --split-by none divides by cell."
             )
-        return cls(source, whole, plain, folds, by_fold, next(iter(reasons), None), doubtful)
+        return cls(
+            _describe_input(data, reference, sample),
+            planner,
+            whole,
+            plain,
+            folds,
+            by_fold,
+            next(iter(reasons), None),
+            doubtful,
+        )
 
     @property
     def sample(self) -> Sample:
@@ -89,6 +131,17 @@ class Study:
             space = SearchSpace.of(split, options, self.fold_lists[fold], self.whole.device, unheard, strict=False)
             self._latest[fold] = space
         return space
+
+    def choose(
+        self, method: Method, k: int, fold: int | None, trials: int, tick: Tick, runner: Runner = SERIAL
+    ) -> Choice:
+        """Without this fold, or with None the delivered panel. `trials` and `runner` serve only one split."""
+        seed = self.whole.options.seed
+        if self.one_split:
+            return choose_with_trials(method, self.whole, k, trials, tick, runner)
+        if fold is None:
+            return choose(method.selector, pose(method, self.whole, k, FOLD_SHARE), derive_seed(seed, "panel"), tick)
+        return choose(method.selector, pose(method, self.space(fold), k), derive_seed(seed, "trial", fold), tick)
 
     def only(self, folds: list[int]) -> "Study":
         return replace(self, folds=self.folds.only(folds), fold_lists=[self.fold_lists[fold] for fold in folds])
@@ -143,7 +196,7 @@ def baselines_of(space: SearchSpace, sizes: Sequence[int]) -> dict[PanelKey, lis
     return {PanelKey(name, "baseline", k): genes for k in sizes for name, genes in space.baselines(k).items()}
 
 
-def describe_input(data: Data, reference: Reference, sample: Sample) -> Input:
+def _describe_input(data: Data, reference: Reference, sample: Sample) -> Input:
     files = [str(path.absolute()) for path in as_sources(data) if isinstance(path, Path) and path != STDIN]
     return Input(
         name=reference.name,

@@ -7,17 +7,11 @@ from typing import Annotated
 import typer
 
 from genepanel import __version__
+from genepanel.cli.bench import export, impute
 from genepanel.cli.command import Debug
-from genepanel.cli.compare import compare
 from genepanel.cli.console import emit
-from genepanel.cli.evaluate import evaluate
-from genepanel.cli.example import example
-from genepanel.cli.export import export
-from genepanel.cli.impute import impute
-from genepanel.cli.inspect import inspect
-from genepanel.cli.methods import methods
-from genepanel.cli.replace import replace
-from genepanel.cli.select import select
+from genepanel.cli.design import compare, evaluate, replace, select
+from genepanel.cli.start import example, inspect, methods
 
 app = typer.Typer(
     no_args_is_help=True,

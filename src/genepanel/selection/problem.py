@@ -13,7 +13,7 @@ from genepanel.data.expression import Expression
 from genepanel.data.split import COMPONENTS, Cells
 from genepanel.models.ridge import solve_ridge
 from genepanel.selection.constraints import Preferences
-from genepanel.selection.reserve import Limits
+from genepanel.selection.feasibility import Limits
 
 MOST_GIVEN = 256
 RARE_TYPE_POWER = -0.35

@@ -10,11 +10,11 @@ from torch import Tensor
 from genepanel.data.clusters import cluster_cells
 from genepanel.readers.columns import Groups
 from genepanel.runners import Tick
+from genepanel.selection.feasibility import Reserve
 from genepanel.selection.methods.discrimination import Discrimination
 from genepanel.selection.methods.reconstruction import Reconstruction
 from genepanel.selection.problem import Problem
 from genepanel.selection.protocol import Ranking, Selector, highest
-from genepanel.selection.reserve import Reserve
 
 NAT = 0.5  # a nat of cross-entropy is worth this share of all variance, at --label-weight 1
 CLUSTERS, CELLS_PER_CLUSTER, FEWEST_TO_CLUSTER = 44, 35, 300

@@ -1,4 +1,4 @@
-"""The files of a run folder, made from a result."""
+"""The files that a run and a comparison write."""
 
 import os
 from pathlib import Path
@@ -8,11 +8,18 @@ import pandas as pd
 from genepanel.models.model_file import MODEL, model_bytes
 from genepanel.output.folder import REPORT, check_output, write_output
 from genepanel.output.tsv import as_tsv
-from genepanel.run.run import SPLIT, Run
+from genepanel.output.work_folder import remove_work, work_path
+from genepanel.papers.simulated import KINDS
+from genepanel.run.run import SPLIT, Comparison, Run
 from genepanel.run.schema import PanelGene, Report, SelectReport, TrialPair
 
 PAGE, SCORES = "report.html", "scores.tsv"
 RUN_FILES = ("panel.txt", "panel.tsv", SCORES, "imputation.tsv", "stability.tsv", SPLIT, MODEL, PAGE, REPORT)
+CHARTS = (
+    *("loss", "accuracy", "accuracy_against_loss", "time", "frequency", "elimination", "spread"),
+    *("linear_models", "error_curve", *(f"wins_{kind}" for kind in KINDS)),
+)
+COMPARE_FILES = ("results.tsv", SCORES, PAGE, REPORT, *(f"{name}.png" for name in CHARTS))
 
 
 def check_run_folder(folder: str | os.PathLike[str] | None, force: bool) -> None:
@@ -61,3 +68,20 @@ def _panel_table(genes: list[PanelGene]) -> str:
 
 def _joined(items: list[str] | list[float]) -> str:
     return ",".join(item if isinstance(item, str) else f"{item:.3g}" for item in items)
+
+
+def write_comparison(comparison: Comparison, out: Path, force: bool) -> None:
+    from genepanel.report.compare_charts import compare_charts
+    from genepanel.report.html import comparison_page
+
+    report, charts = comparison.report, compare_charts(comparison.report)
+    texts = {
+        "results.tsv": frame_as_tsv(comparison.results),
+        SCORES: frame_as_tsv(comparison.table),
+        PAGE: comparison_page(report, charts),
+    }
+    files = {f"{chart.name}.png": chart.png for chart in charts} | {name: text.encode() for name, text in texts.items()}
+    write_output(out, with_report(files, report), force)
+    # After a failure the finished fits stay, so that a second try runs only what failed.
+    if not any(result.error for result in report.results):
+        remove_work(work_path(out))

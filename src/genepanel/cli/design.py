@@ -1,0 +1,168 @@
+"""The commands that choose and score panels."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+import genepanel
+from genepanel.cli.command import AsJson, Force, MovedData, Quiet, References, command
+from genepanel.cli.console import command_line, emit, progress_bars, render, tell, warn_all
+from genepanel.feedback import Progress
+from genepanel.options import CompareOptions, EvaluateOptions, MachineOptions, SelectOptions, validated
+
+if TYPE_CHECKING:
+    from genepanel.run.run import Run
+
+
+@command(SelectOptions)
+def select(
+    given: dict[str, Any],
+    data: References,
+    out: Annotated[Path | None, typer.Option(help="Run folder. Default: a fresh name.")] = None,
+    no_report: Annotated[bool, typer.Option("--no-report", help="The same panel; no scores or files.")] = False,
+    force: Force = False,
+    quiet: Quiet = False,
+) -> None:
+    """Choose the k genes that best stand in for all the others, and print them, best first.
+
+    Example: genepanel select brain.h5ad --k 50 --labels cell_type --out run
+    """
+    options = validated(SelectOptions, given)
+    from genepanel.output.folder import fresh_name
+
+    def folder() -> Path:
+        return out or fresh_name(data[0].name.partition(".")[0], options.method, f"k{options.k}")
+
+    if no_report and out:
+        warn_all([f"--no-report writes no files, so nothing will be written to {out}."])
+    deliver(
+        lambda progress: genepanel.select(data, **given, report=not no_report, progress=progress),
+        None if no_report else folder,
+        force,
+        quiet,
+    )
+
+
+def deliver(choose: "Callable[[Progress], Run]", folder: Callable[[], Path] | None, force: bool, quiet: bool) -> None:
+    """Choose a panel, write its run folder and print it. A fresh name is settled late, as runs may race."""
+    from genepanel.output.folder import write_output
+    from genepanel.report.folders import check_run_folder, run_files
+    from genepanel.report.terminal import select_summary
+    from genepanel.run.schema import SelectReport
+
+    if folder:
+        check_run_folder(folder(), force)
+    with progress_bars(quiet) as progress:
+        selection = choose(progress)
+    assert isinstance(selection.report, SelectReport)
+    try:
+        if folder:
+            selection.report.command_line = command_line()
+            files = run_files(selection)
+            selection.folder = folder()
+            write_output(selection.folder, files, force)
+    finally:  # a full disk must not cost the user the panel
+        tell(select_summary(selection.report), quiet)
+        warn_all(selection.report.warnings)
+        emit("".join(f"{gene}\n" for gene in selection.panel))
+    if selection.folder:
+        tell(f"Wrote {selection.folder}", quiet)
+
+
+@command(MachineOptions)
+def replace(
+    given: dict[str, Any],
+    run: Annotated[Path, typer.Argument(help="The run folder of the panel.")],
+    genes: Annotated[list[str], typer.Argument(help="The genes whose probes failed.")],
+    out: Annotated[Path | None, typer.Option(help="The new run folder. Default: a fresh name.")] = None,
+    data: MovedData = None,
+    force: Force = False,
+    quiet: Quiet = False,
+) -> None:
+    """Replace genes of a panel, under the same constraints, and keep the rest in place.
+
+    Example: genepanel replace run LYZ --out run-2
+    """
+    validated(MachineOptions, given)
+    from genepanel.output.folder import fresh_name
+
+    failed = [name for gene in genes for name in gene.split(",") if name]
+    deliver(
+        lambda progress: genepanel.replace(run, failed, **given, reference=data or None, progress=progress),
+        lambda: out or fresh_name(run.resolve().name, "replaced"),
+        force,
+        quiet,
+    )
+
+
+@command(EvaluateOptions)
+def evaluate(
+    given: dict[str, Any],
+    source: Annotated[list[Path], typer.Argument(metavar="DATA_OR_RUN", help="The reference, or a run folder.")],
+    panel: Annotated[
+        list[Path] | None, typer.Option(help="A gene list, a run folder, or - for stdin. May be repeated.")
+    ] = None,
+    out: Annotated[Path | None, typer.Option(help="Write a run folder, with a report and a model.")] = None,
+    force: Force = False,
+    data: MovedData = None,
+    ignore_missing: Annotated[bool, typer.Option("--ignore-missing", help="Go on without unknown genes.")] = False,
+    as_json: AsJson = False,
+    quiet: Quiet = False,
+) -> None:
+    """Score gene lists, or an earlier run, on held-out cells.
+
+    Example: genepanel evaluate brain.h5ad --panel ours.txt --panel theirs.csv --labels cell_type
+    """
+    validated(EvaluateOptions, given)
+    from genepanel.report.terminal import evaluate_summary, verdict
+    from genepanel.run.schema import EvaluateReport
+
+    panels = {str(place): path for place, path in enumerate(panel or [])}
+    with progress_bars(quiet) as progress:
+        report = genepanel.evaluate(
+            source,
+            panels,
+            **given,
+            ignore_missing=ignore_missing,
+            reference=data or None,
+            out=out,
+            force=force,
+            progress=progress,
+            command_line=command_line(),
+        ).report
+    assert isinstance(report, EvaluateReport)
+    tell(evaluate_summary(report), quiet)
+    warn_all(report.warnings)
+    if out:
+        tell(f"Wrote {out}", quiet)
+    table = verdict(report.panels, report)
+    emit(report.model_dump_json(indent=1) + "\n" if as_json else render(table, stderr=False))
+
+
+@command(CompareOptions)
+def compare(
+    given: dict[str, Any],
+    data: References,
+    out: Annotated[Path | None, typer.Option(help="Folder for the table and plots. Default: a fresh name.")] = None,
+    force: Force = False,
+    quiet: Quiet = False,
+) -> None:
+    """See which method to trust on your data. If interrupted, the same command resumes.
+
+    Example: genepanel compare brain.h5ad --k 5,10,20 --method all --labels cell_type --out comparison
+    """
+    validated(CompareOptions, given)
+    from genepanel.output.folder import fresh_name
+    from genepanel.report.terminal import compare_summary
+
+    out = out or fresh_name(data[0].name.partition(".")[0], "compare")
+    with progress_bars(quiet) as progress:
+        comparison = genepanel.compare(
+            data, **given, out=out, force=force, progress=progress, command_line=command_line()
+        )
+    tell(compare_summary(comparison.report), quiet)
+    warn_all(comparison.report.warnings)
+    tell(f"Wrote {out}", quiet)
+    emit((out / "results.tsv").read_text("utf-8"))

@@ -95,6 +95,8 @@ def test_numbered_donors_in_a_table_are_no_gene():
     adata.to_df().assign(patient_id=np.arange(300) % 7).to_csv("cells.csv")
     report = select("cells.csv", k=2, genes_in="columns", method="variance").report
     assert (report.input.genes, report.folds.split_by) == (20, "patient_id")
+    adata.to_df().rename_axis("Patient").to_csv("named.csv")
+    assert list(select("named.csv", k=2, genes_in="columns").split["sample"]) == list(adata.obs_names)
 
 
 def rare_types(sizes, seed):

@@ -5,13 +5,12 @@ import re
 import numpy as np
 from scipy import sparse
 
-from genepanel.readers.columns import is_donor_column
 from genepanel.readers.table import column_key
 from genepanel.readers.values import LARGEST_LOG
 
 KNOWN = re.compile(
     r"chr(omosome)?|start|end|strand|(gene)?length|entrez(gene)?(id)?|(base)?mean|average|sum|total"
-    r"|batch|(seurat)?clusters?|labels?|celltype|leiden|louvain|replicate|age|fov"
+    r"|batch|(seurat)?clusters?|labels?|celltype|donor|leiden|louvain|replicate|age|fov"
     r"|(center|centroid|global|min|max)?[xyz](centroid|um|global|px)?|(cell|nucleus)?(area|volume)|dapi|(umap|tsne)[123]"
     r"|n(counts?|genes?|features?|umis?)(rna)?|totalcounts|lib(rary)?size|(percent|pct)(counts)?(mt|mito)|(s|g2m)score"
 )
@@ -19,8 +18,7 @@ MOST_ANNOTATIONS, LARGEST_SHARE = 10, 0.2
 
 
 def is_annotation(header: str) -> bool:
-    key = column_key(header)
-    return KNOWN.fullmatch(key) is not None or (len(key) > 4 and is_donor_column(header))  # ind is a fly gene
+    return KNOWN.fullmatch(column_key(header)) is not None
 
 
 def find_annotations(values: sparse.csr_matrix) -> np.ndarray:

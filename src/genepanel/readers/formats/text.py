@@ -9,6 +9,7 @@ import pandas as pd
 
 from genepanel.errors import GenepanelError, listing
 from genepanel.readers.annotation_columns import find_annotations, is_annotation
+from genepanel.readers.columns import is_donor_column
 from genepanel.readers.formats.dialects import is_gct, is_series_matrix, read_gct, series_samples, without_unassigned
 from genepanel.readers.grid import Grid, read_grid
 from genepanel.readers.matrix import MemoryMatrix, gaps_by_row
@@ -53,7 +54,13 @@ def _read_table(table: Table, hints: Hints) -> Contents:
 
     def holds_names(index: int, header: str) -> bool:
         key = column_key(header)
-        return header.casefold() in wanted or is_annotation(header) or key in (ID_HEADERS if index else NAME_HEADERS)
+        donors = len(key) > 4 and is_donor_column(header)  # ind is a fly gene
+        return (
+            header.casefold() in wanted
+            or donors
+            or is_annotation(header)
+            or key in (ID_HEADERS if index else NAME_HEADERS)
+        )
 
     if is_series_matrix(table):
         return _read_series_matrix(table, hints)

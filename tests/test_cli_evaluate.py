@@ -35,7 +35,7 @@ def test_lists_side_by_side_from_a_file_and_a_pipe(cli, reference):
     assert markers["classification"]["accuracy"] > 0.95 > 0.5 > noise["classification"]["accuracy"]
     assert markers["imputation"]["loss"] < noise["imputation"]["loss"]
     said = cli(*arguments, stdin="gene0\ngene3\ngene6\n")
-    assert "may have seen these cells" in said.stdout
+    assert "noise.txt may have seen these cells" in " ".join(said.stdout.split())
     assert "stdin beats noise.txt: balanced accuracy as assayed" in said.stdout
     assert "noise.txt is no better than random" in said.stderr
     assert "stdin is no better" not in said.stderr

@@ -226,7 +226,7 @@ def test_the_stability_headline_describes_the_delivered_panel():
     # Trials may agree with each other, and still not with what was delivered.
     answer = how_stable(stability.model_copy(update={"jaccard": 0.9, "role_jaccard": 0.9}))
     assert answer.verdict.startswith("No")
-    assert f"none chose {stability.unrepeated[0]}" in answer.detail
+    assert f"no trial had {stability.unrepeated[0]}" in answer.detail
 
 
 def test_a_fold_that_cannot_meet_the_constraints_costs_only_its_score():
@@ -259,3 +259,21 @@ def test_all_eight_donors_give_one_verdict_whatever_the_seed(shared):
             if (one.second, one.score) == ("markers", Score.ASSAYED_BALANCED_ACCURACY)
         }
     assert len(verdicts) == 1
+
+
+def test_a_cell_that_was_processed_twice_stays_in_one_fold():
+    once = noise_with_labels(cells=80)
+    again = annotated(once.X + (np.arange(400) == 0), kind=once.obs["kind"].to_numpy())
+    folds = select([once, again], k=5, labels="kind", **IN_FULL).split["fold"].to_numpy()
+    assert (folds[:80] == folds[80:]).all()
+
+
+def test_cells_without_a_donor_only_train_and_labels_in_one_donor_give_no_score():
+    adata = planted_counts()
+    adata.obs["cell_type"] = adata.obs["cell_type"].where(adata.obs["donor"] == "donor 0")
+    adata.obs.loc[adata.obs_names[200:], "donor"] = None
+    adata.obs.loc[adata.obs_names[200:], "cell_type"] = None
+    report = select(adata, k=3, labels="cell_type", **IN_FULL).report
+    assert (sum(report.folds.cells), report.folds.donors, report.classification) == (200, 6, None)
+    assert "100 samples have no donor" in report.warnings[0]
+    assert "no cell-type scores" in report.warnings[-1]

@@ -60,6 +60,7 @@ def test_its_cells_are_known_again_in_another_form(folder, change):
         adata = adata[10:110].copy()
     elif change == "scale and genes":
         adata.X = np.log1p(adata.X * 100 / adata.X.sum(1, keepdims=True))
+        adata.obs_names += "-1"
         adata = adata[:, [gene for gene in adata.var_names if gene in genes or gene < "gene8"]].copy()
     elif change == "more cells":
         adata = anndata.concat([noise_with_labels(cells=20, seed=5), adata], index_unique="-")
@@ -80,6 +81,8 @@ def test_runs_with_different_folds_are_each_scored_on_their_own(folder):
     report = evaluate(adata, {"a": folder / "run", "b": other, "c": withheld}, labels="kind").report
     assert [scores.classification.balanced_accuracy for scores in report.panels] == [CHANCE] * 3
     assert [sum(one.test_cells for one in scores.classification.recall) for scores in report.panels] == [120, 120, 60]
+    assert {one.first for one in report.differences} == {str(folder / "run"), "b"}
+    assert "c is scored on its own folds" in report.warnings[0]
 
 
 def test_where_no_genes_are_fit_for_a_fold_there_is_no_score_and_a_reason(cli, folder):
@@ -95,6 +98,8 @@ def test_where_no_genes_are_fit_for_a_fold_there_is_no_score_and_a_reason(cli, f
     result = cli("evaluate", data, "--panel", "unscored", "--labels", "kind", "--json", "--out", "again")
     assert json.loads(result.stdout)["panels"][0]["classification"] is None
     assert "no held-out score" in result.stderr
+    assert evaluate("unscored", reference=adata).scores.classification is None
+    assert genepanel.replace("unscored", run.panel[0], reference=adata).scores.classification is None
     assert "no method can be scored" in cli("compare", data, "--k", 17, "--include", "unscored", status=1).stderr
 
 
@@ -136,3 +141,30 @@ def test_an_edited_panel_file_is_a_bare_list(folder):
         Path("run", name).write_bytes((folder / "run" / name).read_bytes())
     edited = listed("run/panel.txt", (folder / "run/panel.txt").read_text().split()[1:])
     assert evaluate(folder / "cells.h5ad", edited).scores.may_have_seen_cells
+
+
+@pytest.mark.parametrize("command", ["evaluate", "select"])
+def test_a_run_made_from_a_run_on_fewer_cells_is_scored_only_on_those(folder, command):
+    adata = noise_with_labels()
+    if command == "evaluate":
+        child = evaluate(adata[:50].copy(), folder / "run", labels="kind", out="child")
+    else:
+        child = select(adata[:50].copy(), k=16, include=folder / "run", **OPTIONS)
+    assert sum(evaluate(adata, child, labels="kind").report.folds.cells) == 50
+    assert evaluate(adata[50:].copy(), child, labels="kind").scores.may_have_seen_cells
+
+
+def test_rescaled_cells_and_known_donors_are_marked(folder):
+    scaled = noise_with_labels()
+    scaled.X = (scaled.X - scaled.X.mean(0)) / scaled.X.std(0)
+    assert evaluate(scaled, folder / "run").scores.may_have_seen_cells
+    run = select(planted_counts(), k=3)
+    assert "other cells of donors with these names" in evaluate(planted_counts(seed=1), run).report.warnings[0]
+
+
+def test_no_sibling_holds_an_excluded_gene(folder):
+    earlier = json.loads((folder / "run/report.json").read_text())
+    excluded = {gene for panel in earlier["folds"]["panels"] for gene in panel} - set(earlier["panel"])
+    run = select(folder / "cells.h5ad", k=16, include=folder / "run", exclude=list(excluded), **OPTIONS)
+    assert excluded
+    assert all(len(panel) == 16 and not excluded & set(panel) for panel in run.report.folds.panels)

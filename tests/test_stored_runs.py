@@ -51,6 +51,8 @@ def test_version_1_keeps_its_words_or_is_refused(cli, stored):
     for layout, expected in words.items():
         assert cli("export", "run", "--format", layout).stdout == expected
         assert cli("export", "run", "--format", layout, "--data", "reference.csv").stdout == expected
+    cli("evaluate", "run", "--out", "rescored")
+    assert cli("export", "rescored", "--format", "merlin").stdout == words["merlin"]
     Path("reference.csv").rename("moved.csv")
     table = pd.read_csv("moved.csv", index_col=0)
     table.assign(gene0=table["gene0"] + 1).to_csv("other.csv")
@@ -87,6 +89,9 @@ def test_a_run_has_one_codebook_wherever_its_reference_is(cli, labels):
     assert words != genepanel.export(run.panel, "merlin")
     for source in (["run"], ["run/panel.txt"], ["run", "--data", "cells.h5ad"], ["run", "--data", "other.h5ad"]):
         assert cli("export", *source, "--format", "merlin").stdout == words
+    assert genepanel.export(genepanel.evaluate(run, labels="donor", out="rescored"), "merlin") == words
+    with pytest.raises(genepanel.GenepanelError, match="needs a whole run"):
+        genepanel.export(genepanel.evaluate(run), "merlin")
     Path("cells.h5ad").unlink()
     assert cli("export", "run", "--format", "merlin").stdout == words
     assert "codebook is fixed" in cli("export", "run", "--format", "merlin", "--seed", 1, status=2).stderr

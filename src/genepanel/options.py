@@ -131,7 +131,7 @@ class ConstraintOptions(Options):
 
 
 LIST_OPTIONS = ("include", "exclude", "candidates", "prefer", "focus")
-CHOOSING_LISTS = ("include", "candidates", "prefer")
+CHOOSING_LISTS = ("include", "candidates", "prefer", "focus")
 """Those that bring genes into a panel, and would flatter it if they were made from the scored cells."""
 PLANNING_OPTIONS = ("budget", "min_markers", "type_weight", "prefer", "focus")
 

@@ -225,7 +225,7 @@ def _result(fit: _Fit, study: Study, table: ScoreTable, candidates: int, with_sp
         rows = table.of(fit.key, "reference")
         losses = rows.loc[(rows["metric"] == "loss") & (rows["fold"] != POOLED), "value"].tolist()
     scores = panel_scores(table, fit.key, names[fit.delivered.panel])
-    scores.may_have_seen_cells = study.may_have_seen_cells
+    scores.may_have_seen_cells, scores.by_siblings = study.may_have_seen_cells, not study.one_split
     return MethodResult(
         **dict(scores),
         k=fit.key.k,

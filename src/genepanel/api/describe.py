@@ -6,6 +6,7 @@ from statistics import fmean
 import numpy as np
 import pandas as pd
 
+from genepanel.errors import counted
 from genepanel.models.panel_model import PanelModel
 from genepanel.run.plot_data import plot_data
 from genepanel.run.run import Run
@@ -157,7 +158,8 @@ def describe_constraints(space: SearchSpace, panel: list[int]) -> list[Constrain
         space.split.sample.genes.names,
     )
     uses = {
-        rule: ConstraintUse(constraint=rule, effect=f"ruled out {n:,} genes") for rule, n in constraints.removed.items()
+        rule: ConstraintUse(constraint=rule, effect=f"ruled out {counted(n, 'gene')}")
+        for rule, n in constraints.removed.items()
     }
 
     def add(rule: str, effect: str, slack: float | None = None) -> None:

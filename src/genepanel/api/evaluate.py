@@ -1,6 +1,7 @@
 """Score any panels, side by side."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import combinations
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Any
 
 from genepanel.api.arguments import Genes, Input, PathLike, as_data, as_gene_list, check_one_stdin, warn
 from genepanel.api.describe import complete
+from genepanel.api.export import mean_counts_of
 from genepanel.api.study import Study, baselines_of, start_job
 from genepanel.data.folds import Folds
 from genepanel.errors import GenepanelError, UsageError
@@ -15,10 +17,11 @@ from genepanel.feedback import Messages, Progress, no_progress
 from genepanel.options import EvaluateOptions, SearchOptions, validated
 from genepanel.readers.gene_list import GeneList
 from genepanel.readers.gene_match import GeneIndex
+from genepanel.readers.load import Data
 from genepanel.readers.table import STDIN
 from genepanel.report.cautions import score_warnings
 from genepanel.report.folders import check_run_folder, write_run
-from genepanel.run.lists import panel_list, stored_lists
+from genepanel.run.lists import RunList, panel_list, stored_lists
 from genepanel.run.replay import locate_data, replay_options
 from genepanel.run.reuse import split_table
 from genepanel.run.run import Run, is_run_folder, read_run
@@ -68,6 +71,8 @@ def evaluate(
         lists = [panel_list(run), *lists] if run else lists
         study = Study.open(sources, searched, stored_lists(run) if run else {}, job, run, lists)
         result = _Evaluation(study, lists, ignore_missing, run, job.messages).run(settings, out is not None, progress)
+        if out is not None and isinstance(lists[0], RunList):
+            _keep_codebook(result, lists[0].run, sources)
     result.report.command_line = command_line
     if out is not None:
         write_run(result, Path(out), force)
@@ -83,6 +88,22 @@ def _run_among(sources: Sequence[Any]) -> Run | None:
     if isinstance(first, Path) and first != STDIN and not first.exists():
         raise GenepanelError(f"{first} does not exist. Check the path.")
     return read_run(first) if isinstance(first, Path) and not rest and is_run_folder(first) else None
+
+
+def _comparable(first: Folds, second: Folds) -> bool:
+    """Models that train on more cells, or meet other ones, would win for that alone."""
+    return first.count == second.count and bool(((first.codes >= 0) == (second.codes >= 0)).all())
+
+
+def _keep_codebook(result: Run, earlier: Run, data: Data) -> None:
+    """A panel may have been ordered already, so scoring it again must not give it other words."""
+    with suppress(GenepanelError):
+        counts = mean_counts_of(earlier, data, {})
+        places = {gene: place for place, gene in enumerate(earlier.panel)}
+        if earlier.report.genes and set(result.panel) == set(places):
+            result.report.mean_counts = {
+                name: [row[places[gene]] for gene in result.panel] for name, row in counts.items()
+            }
 
 
 class _Evaluation:
@@ -119,6 +140,12 @@ class _Evaluation:
             if key not in plans:
                 scores[-1].unscored_because = planner.why_unscored(listed)
                 self.messages.warn(f"There is no held-out score: {scores[-1].unscored_because}.")
+                continue
+            scores[-1].by_siblings = any(form.genes != listed.genes for form in plans[key][1])
+            if not _comparable(plans[key][0], study.folds):
+                self.messages.warn(
+                    f"{key.panel} is scored on its own folds, which differ, and so is not compared with the rest."
+                )
         folds, by_fold = plans.get(first, (study.folds, []))
         report = EvaluateReport(
             **self._on(folds).provenance(options, table, [list(form.genes) for form in by_fold], self.messages),
@@ -133,7 +160,8 @@ class _Evaluation:
                 *combinations(plans, 2),
                 *((key, other) for key in plans for other in baselines if key.k == other.k),
             ]
-            report.differences = differences(table, pairs)
+            fair = [key for key in plans if _comparable(plans[key][0], study.folds)] + list(baselines)
+            report.differences = differences(table, [pair for pair in pairs if set(pair) <= set(fair)])
             report.warnings += score_warnings(report.panels, report)
         result = Run(report, split_table(study.sample, folds, self.columns[first]), table and table.frame)
         if in_full:

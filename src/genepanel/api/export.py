@@ -115,10 +115,7 @@ def _of_run(
     for name in SHAPE_THE_WORDS.intersection(given):
         if given[name] != run.report.options[name]:
             raise UsageError(f"{flag(name)} cannot change for a run, whose codebook is fixed. Leave it out.")
-    panel, stored = (
-        _Panel(list(listed.genes), [listed.ids.get(gene, gene) for gene in listed.genes]),
-        run.report.mean_counts,
-    )
+    panel = _Panel(list(listed.genes), [listed.ids.get(gene, gene) for gene in listed.genes])
     if data is not None:
         reading = validated(ReadOptions, options.model_dump(include=set(ReadOptions.model_fields)))
         reference = load_reference(data, reading, Messages(), listed.genes)
@@ -126,15 +123,17 @@ def _of_run(
         for place, gene in enumerate(panel.genes):
             if not ENSEMBL.fullmatch(panel.ids[place]) and (column := index.find(gene)) is not None:
                 panel.ids[place] = reference.genes.ids[column]
-    if options.coded and stored is None:
-        panel.expression = _recompute_counts(run, data, given)
-    elif options.coded and stored:
-        panel.expression = np.array(list(stored.values()))
+    if options.coded and not run.report.genes:
+        raise UsageError("a codebook needs a whole run. Use select with its report, or evaluate with out.")
+    if options.coded and (counts := mean_counts_of(run, data, given)):
+        panel.expression = np.array(list(counts.values()))
     return panel
 
 
-def _recompute_counts(run: Run, data: "Data | None", given: Mapping[str, Any]) -> np.ndarray:
-    """For a run of format version 1, from whichever of --data and its own reference is the original."""
+def mean_counts_of(run: Run, data: "Data | None", given: Mapping[str, Any]) -> dict[str, list[float]]:
+    """Format version 1 did not store them. They come from whichever of `data` and its reference is the original."""
+    if run.report.mean_counts is not None:
+        return run.report.mean_counts
     from genepanel.exports.mean_counts import codebook_profiles, counts_of
 
     options, failures = replay_options(ExportOptions, run, given), []
@@ -148,7 +147,7 @@ def _recompute_counts(run: Run, data: "Data | None", given: Mapping[str, Any]) -
         counts, loads = counts_of(profiles, [gene.column for gene in run.report.genes]), run.report.loads
         # Its fingerprint leaves out labels and batches, but any edit of them that matters shows in the loads.
         if list(loads) == profiles.groups.names and np.allclose(counts.sum(1), list(loads.values()), 1e-6):
-            return counts
+            return dict(zip(loads, counts.tolist(), strict=True))
         failures.append(f"the labels or batches of {sample.name} have changed since. Give the original with --data.")
     raise GenepanelError(f"the words of {run.name} rest on its reference, but {failures[0]}")
 

@@ -92,6 +92,7 @@ def design(
     scores = panel_scores(table, key, []) if table else PanelScores(name=key.panel, panel=[])
     scores.panel = [*names[panel], *whole.constraints.unscored]
     scores.may_have_seen_cells, scores.unscored_because = study.may_have_seen_cells, study.unscored_because
+    scores.by_siblings = table is not None and not study.one_split
     if report and study.unscored_because:
         messages.warn(f"There is no held-out score: {study.unscored_because}.")
     elif report and not study.folds.count:

@@ -15,8 +15,11 @@ from genepanel.compute import computing
 from genepanel.data.folds import DEFAULT_FOLDS, PARTS, TEST, Folds
 from genepanel.data.sample import Sample, read_sample
 from genepanel.data.split import preprocess
+from genepanel.errors import listing
 from genepanel.feedback import Messages, Progress
+from genepanel.limits import MOST_GROUPS
 from genepanel.options import CHOOSING_LISTS, DataOptions, SearchOptions
+from genepanel.readers.columns import MISSING_GROUP
 from genepanel.readers.gene_list import GeneList
 from genepanel.readers.load import Data, as_sources, load_reference
 from genepanel.readers.reference import Reference
@@ -64,6 +67,7 @@ class Study:
     fold_lists: Sequence[Mapping[str, GeneList]]
     unscored_because: str | None
     may_have_seen_cells: bool
+    saw_other_cells: bool
     _latest: dict[int, SearchSpace] = field(default_factory=dict, init=False)
 
     @classmethod
@@ -88,28 +92,27 @@ class Study:
         plain = {option: without_run(listed) for option, listed in lists.items()}
         split = preprocess(sample, sample.parts == TEST, options, messages)
         whole = SearchSpace.of(split, options, plain, device, messages if choosing else Messages(), choosing)
-        folds = planner.folds(panels or lists.values())
+        folds = planner.folds((panels[:1] if earlier else panels) or lists.values())
         stand_ins = {option: planner.stand_ins(listed, folds) for option, listed in lists.items()}
         by_fold = [
             {option: forms[fold] if forms else plain[option] for option, forms in stand_ins.items()}
             for fold in range(folds.count)
         ]
         reasons = [planner.why_unscored(lists[option]) for option, forms in stand_ins.items() if forms is None]
-        doubtful = any(planner.may_have_seen(lists[option]) for option in CHOOSING_LISTS if option in lists)
-        if sample.donor_column and sample.donors and not options.split_by:
-            messages.note(
-                f"Each of the {len(sample.donors.names):,} groups of {sample.donor_column} is kept whole, so that "
-                "scores speak for new ones. --split-by none divides by cell."
-            )
+        doubtful = [lists[name] for name in CHOOSING_LISTS if name in lists and planner.may_have_seen(lists[name])]
+        _note_donors(planner, [*panels, *lists.values()], messages)
+        if not folds.count and not sample.one_split:
+            reasons.append("no fold leaves enough samples to train on")
         return cls(
-            _describe_input(data, reference, sample),
-            planner,
-            whole,
-            plain,
-            folds,
-            by_fold,
-            next(iter(reasons), None),
-            doubtful,
+            source=_describe_input(data, reference, sample),
+            planner=planner,
+            whole=whole,
+            lists=plain,
+            folds=folds,
+            fold_lists=by_fold,
+            unscored_because=next(iter(reasons), None),
+            may_have_seen_cells=bool(doubtful),
+            saw_other_cells=any(map(planner.saw_other_cells, panels[:1] or lists.values())),
         )
 
     @property
@@ -171,6 +174,8 @@ class Study:
         parts = np.bincount(sample.parts, minlength=len(PARTS))
         parts[-1] = len(sample.reference_names) - len(sample)
         folds = FoldSummary(one_split=self.one_split, split_by=sample.donor_column, panels=list(panels))
+        folds.saw_other_cells = self.saw_other_cells
+        folds.donor_names = sample.donors.names[:MOST_GROUPS] if sample.donors else []
         if table:
             folds.cells = [int(self.folds.cells(fold).sum()) for fold in range(self.folds.count)]
             folds.donors, folds.intervals_from = table.donors, "donors" if table.resamples_donors else "cells"
@@ -190,6 +195,27 @@ class Study:
             "notes": messages.notes,
             "warnings": messages.warnings,
         }
+
+
+def _note_donors(planner: FoldPlanner, lists: Sequence[GeneList], messages: Messages) -> None:
+    donors, column = planner.sample.donors, planner.sample.donor_column
+    if donors is None:
+        return
+    if not planner.options.split_by:
+        messages.note(
+            f"Each {column} is kept whole, so that scores speak for new ones. --split-by none divides by cell."
+        )
+    if MISSING_GROUP in donors.names and not planner.sample.one_split:
+        messages.warn(
+            f"{donors.sizes()[-1]:,} samples have no {column}, and are never scored. If they are of the scored "
+            "donors, they flatter the scores."
+        )
+    for listed in lists:
+        if shared := planner.shared_donors(listed):
+            messages.warn(
+                f"{listed.name} was chosen from other cells of donors with these names ({listing(shared, 3)}). "
+                "If they are the same, its scores do not speak for new donors."
+            )
 
 
 def baselines_of(space: SearchSpace, sizes: Sequence[int]) -> dict[PanelKey, list[int]]:

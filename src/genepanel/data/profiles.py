@@ -28,7 +28,7 @@ class Profiles:
     @cached_property
     def groups(self) -> Groups:
         """Each has cells."""
-        if labels := self.cells.labels:
+        if (labels := self.cells.labels) and labels.sizes().any():
             present = np.flatnonzero(labels.sizes())
             codes = np.where(labels.codes < 0, -1, np.searchsorted(present, labels.codes))
             return Groups([labels.names[code] for code in present], codes)

@@ -10,6 +10,7 @@ from genepanel.errors import GenepanelError, suggestion
 from genepanel.readers.reference import Reference
 from genepanel.readers.table import MISSING, column_key
 
+MISSING_GROUP = "(missing)"
 NO_VALUE = frozenset({"", "na", "n/a", "#n/a", "nan", "<na>", "null"})
 NO_LABEL = NO_VALUE | (MISSING - {"none", "-"}) | {"unknown", "unassigned", "unlabeled", "unlabelled"}
 # Whole names, so that donor_age and patient_group are no donors.
@@ -47,7 +48,7 @@ class Groups:
     def with_missing_as_group(self) -> "Groups":
         if (self.codes >= 0).all():
             return self
-        return Groups([*self.names, "(missing)"], np.where(self.codes < 0, len(self.names), self.codes))
+        return Groups([*self.names, MISSING_GROUP], np.where(self.codes < 0, len(self.names), self.codes))
 
 
 def is_donor_column(name: str) -> bool:

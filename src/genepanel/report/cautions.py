@@ -29,7 +29,9 @@ def score_warnings(panels: Sequence[PanelScores], report: PanelReport) -> list[s
             warnings.append(
                 "These types could not be tested, as they have no cells both in and outside a scored fold: "
                 f"{listing(typing.untested, 20)}."
+                + " If each has one donor, --split-by none tests them."
+                * bool(report.folds.split_by)
             )
     elif report.options["labels"]:
-        warnings.append("No scored cell has a label, so there are no cell-type scores.")
+        warnings.append("No fold has labelled cells both in and outside it, so there are no cell-type scores.")
     return warnings

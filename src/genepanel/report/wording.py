@@ -52,23 +52,26 @@ def describe_scope(report: Report, panels: Sequence[PanelScores]) -> str:
     """What the scores speak for, and what they do not."""
     folds = report.folds
     cells = f"{sum(folds.cells):,} samples"
-    if folds.one_split:
-        text = f"Scored on {cells} that were withheld."
-    elif report.command == "select":
-        text = (
-            f"Scored on {cells} in {counted(len(folds.cells), 'fold')}, each by a sibling of this panel: "
-            "the same search without that fold."
+    text = f"Scored on {cells} " + (
+        "that were withheld." if folds.one_split else f"in {counted(len(folds.cells), 'fold')}."
+    )
+    if siblings := [panel.name for panel in panels if panel.by_siblings]:
+        whose = (
+            listing(siblings)
+            if report.command == "evaluate"
+            else "each panel"
+            if len(panels) > 1 and report.command == "compare"
+            else "this panel"
         )
-    else:
-        text = f"Scored on {cells} in {counted(len(folds.cells), 'fold')}, each by models fitted without it."
+        text += f" The scores of {whose} are those of its siblings: the same search, without each fold in turn."
     if folds.intervals_from == "donors":
-        text += f" Each of the {folds.donors:,} groups of {folds.split_by} was held out whole."
+        text += f" Each {folds.split_by} ({folds.donors:,} in all) was held out whole."
     elif folds.split_by:
-        text += f" With {counted(folds.donors, 'group')} of {folds.split_by} scored, it does not speak for new donors."
+        text += f" Only {counted(folds.donors, 'donor')} could be scored, so the score does not speak for new donors."
     else:
-        text += " Samples were held out one by one, so the score does not speak for new donors."
+        text += " Donors were not held out, so the score does not speak for new donors."
     if doubtful := [panel.name for panel in panels if panel.may_have_seen_cells]:
-        lists = listing(doubtful) if report.command == "evaluate" else "A list that was given"
+        lists = listing(doubtful) if report.command == "evaluate" else "A gene list among the options"
         text += f" {lists} may have seen these cells, which would flatter the score."
     return text
 
@@ -82,7 +85,7 @@ def describe_untested(typing: ClassificationScores) -> str:
     if not typing.untested:
         return ""
     missed = len(typing.recall) - len(tested_types(typing))
-    counts = f" Of these, {missed} never had a cell to learn from, and so count{'s' * (missed == 1)} as missed."
+    counts = " A type that no fold could learn counts as missed."
     return (
         f" {counted(len(typing.untested), 'type')} could not be tested: {listing(typing.untested, 8)}."
         + counts * bool(missed)
@@ -103,7 +106,7 @@ def describe_types(typing: ClassificationScores) -> str:
 
 def describe_imprecise(typing: ClassificationScores) -> str:
     """With a space before it, or empty. A rare type can be found well, and still be swamped by false calls."""
-    precisions = sorted((one.precision, one.type) for one in typing.recall if one.precision is not None)
+    precisions = sorted((one.precision, one.type) for one in tested_types(typing) if one.precision is not None)
     wrong = [f"{name} ({precision:.0%} right)" for precision, name in precisions if precision < POOR_RECALL]
     return f" Most cells given these names are something else: {listing(wrong, 3)}." if wrong else ""
 
@@ -112,12 +115,12 @@ def describe_recurrence(stability: Stability) -> str:
     """Of the delivered panel, in the trials."""
     assert stability.recurrence is not None
     assert stability.role_recurrence is not None
-    genes = "this panel's freely chosen genes" if stability.included else "this panel"
-    text = f"A trial chose {stability.recurrence:.0%} of {genes} again"
+    besides = f"Apart from {counted(stability.included, 'gene')} that all were given, a" if stability.included else "A"
+    text = f"{besides} trial had {stability.recurrence:.0%} of this panel's genes"
     if stability.role_recurrence > stability.recurrence + 0.005:
         text += f", or {stability.role_recurrence:.0%} if genes that behave alike count as one"
-    text += f". Most trials chose {counted(len(stability.core), 'gene')} of it"
-    return text + (f", and none chose {listing(stability.unrepeated, 5)}." if stability.unrepeated else ".")
+    text += f". Most trials had {len(stability.core) or 'none'} of them"
+    return text + (f", and no trial had {listing(stability.unrepeated, 5)}." if stability.unrepeated else ".")
 
 
 def describe_stability(stability: Stability) -> str:

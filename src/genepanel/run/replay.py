@@ -11,7 +11,7 @@ from genepanel.feedback import Messages
 from genepanel.options import BY_CELL, DataOptions, Model, flag, validated
 from genepanel.readers.load import Data, load_reference
 from genepanel.readers.reference import Reference
-from genepanel.readers.table import STDIN
+from genepanel.readers.table import STDIN, column_key
 from genepanel.run.run import Run
 
 FIXED_BY_THE_FOLDS = ("seed", "test_fraction", "split_by", "max_cells")
@@ -62,7 +62,10 @@ def replay_sample(
         raise other
     for option, things in COLUMNS.items():
         # Another column may be asked for, but the same one must hold what it held.
-        same_column = option == "split_by" or getattr(options, option) == run.report.options[option]
+        same_column = (
+            option == "split_by"
+            or len({column_key(name or "") for name in (getattr(options, option), run.report.options[option])}) == 1
+        )
         changed = option in stored and stored[option] != sample.fingerprints.get(option)
         if same_column and (changed or (option == "labels" and _type_sizes_differ(run, sample))):
             raise GenepanelError(f"the {things} of {reference.name} have changed since {run.name} was made. {remedy}")

@@ -9,14 +9,16 @@ import pandas as pd
 from genepanel.data.folds import DEFAULT_FOLDS, NO_FOLD, PARTS, TEST, UNPLACED, Folds, assign_folds
 from genepanel.data.identity import cell_patterns
 from genepanel.data.sample import FEWEST_TRAINING, Sample
-from genepanel.options import CHOOSING_LISTS, SearchOptions
+from genepanel.options import SearchOptions
 from genepanel.output.tsv import unprotect
+from genepanel.readers.columns import MISSING_GROUP
 from genepanel.readers.gene_list import GeneList
 from genepanel.readers.gene_match import GeneIndex
 from genepanel.run.lists import RunList
 from genepanel.run.run import Run
 
 FEWEST_NAMESAKES, ALIKE = 10, 0.9
+MOST_NAMESAKES = 10  # more cells of one name are a group, and no copies
 
 
 def split_table(sample: Sample, folds: Folds, panel: list[int]) -> pd.DataFrame:
@@ -46,14 +48,21 @@ class Exposure:
     """By the run's delivered panel."""
     folds: np.ndarray
     """The run's fold that scored it. Otherwise `NO_FOLD` if the run saw it, and `UNPLACED` if not."""
+    complete: bool
+    """Whether every cell that its genes saw is among these."""
 
     @classmethod
     def of(cls, run: Run, sample: Sample) -> "Exposure":
         stored = run.read_split()
-        rows = _find_cells(run, stored, sample)
-        seen = (rows >= 0) & (stored["used"] & (stored["part"] != TEST)).to_numpy()[rows]
-        folds = np.where(rows >= 0, stored["fold"].fillna(0).to_numpy(int)[rows], 0) - 1
-        return cls(seen, np.where((folds < 0) & ~seen, UNPLACED, folds))
+        rows, withheld = _find_cells(run, stored, sample), stored["part"] == TEST
+        # A run that had no score for its withheld cells took its genes from one that saw them.
+        trained = (stored["used"] & ~(withheld & (run.scores.unscored_because is None))).to_numpy()
+        found = rows >= 0
+        seen, folds = found & trained[rows], np.where(found, stored["fold"].fillna(0).to_numpy(int)[rows], 0) - 1
+        if run.report.folds.saw_other_cells and found.any():
+            seen |= ~found | ~stored["used"].to_numpy()[rows]  # any of which may be one of those
+        complete = not run.report.folds.saw_other_cells and len(np.unique(rows[seen])) == trained.sum()
+        return cls(seen, np.where((folds < 0) & ~seen, UNPLACED, folds), complete)
 
     def stand_ins(self, folds: Folds) -> list[int | None] | None:
         """For each of these folds, the run's fold whose genes never saw it, or None if the delivered ones will do.
@@ -77,13 +86,17 @@ def _find_cells(run: Run, stored: pd.DataFrame, sample: Sample) -> np.ndarray:
     rows = np.where(by_values >= 0, by_values, rows)
     if same_file or (rows >= 0).all():
         return rows
-    # The same cells may come normalised, or with fewer genes. Names alone prove nothing, as barcodes recur.
-    by_name = _look_up(used["sample"].map(unprotect), sample.reference_names[sample.rows].astype(str))
-    named, index = by_name >= 0, GeneIndex(sample.genes, sample.name)
+    # The same cells may come normalised, or with fewer genes. Names or order alone prove nothing, as barcodes recur.
+    index = GeneIndex(sample.genes, sample.name)
     patterns, known = cell_patterns(sample.raw, [index.find(gene) for gene in run.panel])
-    theirs = np.array([int(text[1:], 16) for text in stored["pattern"].to_numpy()[by_name[named]]], np.uint64)
-    if known and named.sum() >= FEWEST_NAMESAKES and np.mean(theirs & known == patterns[named]) >= ALIKE:
-        rows = np.where(rows >= 0, rows, by_name)
+    guesses = [_look_up(used["sample"].map(unprotect), sample.reference_names[sample.rows].astype(str))]
+    if len(stored) == len(sample.reference_names):
+        guesses.append(np.where(stored["used"].to_numpy()[sample.rows], sample.rows, -1))
+    for guess in guesses:
+        paired = guess >= 0
+        theirs = np.array([int(text[1:], 16) for text in stored["pattern"].to_numpy()[guess[paired]]], np.uint64)
+        if known and paired.sum() >= FEWEST_NAMESAKES and np.mean(theirs & known == patterns[paired]) >= ALIKE:
+            return np.where(rows >= 0, rows, guess)
     return rows
 
 
@@ -103,22 +116,29 @@ class FoldPlanner:
         self._exposures: dict[int, Exposure] = {}
 
     def folds(self, lists: Iterable[GeneList]) -> Folds:
-        """Those of the first run among the lists that saw these cells, if they can be taken over."""
+        """Those of a run among the lists that saw these cells, if they can be taken over. Of several, the fullest."""
         sample, seed, trials = self.sample, self.options.seed, self.options.trials
         if self.sample.one_split:
             test = sample.parts == TEST
             return Folds(np.where(test, 0, NO_FOLD), int(test.any()))
         labels = sample.labels.codes if sample.labels else np.zeros(len(sample), int)
+        placed = np.full(len(sample), UNPLACED)
+        if sample.donors and MISSING_GROUP in sample.donors.names:  # they could be anyone's, and so only train
+            placed[sample.donors.codes == sample.donors.names.index(MISSING_GROUP)] = NO_FOLD
+        count, namesakes = trials if trials > 1 else DEFAULT_FOLDS, _first_namesakes(sample)
         earlier = (
-            assign_folds(max(len(listed.by_fold), DEFAULT_FOLDS), labels, sample.donors, seed, exposure.folds)
+            assign_folds(
+                max(len(listed.by_fold), DEFAULT_FOLDS), labels, sample.donors, seed, np.maximum(placed, exposure.folds)
+            )
             for listed in lists
             if isinstance(listed, RunList) and listed.by_fold and (exposure := self._exposure(listed))
         )
-        folds = next(filter(None, earlier), None) or assign_folds(
-            trials if trials > 1 else DEFAULT_FOLDS, labels, sample.donors, seed
-        )
-        assert folds is not None
-        trained = [fold for fold in range(folds.count) if (~folds.cells(fold)).sum() >= FEWEST_TRAINING]
+        folds = max(filter(None, earlier), key=lambda folds: (folds.codes >= 0).sum(), default=None)
+        if folds is None:
+            own = assign_folds(count, labels, sample.donors, seed, placed)
+            assert own is not None
+            folds = own if sample.donors else Folds(own.codes[namesakes], own.count)
+        trained = [fold for fold in range(folds.count) if 0 < folds.cells(fold).sum() <= len(sample) - FEWEST_TRAINING]
         return folds.only(trained[:1] if trials == 1 else trained)
 
     def stand_ins(self, listed: GeneList, folds: Folds) -> Sequence[GeneList] | None:
@@ -136,27 +156,50 @@ class FoldPlanner:
 
     def why_unscored(self, listed: GeneList) -> str:
         assert isinstance(listed, RunList)
-        cause = (
-            "its folds do not fit these ones" if listed.by_fold else "it stored no panels that were chosen without them"
-        )
-        return f"{listed.name} was chosen from these cells, and {cause}"
+        if not listed.by_fold:
+            return f"{listed.name} was chosen from these cells, and has no panels that were chosen without them"
+        if self.sample.one_split:
+            remedy = "Leave out --test-fraction"
+        elif self.sample.donor_column and not listed.run.report.folds.split_by:
+            remedy = f"They cut through {self.sample.donor_column}; --split-by none allows that"
+        else:
+            remedy = "Give only runs that were made with the same options"
+        return f"{listed.name} was chosen from these cells, and its folds cannot be taken over. {remedy}"
 
     def may_have_seen(self, listed: GeneList) -> bool:
         """Whether its genes may have been chosen from these cells, for all that we can tell."""
-        if not isinstance(listed, RunList):
+        if not isinstance(listed, RunList) or listed.run.scores.may_have_seen_cells:
             return True
         report = listed.run.report
-        if self._exposure(listed):
-            return listed.run.scores.may_have_seen_cells
-        # A run knows the cells that it chose from, but not those that its own lists came from.
-        return report.command != "select" or report.schema_version < 2 or bool(set(CHOOSING_LISTS) & set(report.lists))
+        rescaled = (report.input.values == "scaled") != (self.sample.values == "scaled")  # which hides a cell's pattern
+        return not self._exposure(listed) and (report.folds.saw_other_cells or report.schema_version < 2 or rescaled)
+
+    def saw_other_cells(self, listed: GeneList) -> bool:
+        """Whether it comes from a run that saw cells beyond these, of which a new run can keep no record."""
+        return isinstance(listed, RunList) and not self._known(listed).complete
+
+    def shared_donors(self, listed: GeneList) -> list[str]:
+        """Those whose other cells a run was chosen from."""
+        if not isinstance(listed, RunList) or not self.sample.donors or self._exposure(listed):
+            return []
+        return sorted(set(listed.run.report.folds.donor_names) & set(self.sample.donors.names) - {MISSING_GROUP})
+
+    def _known(self, listed: RunList) -> Exposure:
+        if id(listed.run) not in self._exposures:
+            self._exposures[id(listed.run)] = Exposure.of(listed.run, self.sample)
+        return self._exposures[id(listed.run)]
 
     def _exposure(self, listed: RunList) -> Exposure | None:
         """None if the run saw none of these cells."""
-        if id(listed.run) not in self._exposures:
-            self._exposures[id(listed.run)] = Exposure.of(listed.run, self.sample)
-        exposure = self._exposures[id(listed.run)]
+        exposure = self._known(listed)
         return exposure if exposure.seen.any() else None
+
+
+def _first_namesakes(sample: Sample) -> np.ndarray:
+    """For each cell, the first of its name. It may be the same cell processed twice, and must share its fold."""
+    codes = pd.factorize(sample.reference_names[sample.rows], use_na_sentinel=False)[0]
+    _, first, sizes = np.unique(codes, return_index=True, return_counts=True)
+    return np.where(sizes[codes] <= MOST_NAMESAKES, first[codes], np.arange(len(codes)))
 
 
 def without_run(listed: GeneList) -> GeneList:

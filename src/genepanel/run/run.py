@@ -9,6 +9,7 @@ import pandas as pd
 
 from genepanel.data.folds import PARTS
 from genepanel.errors import GenepanelError
+from genepanel.options import CHOOSING_LISTS
 from genepanel.output.folder import REPORT
 from genepanel.run.schema import SCHEMA_VERSION, CompareReport, EvaluateReport, PanelScores, Score, SelectReport
 
@@ -128,6 +129,6 @@ def _migrate_version_1(stored: dict[str, Any]) -> None:
     }
     stored["mean_counts"] = None if source["values"] == "counts" else {}
     # It did not record where its lists came from.
-    doubtful = stored["command"] == "evaluate" or bool({"include", "candidates", "prefer"} & set(stored["lists"]))
+    doubtful = stored["command"] == "evaluate" or bool(set(CHOOSING_LISTS) & set(stored["lists"]))
     for scores in stored.get("panels", [stored]):
         scores["may_have_seen_cells"] = doubtful

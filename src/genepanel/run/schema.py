@@ -112,6 +112,8 @@ class PanelScores(Scores):
     assayed: Scores | None = None
     """From the panel's own counts, thinned, with no library size."""
     curve: list[CurvePoint] = []
+    by_siblings: bool = False
+    """Whether each fold was scored with genes chosen without it, in place of these."""
     may_have_seen_cells: bool = False
     """Whether it rests on a list of unknown origin, which may have been chosen from the scored cells."""
     unscored_because: str | None = None
@@ -219,6 +221,9 @@ class FoldSummary(BaseModel):
     """How many each fold scored."""
     donors: int = 0
     """How many groups of `split_by` were scored."""
+    donor_names: list[str] = []
+    saw_other_cells: bool = False
+    """Whether its genes come from a run that saw cells which are not in this run's split."""
     intervals_from: Literal["donors", "cells"] = "cells"
     panels: list[list[str]] = []
     """For each fold, the panel that never saw it."""

@@ -52,7 +52,8 @@ def differences(table: ScoreTable, pairs: Iterable[tuple[PanelKey, PanelKey]]) -
             first, second = (table.draws.get((key, score.view, score.metric)) for key in pair)
             if first is not None and second is not None:
                 gap, names = first - second, {"first": pair[0].panel, "second": pair[1].panel}
-                found.append(Difference(**names, score=score, difference=gap[0], interval=interval(gap)))
+                low, high = interval(gap if score.metric == "loss" else gap.clip(-1, 1))
+                found.append(Difference(**names, score=score, difference=gap[0], interval=(low, high)))
     return found
 
 

@@ -98,6 +98,8 @@ def resolve_constraints(
     if options.max_mean is not None:
         rules[f"--max-mean {options.max_mean:g}"] = profiles.counts.max(0) > options.max_mean
     for rule, broken in rules.items():
+        if not strict and rule == "--exclude":  # a sibling of an included run may hold what the run does not
+            included = [gene for gene in included if not broken[gene]]
         if strict and (clash := [names[gene] for gene in included if broken[gene]]):
             raise GenepanelError(f"--include and {rule} clash over {listing(clash)}. Drop one of the two.")
     unsuited = np.zeros(len(names), bool)
@@ -116,7 +118,9 @@ def resolve_constraints(
         removed[rule], allowed = int((allowed & broken).sum()), allowed & ~broken
     unscored = found["include"].missing if "include" in found else []
     preferences = Preferences(_priorities(sample.labels, options), columns["prefer"], columns["focus"])
-    return Constraints(allowed, (allowed | named("include"), ~unsuited), included, unscored, preferences, removed)
+    return Constraints(
+        allowed, (allowed | np.isin(range(len(names)), included), ~unsuited), included, unscored, preferences, removed
+    )
 
 
 def _priorities(labels: Groups | None, options: ConstraintOptions) -> np.ndarray | None:

@@ -56,6 +56,8 @@ class SearchSpace:
         if slots < 0:
             raise GenepanelError(f"--include has {k - slots:,} genes, but --k, which counts them, is {k}. Raise --k.")
         cells = train[~self.split.validation] if validated else train
+        if cells.labels and np.count_nonzero(cells.labels.sizes()) < 2:  # in a fold that holds all the other labels
+            label_weight = 0
         problem = self._posed(cells, self._candidates(cells, slots, k, label_weight > 0), label_weight)
         included, names = constraints.included, self.split.sample.genes.names
         limits = limit_rows(self.profiles, included, self.options, problem.candidates, self.strict)

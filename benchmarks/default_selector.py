@@ -1,4 +1,4 @@
-"""The default selector against its targets: quality by the independent judge, stability, and speed."""
+"""The default selector for stability and speed. tissue.py measures its quality."""
 
 import argparse
 import tempfile
@@ -7,12 +7,9 @@ from itertools import combinations
 from pathlib import Path
 from statistics import fmean
 
-from harness import SETS, genepanel, judge, print_table, reference_scores, timed, train_file
+from harness import SETS, genepanel, print_table, timed, train_file
 
-SIZES = (20, 50)
 MODES = {"with labels": ("--labels", "cell_type"), "without": ()}
-EXTRAS = ((), ("--keep-abundant",))
-TARGETS = {"with labels": ("+0.09", "0.97"), "without": ("+0.03", "0.99")}
 
 
 @cache
@@ -20,43 +17,6 @@ def panel(name: str, k: int, *options: object) -> str:
     """One trial, since the panel comes from the fit on all cells whatever the number of trials."""
     common = ("--test-fraction", 0, "--no-report", "--trials", 1, "--threads", 1)
     return genepanel("select", train_file(name), "--k", k, *common, *options).output
-
-
-@cache
-def judged(name: str) -> dict[str, dict[str, float]]:
-    """Every panel of a set in one call, as the judge is slow to start."""
-    panels = list({panel(name, k, *options, *extra) for k in SIZES for options in MODES.values() for extra in EXTRAS})
-    return dict(zip(panels, judge(name, panels), strict=True))
-
-
-def scores(name: str, k: int, *options: object) -> dict[str, float]:
-    return judged(name)[panel(name, k, *options)]
-
-
-def quality() -> None:
-    greedy, spapros = ({c: reference_scores(m, c) for c in ("assay", "explained")} for m in ("greedy", "spapros"))
-    cases = [(name, k) for name in SETS for k in SIZES]
-    rows = []
-    for mode, options in MODES.items():
-        for extra in EXTRAS:
-            ours = {case: scores(*case, *options, *extra) for case in cases}
-            over = [fmean(ours[c]["assay"] - rival["assay"][c] for c in rival["assay"]) for rival in (greedy, spapros)]
-            explained = sum(ours[case]["explained"] for case in cases) / sum(greedy["explained"].values())
-            assay, share = TARGETS[mode]
-            rows.append(
-                [" ".join([mode, *extra]), f"{over[0]:+.3f} ({assay})", f"{over[1]:+.3f}", f"{explained:.3f} ({share})"]
-            )
-    print_table(
-        ["mean (target)", "`assay` over greedy", "over Spapros (+0.03 with labels)", "`explained` × greedy"], rows
-    )
-    rows = []
-    for case in cases:
-        ours = [scores(*case, *options) for options in MODES.values()]
-        assays = [*(one["assay"] for one in ours), greedy["assay"][case], spapros["assay"].get(case, "")]
-        rows.append([*case, *assays, *(one["explained"] for one in ours), greedy["explained"][case]])
-    print_table(
-        ["set", "k", "`assay`, labels", "none", "greedy", "Spapros", "`explained`, labels", "none", "greedy"], rows
-    )
 
 
 def stability() -> None:
@@ -89,9 +49,9 @@ def speed(spapros_python: Path | None) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=["quality", "stability", "speed"])
+    parser.add_argument("--only", nargs="+", choices=["stability", "speed"])
     parser.add_argument("--spapros", type=Path, help="the python of an environment with spapros and numpy<2.4")
     arguments = parser.parse_args()
-    for name, part in {"quality": quality, "stability": stability, "speed": lambda: speed(arguments.spapros)}.items():
+    for name, part in {"stability": stability, "speed": lambda: speed(arguments.spapros)}.items():
         if name in (arguments.only or [name]):
             part()

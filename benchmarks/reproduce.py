@@ -22,7 +22,7 @@ SIZES = (5, 10, 30)
 
 def compare(out: Path, data: Path, *options: object) -> dict:
     if not out.exists():
-        genepanel("compare", data, *options, "--threads", 1, "--out", out)
+        genepanel("compare", data, *options, "--keep-abundant", "--threads", 1, "--out", out)
     return json.loads((out / "report.json").read_text())
 
 
@@ -57,6 +57,7 @@ def elm_paper(out: Path) -> None:
         print()
     for c in (1, 10, 100, 1000):  # Table 4: 200 images, and λ = 0.01
         options = ["--values", "scaled", "--k", 10, "--method", "u-fs-elm", "--trials", 1, "--test-fraction", 0.77]
+        options.append("--keep-abundant")
         run = out / f"MNIST C {c}"
         if not run.exists():
             genepanel("select", out / "MNIST.csv", *options, f"--set=c={c}", "--set=ridge=0.01", "--out", run)

@@ -66,7 +66,7 @@ def split_of(adata, messages=None, **options):
 
 def profiles_of(adata):
     split = split_of(adata, labels="cell_type", test_fraction=None)
-    return Profiles(split.train, split.variances, 0)
+    return Profiles(split, split.train)
 
 
 def dense(expression):
@@ -86,7 +86,7 @@ def choose(selector, values, k, seed=0):
 
 def select(data, report=False, **options):
     with warnings.catch_warnings(action="ignore", category=genepanel.GenepanelWarning):
-        return genepanel.select(data, report=report, **{"trials": 1, "device": "cpu"} | options)
+        return genepanel.select(data, report=report, **{"trials": 1, "device": "cpu", "threads": 1} | options)
 
 
 def evaluate(*arguments, **options):

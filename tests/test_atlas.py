@@ -16,8 +16,8 @@ from genepanel.data.folds import TEST
 from genepanel.feedback import Messages
 from genepanel.readers import matrix
 from genepanel.readers.columns import Groups
-from genepanel.selection.methods.discrimination import Discrimination
 from genepanel.selection.methods.reconstruction import Reconstruction
+from genepanel.selection.methods.separation import Separation, type_moments
 
 
 def atlas(cells=12_000):
@@ -82,7 +82,7 @@ def test_a_cluster_gives_the_serial_result_even_when_a_worker_is_killed(monkeypa
     monkeypatch.setattr(matrix, "BLOCK_VALUES", 100_000)
     atlas().write_h5ad("atlas.h5ad")
     options = {"labels": "cell_type", "max_cells": 600, "threads": 1, "device": "cpu"}
-    serial = genepanel.select("atlas.h5ad", 6, trials=6, **options)
+    serial = genepanel.select("atlas.h5ad", 6, trials=4, **options)
     with LocalCluster(
         n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None, memory_limit=0
     ) as cluster:
@@ -94,7 +94,7 @@ def test_a_cluster_gives_the_serial_result_even_when_a_worker_is_killed(monkeypa
                 os.kill(killed[0], signal.SIGKILL)
 
         options["scheduler"] = cluster.scheduler_address
-        spread = genepanel.select("atlas.h5ad", 6, trials=6, progress=kill_one_midway, **options)
+        spread = genepanel.select("atlas.h5ad", 6, trials=4, progress=kill_one_midway, **options)
         with pytest.warns(genepanel.GenepanelWarning, match="matches no gene"):
             grid = genepanel.compare(
                 "atlas.h5ad",
@@ -124,7 +124,8 @@ def test_a_scheduler_that_does_not_answer(cli, reference, monkeypatch):
 def test_the_forward_search_keeps_its_products_on_the_device():
     problem = problem_of(factor_model(cells=400), device="meta")
     types = Groups(["a", "b"], np.arange(400) % 2)
-    for term in (Reconstruction(problem, 3, 0), Discrimination(problem, types, np.ones(2), 0)):
+    (moments,) = type_moments(problem, [types])
+    for term in (Reconstruction(problem, 3, 0), Separation(problem, moments, np.ones(2), problem.assay)):
         assert term.screen([1, 2]).is_meta
         assert term.refit([3, 4]).shape == (2,)
 

@@ -89,8 +89,8 @@ def test_a_gene_that_only_marks_a_batch_gains_nothing(labels):
     values = adata.X.toarray()
     values[:, 57:] = random.poisson(np.where(second, 30, 0)[:, None], (600, 3))
     adata.X, adata.obs["batch"] = values, second
-    markers = {"gene57", "gene58", "gene59"}
-    assert markers & set(select(adata, k=5, labels=labels).panel)
-    run = select(adata, k=5, labels=labels, batch="batch", report=True, trials=2)
+    markers, k = {"gene57", "gene58", "gene59"}, 13 if labels else 5  # the types have 12 true markers
+    assert markers & set(select(adata, k=k, labels=labels).panel)
+    run = select(adata, k=k, labels=labels, batch="batch", report=True, trials=2)
     assert not markers & set(run.panel)
     assert set(run.report.imputation.loss_by_batch) == {"False", "True"}

@@ -3,6 +3,7 @@ import os
 import signal
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -147,7 +148,8 @@ def start(*arguments, **streams):
 def test_progress_shows_on_a_terminal_and_ctrl_c_leaves_nothing(reference):
     screen, terminal = os.openpty()
     arguments = ("select", reference, "--k", 4, "--trials", 1000, "--split-by", "none", "--out", "run")
-    with start(*arguments, stderr=terminal, env=os.environ | {"TERM": "xterm"}) as process:
+    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a background job would inherit deafness to it
+    with start(*arguments, stderr=terminal, env=os.environ | {"TERM": "xterm"}, preexec_fn=heed) as process:
         os.close(terminal)
         shown = b""
         while b"Running trials" not in shown:

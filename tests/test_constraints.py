@@ -18,7 +18,6 @@ from planted import (
 
 from genepanel.errors import GenepanelError
 from genepanel.selection.backups import find_backups
-from genepanel.selection.constraints import UNSUITED_TO_FISH
 from genepanel.selection.feasibility import Reserve
 
 
@@ -108,26 +107,6 @@ def test_losses_and_swap_costs_agree_with_refitting():
         assert worth.loss_without == pytest.approx(loss(rest) - loss(panel), abs=2e-3)
         assert worth.backups[0] == min(costs, key=costs.get)
         assert worth.swap_costs == pytest.approx([max(0, costs[backup]) for backup in worth.backups], abs=2e-3)
-
-
-def test_the_fish_defaults_catch_whole_names_only():
-    caught = "MT-CO1 mt-Nd4l RPL13A Rps27a RPS4Y1 RPS4X RPLP0 Rpsa RPL36AL RPS27L Rpl22l1 MALAT1 Malat1"
-    spared = "RPS6KA1 Rps6kb1 RPS6KL1 RPS19BP1 MT1A MT2A MTOR MRPL12 RPA1 RPE65"
-    assert all(map(UNSUITED_TO_FISH.fullmatch, caught.split()))
-    assert not any(map(UNSUITED_TO_FISH.fullmatch, spared.split()))
-
-
-def test_the_fish_defaults_yield_to_the_flag_to_include_and_to_other_values():
-    adata = planted_counts()
-    adata.var_names = ["MT-CO1", "RPL13", "MALAT1", *adata.var_names[3:]]
-    unsuited = set(adata.var_names[:3])
-    run = select(adata, k=12, method="variance")
-    assert not unsuited & set(run.panel)
-    assert "3 mitochondrial" in run.report.notes[0]
-    assert unsuited < set(select(adata, k=12, method="variance", keep_abundant=True).panel)
-    assert unsuited < set(select(adata, k=12, method="variance", values="linear").panel)
-    assert select(adata, k=2, include=listed("in", ["MALAT1"])).panel[0] == "MALAT1"
-    assert set(select(adata, k=3, exclude_pattern=["GENE*"], keep_abundant=True).panel) == unsuited
 
 
 def test_a_stock_panel_beyond_the_rank_is_complemented():

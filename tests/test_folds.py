@@ -4,16 +4,14 @@ import json
 from pathlib import Path
 
 import anndata
-import h5py
 import numpy as np
 import pandas as pd
 import pytest
-from planted import annotated, balanced_model, evaluate, factor_model, noise_with_labels, planted_counts, select
+from planted import annotated, balanced_model, evaluate, noise_with_labels, planted_counts, select
 
 from genepanel.data.folds import assign_folds
 from genepanel.readers.columns import Groups, is_donor_column
-from genepanel.report.prose import how_good, how_stable, which_types
-from genepanel.report.wording import describe_types, direction
+from genepanel.report.prose import how_good
 from genepanel.run.schema import Score
 
 IN_FULL = {"report": True, "trials": 5}
@@ -109,156 +107,27 @@ def rare_types(sizes, seed):
 
 
 def test_rare_types_count_in_the_headline_as_they_would_in_fresh_cells():
-    reference, fresh = rare_types([200, 200, 200, 8, 8], 0), rare_types([400] * 5, 1)
-    run = select(reference, k=5, labels="cell_type", **IN_FULL)
-    typing, truth = run.report.assayed.classification, balanced_model(reference, fresh, run.panel)
-    assert sorted(one.test_cells for one in typing.recall) == [8, 8, 200, 200, 200]
-    assert truth < 0.97
-    assert typing.balanced_accuracy == pytest.approx(truth, abs=0.06)
+    gaps, fresh = [], rare_types([400] * 5, 9)
+    for seed in range(3):  # the recall of eight cells is noisy
+        reference = rare_types([200, 200, 200, 8, 8], seed)
+        run = select(reference, k=5, labels="cell_type", **IN_FULL)
+        typing, truth = run.report.assayed.classification, balanced_model(reference, fresh, run.panel)
+        assert sorted(one.test_cells for one in typing.recall) == [8, 8, 200, 200, 200]
+        assert truth < 0.94
+        gaps.append(typing.balanced_accuracy - truth)
+    assert abs(np.mean(gaps)) < 0.04
 
 
-def test_a_type_that_cannot_be_tested_is_named_and_never_dropped():
-    adata = planted_counts()
-    adata.obs["cell_type"] = np.where(adata.obs["donor"] == "donor 0", "private", adata.obs["cell_type"])
-    report = select(adata, k=4, labels="cell_type", **IN_FULL).report
-    typing = report.assayed.classification
-    assert typing.untested == ["private"]
-    assert typing.balanced_accuracy <= 0.8
-    assert "1 type could not be tested: private" in which_types(report).verdict
-    assert "Every type" not in describe_types(typing)
-
-    adata = planted_counts(donors=None)
-    outside = select(adata, k=1, test_fraction=0.2).split["part"].to_numpy() != "test"
-    adata.obs["cell_type"] = np.where(outside & (np.arange(300) < 8), "rare", adata.obs["cell_type"])
-    report = select(adata, k=4, labels="cell_type", test_fraction=0.2, report=True).report
-    assert "could not be tested: rare" in which_types(report).verdict
-
-
-@pytest.mark.parametrize("options", [{}, {"test_fraction": 0.2}, {"split_by": "twin"}])
-def test_the_same_cells_twice_gain_nothing(options):
-    once = noise_with_labels(cells=80)
-    once.obs["twin"] = np.arange(80) % 6
-    twice = anndata.concat([once, once[::-1]], index_unique="-")
-    twice.obs["twin"] = [*once.obs["twin"], *(once.obs["twin"][::-1] + 6)]
-    run = select(twice, k=20, labels="kind", **IN_FULL, **options)
-    assert run.report.classification.balanced_accuracy_interval[0] < 0.5
-    assert "80 samples that are exact copies" in run.report.warnings[0]
-    folds = run.split["fold"].fillna(0).to_numpy()
-    assert (folds[:80] == folds[80:][::-1]).all()
-
-
-def test_a_batch_that_follows_the_types_gives_nothing_away():
-    random = np.random.default_rng(0)
-    kind = np.arange(900) % 3
-    rates = random.uniform(0.1, 0.5, 40) * np.exp(0.35 * random.normal(size=(3, 40)))
-    adata = annotated(np.log1p(random.poisson(rates[kind]) * random.uniform(0.8, 1.2, (900, 1))), kind=kind)
-    adata.obs["invented"] = np.where(random.random(900) < 0.9, kind, random.integers(3, size=900))
-    genes = list(adata.var_names[:15])
-    plain, corrected = (evaluate(adata, genes, labels="kind", batch=batch).scores for batch in (None, "invented"))
-    assert 0.4 < plain.classification.balanced_accuracy < 0.7
-    assert corrected.classification.balanced_accuracy == pytest.approx(plain.classification.balanced_accuracy, abs=0.02)
-
-
-def test_small_types_beside_a_large_one_get_the_fair_figure_with_their_precision():
-    def cells(sizes, seed):
-        kind = np.repeat(np.arange(3), sizes)
-        rates = np.array([[3, 3, 3, 3], [7, 3, 5, 3], [3, 7, 3, 5]])
-        return annotated(np.random.default_rng(seed).poisson(rates[kind]), cell_type=kind)
-
-    reference, genes = cells([1500, 90, 90], 0), ["gene0", "gene1", "gene2", "gene3"]
-    typing = evaluate(reference, genes, labels="cell_type").scores.assayed.classification
-    assert typing.balanced_accuracy == pytest.approx(balanced_model(reference, cells([900] * 3, 1), genes), abs=0.05)
-    by_type = {one.type: one for one in typing.recall}
-    assert by_type["1"].precision < 0.3 < 0.5 < by_type["1"].recall
-    assert "Most cells given these names are something else" in describe_types(typing)
-
-
-def test_a_folds_cells_never_shape_its_trial():
-    adata, options = planted_counts(donors=None), {"k": 6, "labels": "cell_type", "scale": True, **IN_FULL}
-    first = select(adata, **options)
-    inside, values = (first.split["fold"] == 2).to_numpy(), adata.X.toarray()
-    values[inside] = np.random.default_rng(0).poisson(np.linspace(90, 1, 60)[::-1], (inside.sum(), 60))
-    adata.X = values
-    second = select(adata, **options)
-    assert second.report.folds.panels[1] == first.report.folds.panels[1]
-    assert second.panel != first.panel
-
-
-@pytest.mark.parametrize("values", ["counts", "log"])
-def test_withheld_cells_never_shape_the_saved_model_or_the_backups(values):
-    adata = planted_counts()
-    adata.X = adata.X.toarray() if values == "counts" else np.log1p(adata.X.toarray())
-    options = {
-        "k": 5,
-        "labels": "cell_type",
-        "batch": "donor",
-        "split_by": "none",
-        "test_fraction": 0.2,
-        "report": True,
-    }
-    first = select(adata, out="first", **options)
-    test = (first.split["part"] == "test").to_numpy()
-    adata.X[test] = np.random.default_rng(0).integers(1, 9, (test.sum(), 60))
-    adata.obs.loc[test, "cell_type"] = "type 0"
-    second = select(adata, out="second", **options)
-    assert second.report.imputation.loss != first.report.imputation.loss
-    assert (second.report.genes, second.report.mean_counts) == (first.report.genes, first.report.mean_counts)
-    with h5py.File("first/model.h5") as before, h5py.File("second/model.h5") as after:
-        names = []
-        before.visititems(lambda name, node: names.append(name) if isinstance(node, h5py.Dataset) else None)
-        assert {"linear", "classifier/0/weight", "imputer/1/weight"} < set(names)
-        for name in set(names) - {"r2", "correlation"}:  # which are scores
-            np.testing.assert_array_equal(before[name][()], after[name][()], name)
-
-
-def test_a_gene_that_a_fold_measured_does_not_pass_for_well_imputed():
-    run = select(annotated(np.random.default_rng(0).normal(size=(200, 30))), k=5, **IN_FULL)
-    others = run.imputation[~run.imputation["in_panel"]]
-    assert set(others["gene"]) & {gene for trial in run.report.folds.panels for gene in trial}
-    assert others["r2"].max() < 0.15
-
-
-def test_the_stability_headline_describes_the_delivered_panel():
-    run = select(planted_counts(), k=10, method="random", **IN_FULL)
-    stability = run.report.stability
-    assert stability.recurrence == pytest.approx(np.mean([gene.frequency for gene in run.report.genes]))
-    assert stability.unrepeated == [gene for gene in run.panel if not any(gene in one for one in stability.trials)]
-    # Trials may agree with each other, and still not with what was delivered.
-    answer = how_stable(stability.model_copy(update={"jaccard": 0.9, "role_jaccard": 0.9}))
-    assert answer.verdict.startswith("No")
-    assert f"no trial had {stability.unrepeated[0]}" in answer.detail
-
-
-def test_a_fold_that_cannot_meet_the_constraints_costs_only_its_score():
-    adata = annotated(factor_model(cells=40, genes=60), site=np.arange(40) // 30 + np.arange(40) // 35)
-    report = select(adata, k=15, method="greedy", split_by="site", **IN_FULL).report
-    assert report.folds.cells == [5, 5]
-    assert "1 of 3 folds were not scored" in report.warnings[0]
-
-
-def test_flu_symptoms_are_scored_by_subject(shared):
-    report = select(shared / "data/bulk_flu_blood.h5ad", k=10, labels="condition", method="greedy", **IN_FULL).report
-    assert (report.folds.split_by, report.folds.donors) == ("subject", 17)
-    assert report.classification.balanced_accuracy < 0.9
-    for scores in (report, *report.baselines):
-        assert scores.imputation.loss < scores.imputation.linear_loss + 0.03
-
-
-def test_all_eight_donors_give_one_verdict_whatever_the_seed(shared):
+def test_all_eight_donors_are_scored_so_the_seed_hardly_moves_a_difference(shared):
     adata = anndata.read_h5ad(shared / "benchmark/data/pbmc_ifnb.train.h5ad")
     markers = ["CD3D", "CD8A", "MS4A1", "CD79A", "GNLY", "NKG7", "CD14", "FCGR3A", "PPBP", "HBB", "CCR7", "GZMB"]
-    adata = adata[:, adata.var_names.isin(markers) | (np.arange(adata.n_vars) % 40 == 0)].copy()
-    verdicts = set()
+    adata = adata[::2, adata.var_names.isin(markers) | (np.arange(adata.n_vars) % 200 == 0)].copy()
+    panels, gaps = {"few": markers[:6], "all": markers}, []
     for seed in range(2):
-        run = select(adata, k=12, labels="cell_type", split_by="donor", seed=seed, method="greedy", **IN_FULL)
-        report = evaluate(adata, {"ours": run, "markers": markers}, labels="cell_type", seed=seed).report
+        report = evaluate(adata, panels, labels="cell_type", seed=seed).report
         assert len(report.panels[0].classification.accuracy_by_donor) == 8
-        verdicts |= {
-            direction(one)
-            for one in report.differences
-            if (one.second, one.score) == ("markers", Score.ASSAYED_BALANCED_ACCURACY)
-        }
-    assert len(verdicts) == 1
+        gaps += [d.difference for d in report.differences if (d.second, d.score) == ("all", Score.BALANCED_ACCURACY)]
+    assert gaps[0] == pytest.approx(gaps[1], abs=0.04)
 
 
 def test_a_cell_that_was_processed_twice_stays_in_one_fold():

@@ -189,7 +189,7 @@ def test_references_are_joined_on_shared_genes_with_each_file_a_batch(cli):
     assert list(reference.genes.names) == list(first.var_names[:51])
     rows = reference.matrix.take(np.array([7, 309])).toarray()
     np.testing.assert_array_equal(rows, [first.X[7, :51].toarray()[0], second.X[9].toarray()[0][::-1]])
-    result = cli("select", "a.h5ad", "b.csv", "--k", 3, "--trials", 1, "--labels", "cell_type", "--out", "run")
+    result = cli("select", "a.h5ad", "b.csv", "--k", 3, "--trials", 1, "--split-by", "none", "--out", "run")
     assert "Genes lost: 9 of a.h5ad, 0 of b.csv" in result.stderr
     scores = json.loads(cli("evaluate", "run", "--json").stdout)["panels"][0]
     assert set(scores["imputation"]["loss_by_batch"]) == {"a.h5ad", "b.csv"}

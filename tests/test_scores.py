@@ -35,7 +35,7 @@ def test_pure_noise_scores_a_loss_near_one_and_chance_accuracy():
 
 def test_real_structure_beats_the_random_baseline():
     report = select(planted_counts(genes=120), k=4, labels="cell_type", trials=5, report=True).report
-    assert [baseline.name for baseline in report.baselines] == ["variance", "random"]
+    assert [baseline.name for baseline in report.baselines] == ["variance", "random", "markers"]
     assert report.classification.accuracy > 0.97 > report.baselines[1].classification.accuracy
     (gap,) = [d for d in report.differences if (d.second, d.score) == ("random", "imputation.loss")]
     assert gap.difference == pytest.approx(report.imputation.loss - report.baselines[1].imputation.loss)

@@ -1,16 +1,21 @@
 """What every method must do."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
 from planted import annotated, factor_model, listed, peak_means, planted_counts, problem_of, select
 
+from genepanel.readers.columns import Groups
 from genepanel.selection.registry import METHODS, selector_class
 
 pytestmark = pytest.mark.parametrize("method", METHODS)
 
 
 def panel(method, adata, k, **options):
+    if selector_class(method).labels == "required" and "labels" not in options:
+        adata.obs["kind"], options["labels"] = np.arange(len(adata)) % 2, "kind"
     genes = select(adata, method=method, k=k, **options).panel
     assert len(set(genes)) == len(genes) == k
     assert set(genes) <= set(adata.var_names)
@@ -86,6 +91,7 @@ def test_an_included_gene_keeps_its_near_copy_out(method):
 
 def test_the_problem_is_left_as_it_was(method):
     problem = problem_of(factor_model(cells=60, genes=6))
+    problem = replace(problem, cells=replace(problem.cells, labels=Groups(["a", "b"], np.arange(60) % 2)))
     before = [tensor.clone() for tensor in (problem.inputs, problem.standardised, problem.targets)]
     shares = []
     selector_class(method)().select(problem, 4, 0, shares.append)

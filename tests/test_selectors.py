@@ -3,9 +3,12 @@
 import numpy as np
 import pytest
 import torch
-from planted import annotated, choose, factor_model, planted_counts, problem_of, select
+from planted import annotated, choose, factor_model, noise_with_labels, planted_counts, problem_of, select
+from scipy.stats import ttest_ind_from_stats
 from sklearn.linear_model import LogisticRegression
 
+from genepanel.assay.platform import Assay, TypeMoments
+from genepanel.errors import UsageError
 from genepanel.models.logistic import Logistic
 from genepanel.selection.methods.bernoulli_rae import BernoulliRae
 from genepanel.selection.methods.gaussian_rae import GaussianRae
@@ -167,3 +170,45 @@ def test_a_rare_marker_survives_the_candidate_filter():
     adata.X = values
     adata.obs["cell_type"] = ["rare"] * 12 + list(adata.obs["cell_type"][12:])
     assert "gene59" in select(adata, k=5, labels="cell_type", max_candidates=15).panel
+
+
+def test_markers_takes_each_type_in_turn_in_the_order_of_its_t_statistic():
+    adata = planted_counts(cells=203, genes=30)
+    values, kinds = np.log1p(adata.X.toarray()), adata.obs["cell_type"].to_numpy()
+    adata.X = values
+    ranked = []
+    for kind in sorted(set(kinds)):
+        own, rest = values[kinds == kind], values[kinds != kind]
+        t = ttest_ind_from_stats(
+            own.mean(0), own.std(0), len(own), rest.mean(0), rest.std(0), len(own), equal_var=False
+        )
+        ranked.append(np.argsort(-t.statistic))
+    expected = [f"gene{gene}" for gene in np.transpose(ranked)[:3].ravel()]
+    assert select(adata, k=12, method="markers", labels="cell_type", values="log").panel == expected
+    with pytest.raises(UsageError, match="markers needs --labels"):
+        select(adata, k=12, method="markers")
+
+
+def test_the_marker_baseline_cannot_find_types_in_noise():
+    report = select(noise_with_labels(), k=10, labels="kind", method="variance", report=True).report
+    assert report.baselines[2].name == "markers"
+    assert report.baselines[2].classification.balanced_accuracy < 0.62
+
+
+def test_a_type_gets_a_marker_of_its_own_though_the_others_lack_would_tell_it():
+    panel = select(planted_counts(genes=30), k=8, labels="cell_type").panel
+    assert sorted(int(gene[4:]) // 3 for gene in panel) == [0, 0, 1, 1, 2, 2, 3, 3]
+
+
+def test_a_gene_that_is_off_elsewhere_outlasts_an_equal_rise_over_a_bright_floor():
+    counts = np.array([[6.0, 30.0], [0.0, 15.0], [0.0, 15.0]])
+    reference = TypeMoments(np.log1p(counts), (counts + 1e-3) / (1 + counts) ** 2, counted=True)
+    rivals = np.array([[1], [0], [0]])
+    specific, bright = Assay(0.5).contrast(reference, rivals)[0, 0]
+    assert specific > bright > 0
+    assert not Assay(0.5).contrast(reference, rivals)[1:].any()
+    assert (
+        Assay(0.05).contrast(reference, rivals)[0, 0, 0]
+        < specific
+        > Assay(0.5, spill=1).contrast(reference, rivals)[0, 0, 0]
+    )

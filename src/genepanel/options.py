@@ -114,7 +114,7 @@ class ConstraintOptions(Options):
     exclude_pattern: list[str] = Field(default=[], description="The same as a glob, such as 'HLA-*'. Repeatable.")
     candidates: Path | None = Field(default=None, description="Choose only among these genes.")
     ignore_missing: bool = Field(default=False, description="Go on without listed genes that the data lacks.")
-    keep_abundant: bool = Field(default=False, description="Allow mitochondrial and ribosomal genes, and MALAT1.")
+    keep_abundant: bool = Field(default=False, description="Allow the genes that a lab would seldom order.")
     min_mean: float | None = Field(default=None, ge=0, description="Least mean count of a gene in its highest type.")
     max_mean: float | None = Field(default=None, gt=0, description="Most mean count of a gene in any type.")
     budget: float | None = Field(default=None, gt=0, description="Most mean count of the whole panel in any type.")
@@ -122,6 +122,11 @@ class ConstraintOptions(Options):
     type_weight: list[str] = Field(default=[], description="TYPE=WEIGHT for a type that matters more. Repeatable.")
     prefer: Path | None = Field(default=None, description="Genes that win near-ties.")
     focus: Path | None = Field(default=None, description="Genes to impute well, measured or not.")
+
+    @property
+    def largest_k(self) -> int:
+        """How many genes the default rules must leave room for."""
+        return 1
 
     @model_validator(mode="after")
     def _means_leave_room(self) -> "ConstraintOptions":
@@ -157,6 +162,10 @@ class SelectOptions(SearchOptions):
 
     k: int = Field(ge=1, le=MOST_PANEL_GENES, description="Number of genes in the panel.")
     method: str = Field(default="forward-rae", description="How to choose them; see `genepanel methods`.")
+
+    @property
+    def largest_k(self) -> int:
+        return self.k
 
 
 class ExportOptions(DataOptions):
@@ -217,6 +226,10 @@ class CompareOptions(SearchOptions):
     )
     experiment_k: int | None = Field(default=None, description="The size that they use. Default: the middle one.")
     tasks: int = Field(default=250, ge=1, le=2000, description="Simulated tasks of each kind.")
+
+    @property
+    def largest_k(self) -> int:
+        return max(self.k)
 
     @field_validator("k", "method", "experiment", mode="before")
     @classmethod

@@ -28,7 +28,7 @@ from genepanel.runners import Runner, Tick
 from genepanel.scoring.scorer import Outcome, PanelKey, Scorer
 from genepanel.scoring.table import POOLED, ScoreTable
 from genepanel.seeds import derive_seed
-from genepanel.selection.registry import METHODS
+from genepanel.selection.registry import METHODS, selector_class
 from genepanel.selection.settings import Method, configure
 from genepanel.selection.space import SearchSpace
 from genepanel.selection.stability import pairwise_agreement, selection_frequency
@@ -82,7 +82,10 @@ class _Fit:
 
 
 def _methods(options: CompareOptions, lists: Mapping[str, GeneList]) -> list[Method]:
-    methods = configure(list(METHODS) if "all" in options.method else options.method, options, lists)
+    names = options.method
+    if "all" in names:
+        names = [name for name in METHODS if options.labels or selector_class(name).labels != "required"]
+    methods = configure(names, options, lists)
     if "elimination" in options.experiment:
         eliminating = [method for method in methods if hasattr(method.selector, "eliminate")]
         if not eliminating:

@@ -17,6 +17,7 @@ from genepanel.scoring.table import ScoreTable
 from genepanel.selection.backups import find_backups, linear_gains
 from genepanel.selection.space import SearchSpace
 from genepanel.selection.stability import Equivalence, pairwise_agreement, selection_frequency
+from genepanel.selection.suitability import cautions
 from genepanel.selection.trials import Choice
 
 ROLE_COMPONENTS = 15
@@ -123,6 +124,7 @@ def _describe_genes(
     problem = space.swap_problem(panel, label_weight)
     pool = problem.candidates
     worths = find_backups(problem, np.searchsorted(pool, panel).tolist(), constraints.allowed[pool])
+    doubts = cautions(list(names), profiles.levels, panel)
     genes = [
         PanelGene(
             rank=place + 1,
@@ -137,6 +139,7 @@ def _describe_genes(
             expression=expression[place],
             peak_expression=profiles.counts[:, column].max() if cells.counts else None,
             marks=profiles.marked(column),
+            cautions=doubts[place],
             backups=list(names[pool[worths[place].backups]]),
             swap_costs=worths[place].swap_costs,
         )

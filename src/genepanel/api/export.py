@@ -89,7 +89,7 @@ def _look_up(listed: GeneList, data: Data, options: ExportOptions, messages: Mes
         options = options.model_copy(update={"split_by": options.split_by or BY_CELL})
         sample = read_sample(reference, options, Messages(), keep_copies=True)
         profiles, genes = codebook_profiles(sample, options), sample.genes
-    index = GeneIndex(genes, reference.name, profiles.variances if profiles else None)
+    index = GeneIndex(genes, reference.name, profiles.split.variances if profiles else None)
     index.match(listed, options.ignore_missing, messages)
     found = list(
         dict.fromkeys(name if (column := index.find_listed(listed, name)) is None else column for name in listed.genes)

@@ -5,11 +5,30 @@ from dataclasses import dataclass
 
 import numpy as np
 
+OWN_NOISE = 0.15  # a marker misleads by its signal in the other type far more than by being patchy in its own
+
+
+@dataclass(frozen=True)
+class TypeMoments:
+    """Types × genes."""
+
+    means: np.ndarray
+    variances: np.ndarray
+    counted: bool
+    """Whether they are of log1p counts at equal depth. Other values have no scale that noise could be read from."""
+
+    def of_genes(self, genes: np.ndarray | slice) -> "TypeMoments":
+        return TypeMoments(self.means[:, genes], self.variances[:, genes], self.counted)
+
 
 @dataclass(frozen=True)
 class Assay:
     detection: float
     """The share of the reference's counts that the platform sees."""
+    spill: float = 0.3
+    """What a cell takes in from its neighbours, as a share of the mean over types."""
+    drift: float = 0.7
+    """How far a type's level in tissue strays from the reference's, in units of the gene's spread between types."""
 
     def measure(self, counts: np.ndarray, genes: Iterable[int], seed: int) -> np.ndarray:
         """Cells × genes, thinned. Each gene has its own stream, and so the same counts in every panel."""
@@ -21,3 +40,27 @@ class Assay:
 
     def expected(self, counts: np.ndarray) -> np.ndarray:
         return self.detection * counts
+
+    def in_tissue(self, reference: TypeMoments) -> TypeMoments:
+        """The moments to expect. Drift counts as noise, so no gene can settle a pair of types alone."""
+        if reference.counted:
+            counts = np.expm1(reference.means)
+            rates = self.detection * (counts + self.spill * counts.mean(0))
+            means = np.log1p(rates)
+            # By the delta method: the reference's variance, thinned, and the Poisson noise that it does not yet hold.
+            thinned = self.detection**2 * (reference.variances * (1 + counts) ** 2 - counts)
+            variances = (thinned + rates) / (1 + rates) ** 2 + 1e-3
+        else:
+            means, variances = reference.means, reference.variances / self.detection
+        return TypeMoments(means, variances + self.drift**2 * means.var(0), reference.counted)
+
+    def contrast(self, reference: TypeMoments, rivals: np.ndarray) -> np.ndarray:
+        """Types × rivals × genes: by how many deviations a type will stand above each of its rivals, or 0.
+
+        A difference survives best where the gene is at its highest, so one between two lower types is discounted.
+        """
+        tissue = self.in_tissue(reference)
+        means, variances = tissue.means, tissue.variances
+        height = (means - means.min(0)) / np.ptp(means, axis=0).clip(1e-12)
+        noise = np.sqrt(OWN_NOISE * variances[:, None] + (1 - OWN_NOISE) * variances[rivals])
+        return height[:, None] * (means[:, None] - means[rivals]).clip(0) / noise.clip(1e-12)

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from genepanel.data.clusters import cluster_cells
-from genepanel.data.split import Cells
+from genepanel.data.split import Cells, Split
 from genepanel.readers.columns import Groups
 from genepanel.seeds import derive_seed
 
@@ -17,9 +17,8 @@ MARKER_CONTRAST = 1.0  # standard deviations within types
 class Profiles:
     """Arrays are groups × genes, made on first use."""
 
-    def __init__(self, cells: Cells, variances: np.ndarray, seed: int) -> None:
-        """The genes of highest `variances` form the clusters."""
-        self.cells, self.variances, self.seed = cells, variances, seed
+    def __init__(self, split: Split, cells: Cells) -> None:
+        self.split, self.cells = split, cells
 
     @property
     def kind(self) -> str:
@@ -35,10 +34,10 @@ class Profiles:
         count = min(CLUSTERS, len(self.cells) // CELLS_PER_CLUSTER)
         if count < 2:
             return Groups(["all samples"], np.zeros(len(self.cells), int))
-        variances = self.variances
+        variances = self.split.variances
         genes = np.sort(np.argsort(-variances, kind="stable")[: min(CLUSTERED_GENES, np.count_nonzero(variances))])
         values = torch.from_numpy(self.cells.expression.columns(genes))
-        (codes,) = cluster_cells(values.div_(values.std(0)), [count], derive_seed(self.seed, "clusters"))
+        (codes,) = cluster_cells(values.div_(values.std(0)), [count], derive_seed(self.split.seed, "clusters"))
         by_size = np.argsort(np.argsort(-np.bincount(codes), kind="stable"))
         return Groups([f"cluster {number + 1}" for number in range(len(by_size))], by_size[codes])
 
@@ -47,6 +46,17 @@ class Profiles:
         """Mean raw counts in a cell."""
         assert self.cells.counts is not None
         return self.cells.counts.moments(self.groups.codes, len(self.groups.names), self.cells.weights).means
+
+    @cached_property
+    def levels(self) -> np.ndarray | None:
+        """Mean counts, or the like of them for log values. Scaled and linear values may be anything."""
+        if self.cells.counts is not None:
+            return self.counts
+        if self.split.sample.values != "log":
+            return None
+        means = self.cells.expression.moments(self.groups.codes, len(self.groups.names)).means
+        logs = (means * self.split.spread + self.split.mean).clip(0)
+        return np.expm1(logs) if self.cells.single_cell else np.exp2(logs)  # arrays come in log2
 
     @cached_property
     def contrast(self) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Weighted multinomial logistic regression, built to be refitted many times from a warm start.
+"""Weighted multinomial logistic regression, on any device.
 
 Shapes: N cells, F features of which the first is constant, T types.
 """
@@ -43,26 +43,6 @@ class Logistic:
             step = self._step((gradient * direction).sum(), (ridge * direction**2).sum(), chances, change)
             coefficients, logits = coefficients + step * direction, logits + step * change
         return coefficients
-
-    def try_features(self, logits: Tensor, candidates: Tensor) -> tuple[Tensor, Tensor]:
-        """For R × N candidates added one at a time to fixed logits: the fall in loss, and R × T coefficients."""
-        chances = logits.softmax(1)
-        curvature = self.curvature(chances)
-        # Centred for each type on the cells that are in doubt, which stands in for refitting the intercepts.
-        features = candidates[..., None] - (candidates @ curvature / (curvature.sum(0) + 1e-3))[:, None]
-        coefficients, trial = features.new_zeros(len(features), 1, logits.shape[1]), logits
-        for _ in range(3):
-            gradient = (self.residual(chances) * features).sum(1, keepdim=True) - self.ridge * coefficients
-            direction = gradient / ((self.curvature(chances) * features**2).sum(1, keepdim=True) + self.ridge)
-            slope, penalty = (gradient * direction).sum((1, 2)), self.ridge * direction.square().sum((1, 2))
-            coefficients = (
-                coefficients + self._step(slope, penalty, chances, features * direction)[:, None, None] * direction
-            )
-            trial = torch.addcmul(logits, features, coefficients)
-            chances = trial.softmax(2)
-        return self.loss(logits) - self.loss(trial) - self.ridge / 2 * coefficients.square().sum((1, 2)), coefficients[
-            :, 0
-        ]
 
     def loss(self, logits: Tensor) -> Tensor:
         return -(logits.log_softmax(-1) * self.truth).sum(-1) @ self.weights[:, 0]

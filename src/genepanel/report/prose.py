@@ -35,7 +35,7 @@ METHOD_SOURCES = {
     "rsr": "Zhu P et al. (2015). Unsupervised feature selection by regularized self-representation.",
     "u-tsfs": f"Mirzaei et al. (2020), as described in: {ELM_PAPER}",
 }
-BASELINE_NAMES = {"variance": "the most variable genes", "random": "random genes"}
+BASELINE_NAMES = {"variance": "the most variable genes", "random": "random genes", "markers": "top markers"}
 Tone = Literal["good", "mixed", "poor", "unknown"]
 
 

@@ -51,6 +51,8 @@ def select_summary(report: SelectReport) -> RenderableType:
         if use.constraint.startswith("-")
     ]
     lines.append(("Panel", f"{counted(len(report.panel), 'gene')} by {report.name}: {listing(report.panel, 10)}"))
+    if doubtful := [gene.gene for gene in report.genes if gene.cautions]:
+        lines.append(("Cautions", f"{listing(doubtful, 10)}: the report's table of genes says why"))
     return Group(facts(lines), *(["", verdict([report], report)] if report.imputation else []))
 
 

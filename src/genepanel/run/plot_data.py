@@ -62,7 +62,7 @@ def _embed(profiles: Profiles, panel: list[int]) -> Embeddings:
     """t-SNE, as UMAP would first compile itself for many seconds."""
     from sklearn.manifold import TSNE
 
-    groups, random = profiles.groups, np.random.default_rng(profiles.seed)
+    groups, random = profiles.groups, np.random.default_rng(profiles.split.seed)
     # Rare groups are drawn more often, or they would not show at all.
     chances = np.append(groups.sizes(), max(1, (groups.codes < 0).sum()))[groups.codes] ** -0.5
     rows = random.choice(len(chances), min(EMBEDDED_CELLS, len(chances)), replace=False, p=chances / chances.sum())

@@ -153,6 +153,8 @@ class PanelGene(BaseModel):
     marks: list[str] = []
     backups: list[str] = []
     swap_costs: list[float] = []
+    cautions: list[str] = []
+    """Why it may be a poor probe."""
 
 
 class ConstraintUse(BaseModel):

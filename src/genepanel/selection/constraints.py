@@ -16,9 +16,8 @@ from genepanel.options import LIST_OPTIONS, ConstraintOptions, flag
 from genepanel.readers.columns import Groups
 from genepanel.readers.gene_list import GeneList
 from genepanel.readers.gene_match import GeneIndex, Matched
+from genepanel.selection.suitability import apply_rules, default_rules
 
-# Whole names, so that RPS6KA1, RPS6KB1, RPS19BP1 and the like stay candidates.
-UNSUITED_TO_FISH = re.compile(r"MT-.+|RP[LS]\d+[AXY]?\d?L?|RPLP[012]|RPSA|RPL22L1|MALAT1", re.IGNORECASE)
 NEAR_TIE = 1.15  # a preferred gene wins unless another gains this many times as much
 
 
@@ -103,15 +102,15 @@ def resolve_constraints(
         if strict and (clash := [names[gene] for gene in included if broken[gene]]):
             raise GenepanelError(f"--include and {rule} clash over {listing(clash)}. Drop one of the two.")
     unsuited = np.zeros(len(names), bool)
-    if sample.values == "counts" and not options.keep_abundant:
-        # Naming a gene in a list of one's own is a choice that a default must not overrule.
-        unsuited = names.str.fullmatch(UNSUITED_TO_FISH).to_numpy(bool)
-        if (ruled_out := unsuited & ~named("include") & ~named("prefer")).any():
-            rules["the default that --keep-abundant lifts"] = ruled_out
-            messages.note(
-                f"{ruled_out.sum():,} mitochondrial, ribosomal-protein and MALAT1 genes are no candidates, as they "
-                "crowd an image. --keep-abundant lets them in."
-            )
+    if not options.keep_abundant:
+        defaults = default_rules(list(names), profiles.levels)
+        unsuited = np.any([rule.genes for rule in defaults], 0)
+        candidates = ~np.any([named("include"), split.variances <= 0, *rules.values()], 0)
+        left_out, notes = apply_rules(defaults, candidates, named("prefer"), options.largest_k - len(included))
+        if left_out:
+            rules["the default that --keep-abundant lifts"] = np.any(list(left_out.values()), 0)
+        for note in notes:
+            messages.note(note)
 
     allowed, removed = ~named("include"), {}
     for rule, broken in rules.items():

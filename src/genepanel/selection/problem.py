@@ -97,7 +97,10 @@ class Problem:
         if not self.preferences.focus:
             return targets
         focus = self._columns(self.cells, np.array(self.preferences.focus))
-        focus = focus / _spread(focus) * (self.total_variance / focus.shape[1]) ** 0.5
+        # Counts keep their spreads. At unit variance a dim gene is all noise, which only measuring it recovers.
+        if self.cells.counts is None:
+            focus = focus / _spread(focus)
+        focus = focus * (self.total_variance / focus.var(0).sum().clamp_min(1e-12)) ** 0.5
         if focus.shape[1] > COMPONENTS:
             focus = focus @ leading_axes(focus, COMPONENTS, self.seed)
         return torch.cat([targets, focus], 1)

@@ -25,7 +25,7 @@ class Ranking:
 class Selector(Options):
     """A method. Its fields are its settings."""
 
-    labels: ClassVar[Literal["default", "on request", "never"]] = "never"
+    labels: ClassVar[Literal["required", "default", "on request", "never"]] = "never"
     """When cell types guide it."""
     included: ClassVar[Literal["ignored", "regressed out", "own"]] = "ignored"
     """How it learns of included genes: not at all, by a problem with their linear effect removed, or by itself."""

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
 
 METHODS = {
     "forward-rae": "forward_rae.ForwardRae",
+    "markers": "markers.Markers",
     "bernoulli-rae": "bernoulli_rae.BernoulliRae",
     "gaussian-rae": "gaussian_rae.GaussianRae",
     "u-fs-elm": "u_fs_elm.UFsElm",

@@ -41,8 +41,12 @@ def settings_of(kind: type[Selector]) -> list[str]:
 def _configure(name: str, kind: type[Selector], settings: dict[str, str], options: SearchOptions) -> Method:
     recipe = {"recipe": options.recipe} if "recipe" in kind.model_fields else {}
     selector = validated(kind, settings | recipe, lambda setting: f"--set {name}.{setting}")
+    if options.labels is None and kind.labels == "required":
+        raise UsageError(f"--method {name} needs --labels.")
     if options.labels is None or kind.labels == "never":
         return Method(name, selector, 0)
+    if kind.labels == "required":
+        return Method(name, selector, 1)
     weight = float(kind.labels == "default") if options.label_weight is None else options.label_weight
     return Method(name, selector, weight)
 

@@ -20,9 +20,9 @@ from genepanel.seeds import derive_seed
 from genepanel.selection.constraints import Constraints, resolve_constraints
 from genepanel.selection.feasibility import limit_rows, panel_limits
 from genepanel.selection.problem import Problem
+from genepanel.selection.top_markers import clearest_markers, top_markers
 
 COPIES = 6  # of the candidates' values that a search may hold at once
-MARKERS_PER_TYPE = 20
 BASELINE_CANDIDATES = 3000
 
 
@@ -46,7 +46,7 @@ class SearchSpace:
         messages: Messages,
         strict: bool = True,
     ) -> "SearchSpace":
-        profiles = Profiles(split.train, split.variances, options.seed)
+        profiles = Profiles(split, split.train)
         constraints = resolve_constraints(split, profiles, options, lists, messages, strict)
         return cls(split, profiles, constraints, options, device, strict)
 
@@ -94,10 +94,14 @@ class SearchSpace:
         variances = self.split.variances
         pools = [self._by_variance(variances, pool) for pool in (*self.constraints.pools, variances > 0)]
         # From a pool hardly larger than the panel, a baseline would be the panel again.
-        candidates = next((pool for pool in pools if len(pool) >= 3 * k), pools[-1])[: max(k, BASELINE_CANDIDATES)]
+        pool = next((pool for pool in pools if len(pool) >= 3 * k), pools[-1])
+        candidates = pool[: max(k, BASELINE_CANDIDATES)]
         # A lot for each gene, so that every fold draws much the same panel.
         lots = np.random.default_rng(derive_seed(self.options.seed, "random baseline")).random(len(variances))
-        return {"variance": candidates[:k].tolist(), "random": candidates[np.argsort(lots[candidates])[:k]].tolist()}
+        panels = {"variance": candidates[:k], "random": candidates[np.argsort(lots[candidates])[:k]]}
+        if self.split.train.labels:
+            panels["markers"] = pool[top_markers(self.split.train, pool, k)]
+        return {name: genes.tolist() for name, genes in panels.items()}
 
     def _posed(self, cells: Cells, candidates: np.ndarray, label_weight: float) -> Problem:
         needed = COPIES * 4 * len(cells) * (len(candidates) + len(self.constraints.included))
@@ -142,7 +146,7 @@ class SearchSpace:
         parts = [order[: options.max_candidates], order[np.isin(order, wanted)]]
         if len(order) > options.max_candidates:
             if guided:
-                parts.append(_best_markers(cells, order))
+                parts.append(clearest_markers(cells, order))
             if options.min_markers:
                 parts.append(order[self.profiles.contrast[:, order].any(0)])
             if options.budget is not None:  # the most variable genes are also the brightest
@@ -150,14 +154,3 @@ class SearchSpace:
                 parts.append(order[peaks <= 2 * options.budget / k][: options.max_candidates // 3])
                 parts.append(order[np.argsort(peaks, kind="stable")[:slots]])
         return np.unique(np.concatenate(parts))
-
-
-def _best_markers(cells: Cells, eligible: np.ndarray) -> np.ndarray:
-    """A rare type's marker has little variance over all cells, and would be filtered out."""
-    assert cells.labels is not None
-    by_type = cells.expression.moments(cells.labels.codes, len(cells.labels.names))
-    present = by_type.sizes >= 2
-    sizes = by_type.sizes[present, None]
-    noise = by_type.squares[present] / sizes + cells.variances + 1 / sizes
-    contrast = ((by_type.means[present] - cells.moments.means) / np.sqrt(noise))[:, eligible]
-    return eligible[np.argsort(-contrast, axis=1, kind="stable")[:, :MARKERS_PER_TYPE]].ravel()

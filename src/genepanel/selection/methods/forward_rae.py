@@ -1,5 +1,6 @@
 """Forward selection with closed-form decoders, for expression and for cell types at once."""
 
+from dataclasses import replace
 from typing import Protocol
 
 import numpy as np
@@ -7,24 +8,25 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
+from genepanel.assay.platform import Assay
 from genepanel.data.clusters import cluster_cells
 from genepanel.readers.columns import Groups
 from genepanel.runners import Tick
 from genepanel.selection.feasibility import Reserve
-from genepanel.selection.methods.discrimination import Discrimination
 from genepanel.selection.methods.reconstruction import Reconstruction
+from genepanel.selection.methods.separation import Separation, type_moments
 from genepanel.selection.problem import Problem
 from genepanel.selection.protocol import Ranking, Selector, highest
 
-NAT = 0.5  # a nat of cross-entropy is worth this share of all variance, at --label-weight 1
+SEPARATION = 5.5  # its worth beside reconstruction, at --label-weight 1
 CLUSTERS, CELLS_PER_CLUSTER, FEWEST_TO_CLUSTER = 44, 35, 300
-RESOLUTIONS = (0.4, 0.7, 1)
+RESOLUTIONS = (0.25, 1)
 ONE_BY_ONE = 64  # larger panels grow in blocks, and get no swap pass
 REMEMBERED = 30  # the best of each step are the rivals in the swap pass
 
 
 class Term(Protocol):
-    def focus(self, genes: Tensor) -> None: ...
+    def focus(self, genes: np.ndarray) -> None: ...
     def screen(self, panel: list[int]) -> Tensor: ...
     def refit(self, rivals: list[int]) -> Tensor: ...
 
@@ -37,28 +39,33 @@ class ForwardRae(Selector):
     nested = False
 
     shortlist: int = Field(default=3, ge=1, le=64, description="Candidates refitted in full at each step.")
-    cluster_weight: float = Field(default=0.65, ge=0, description="Like --label-weight, for clusters without labels.")
+    cluster_weight: float = Field(default=0.5, ge=0, description="Like --label-weight, for clusters without labels.")
+    spill: float = Field(default=Assay.spill, ge=0, description="Share of its neighbours' counts that a cell takes in.")
+    drift: float = Field(default=Assay.drift, ge=0, description="How far tissue strays from the reference's levels.")
 
     def select(self, problem: Problem, k: int, seed: int, tick: Tick) -> Ranking:
         reconstruction = Reconstruction(problem, k, seed, problem.with_focus(problem.components))
-        terms: list[tuple[float, Term]] = [(1, reconstruction)]
-        notes = []
-        if problem.label_weight and (labels := problem.cells.labels):
-            priorities = (
-                np.ones(len(labels.names)) if problem.preferences.priorities is None else problem.preferences.priorities
-            )
-            # With few types there are few nats to win, but telling them apart is still worth all the variance.
-            worth = max(NAT, 1 / np.log(max(2, int(np.count_nonzero(labels.sizes())))))
-            terms.append((worth * problem.label_weight, Discrimination(problem, labels, priorities, seed)))
+        groupings: list[Groups] = []
+        weight, priorities, notes = problem.label_weight, problem.preferences.priorities, []
+        if weight and problem.cells.labels:
+            groupings = [problem.cells.labels]
         elif self.cluster_weight and len(problem.cells) >= FEWEST_TO_CLUSTER and problem.cells.single_cell:
-            # Any one clustering is arbitrary in its details, and a panel that serves several is steadier.
+            # Coarse clusters give the markers that hold in tissue, and fine ones keep rare types in view.
             finest = min(CLUSTERS, len(problem.cells) // CELLS_PER_CLUSTER)
             counts = [round(share * finest) for share in RESOLUTIONS]
-            for codes in cluster_cells(problem.standardised, counts, seed):
-                clusters = Groups([""] * (codes.max() + 1), codes)
-                term = Discrimination(problem, clusters, np.ones(codes.max() + 1), seed)
-                terms.append((NAT * self.cluster_weight / len(counts), term))
+            groupings = [Groups([""] * (c.max() + 1), c) for c in cluster_cells(problem.standardised, counts, seed)]
+            weight, priorities = self.cluster_weight / len(counts), None
             notes.append(f"Clusters stood in for cell types, at {', '.join(map(str, counts))} clusters.")
+        # Most of a shallow reference's variance is noise, so types are weighed against the share that genes have
+        # in common. Otherwise one weight would mean something else in every reference.
+        weight *= SEPARATION * float(problem.components.square().sum()) / reconstruction.total
+        assay = replace(problem.assay, spill=self.spill, drift=self.drift)
+        terms: list[tuple[float, Term]] = [(1, reconstruction)]
+        groupings = [groups for groups in groupings if np.count_nonzero(groups.sizes()) > 1]
+        for groups, reference in zip(groupings, type_moments(problem, groupings), strict=True):
+            shares = np.ones(len(reference.means)) if priorities is None else priorities[groups.sizes() > 0]
+            # No panel has markers for each of many types, and shared programmes must then do more of the work.
+            terms.append((weight / len(shares) ** 0.5, Separation(problem, reference, shares, assay)))
         search = _Search(problem, reconstruction, terms, self.shortlist)
         panel = search.grow(k, lambda share: tick(0.6 * share))
         if 1 < k <= ONE_BY_ONE:
@@ -141,4 +148,4 @@ class _Search:
 
     def _focus(self, genes: set[int]) -> None:
         for _, term in self.terms:
-            term.focus(self.problem.tensor(np.array(sorted(genes))))
+            term.focus(np.array(sorted(genes)))

@@ -1,5 +1,6 @@
 """How much of all genes' variance a panel recovers through the cheap decoder."""
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -22,12 +23,12 @@ class Reconstruction:
         self.total = problem.total_variance * len(problem.cells)
         self.given_overlaps = self.given.T @ self.inputs
         self.overlaps: dict[int, Tensor] = {}
-        self.focus(torch.arange(len(problem.candidates), device=problem.device))
+        self.focus(np.arange(len(problem.candidates)))
 
-    def focus(self, genes: Tensor) -> None:
+    def focus(self, genes: np.ndarray) -> None:
         """Screen only these candidates from now on."""
-        self.screened = genes
-        self.screened_inputs = self.inputs if len(genes) == self.inputs.shape[1] else self.inputs[:, genes]
+        self.screened = torch.from_numpy(genes).to(self.inputs.device)
+        self.screened_inputs = self.inputs if len(genes) == self.inputs.shape[1] else self.inputs[:, self.screened]
         self.lengths = torch.linalg.vector_norm(self.screened_inputs, dim=0).square()
 
     def screen(self, panel: list[int]) -> Tensor:

@@ -1,0 +1,106 @@
+"""How well a panel will set each cell type apart from its nearest rivals, in tissue.
+
+With c the contrast that a gene gives a type over one rival, the panel is worth the mean of log(1 + Σ c²) over types
+and rivals. The logarithm never levels off, so no pair counts as solved and every type gets markers to spare. Only
+genes that are higher in the type count, because a cell that is known by what it lacks looks like any poor cell.
+"""
+
+import numpy as np
+from scipy import sparse
+from torch import Tensor
+
+from genepanel.assay.platform import Assay, TypeMoments
+from genepanel.data.batches import correct_batches
+from genepanel.data.expression import Expression, adjusted
+from genepanel.feedback import Messages
+from genepanel.readers.columns import Groups
+from genepanel.selection.problem import Problem
+
+RIVALS = 6
+MOST_SCREENED = 10_000_000  # pairs × genes; only hundreds of types reach it
+
+
+class Separation:
+    """`reference` has the candidates, then the included genes, and `priorities` a weight for each of its types."""
+
+    def __init__(self, problem: Problem, reference: TypeMoments, priorities: np.ndarray, assay: Assay) -> None:
+        self.problem, self.reference, self.assay = problem, reference, assay
+        self.rivals = nearest_types(assay.in_tissue(reference), RIVALS)
+        shares = np.repeat(priorities / priorities.sum() / self.rivals.shape[1], self.rivals.shape[1])
+        self.weights = problem.tensor(shares.astype(np.float32))
+        candidates, included = np.split(np.arange(reference.means.shape[1]), [len(problem.candidates)])
+        self.given = self.weights.new_ones(len(shares))
+        for genes in self._blocks(included):
+            self.given += self._evidence(genes).sum(1)
+        most = max(MOST_SCREENED // len(shares), 4 * problem.k)
+        if len(candidates) > most:
+            alone = [self._gains(self._evidence(genes), self.given).cpu() for genes in self._blocks(candidates)]
+            candidates = np.sort(np.argsort(-np.concatenate(alone), kind="stable")[:most])
+        self.focus(candidates)
+
+    def focus(self, genes: np.ndarray) -> None:
+        """Screen only these candidates from now on."""
+        self.screened, self.evidence = self.problem.tensor(genes), self._evidence(genes)
+
+    def screen(self, panel: list[int]) -> Tensor:
+        """For every candidate, the gain from adding it."""
+        self.held = self.given + self._evidence(np.array(panel, int)).sum(1)
+        gains = self.weights.new_zeros(len(self.problem.candidates))
+        gains[self.screened] = self._gains(self.evidence, self.held)
+        return gains
+
+    def refit(self, rivals: list[int]) -> Tensor:
+        """The gain of each rival over the panel last screened."""
+        return self._gains(self._evidence(np.array(rivals)), self.held)
+
+    def _gains(self, evidence: Tensor, held: Tensor) -> Tensor:
+        return self.weights @ (evidence / held[:, None]).log1p_()
+
+    def _evidence(self, genes: np.ndarray) -> Tensor:
+        """Pairs × genes: c²."""
+        contrast = self.assay.contrast(self.reference.of_genes(genes), self.rivals)
+        return self.problem.tensor(np.square(contrast).reshape(self.rivals.size, len(genes)))
+
+    def _blocks(self, genes: np.ndarray) -> list[np.ndarray]:
+        return np.array_split(genes, 1 + len(genes) * self.rivals.size // MOST_SCREENED)
+
+
+def nearest_types(moments: TypeMoments, count: int) -> np.ndarray:
+    """Types × rivals: those that each type is most like, over all genes."""
+    points = (moments.means - moments.means.mean(0)) / np.sqrt(moments.variances.mean(0)).clip(1e-12)
+    distances = np.square(points).sum(1) - 2 * points @ points.T  # less a constant in each row
+    np.fill_diagonal(distances, np.inf)
+    return np.argsort(distances, axis=1, kind="stable")[:, : min(count, len(points) - 1)]
+
+
+def type_moments(problem: Problem, groupings: list[Groups]) -> list[TypeMoments]:
+    """For each grouping, over the candidates and then the included genes. Groups without cells are left out."""
+    if not groupings:
+        return []
+    cells, columns = problem.cells, np.concatenate([problem.candidates, problem.included])
+    counted, found = cells.counts is not None, []
+    values = _log_counts(problem, columns) if counted else cells.expression
+    for groups in groupings:
+        moments, present = values.moments(groups.codes, len(groups.names)), groups.sizes() > 0
+        genes = slice(None) if counted else columns
+        sizes, means, squares = moments.sizes[present, None], moments.means[present], moments.squares[present]
+        means, variances = means[:, genes], squares[:, genes] / sizes
+        # A type of a few cells can seem to have no variance, and its mean is itself uncertain.
+        variances += squares[:, genes].sum(0) / sizes.sum() / sizes
+        means = means.clip(0) if counted else means
+        found.append(TypeMoments(means.astype(np.float32), variances.astype(np.float32), counted))
+    return found
+
+
+def _log_counts(problem: Problem, columns: np.ndarray) -> Expression:
+    """At equal depth, because a cell's size in tissue depends on how it is cut and segmented."""
+    cells = problem.cells
+    assert cells.counts is not None
+    counts = cells.counts.stored[cells.counts.rows]
+    depths = np.asarray(counts.sum(1)).ravel().clip(1)
+    logs = sparse.csr_matrix(sparse.diags(np.median(depths) / depths) @ counts[:, columns]).log1p()
+    if not cells.batches:
+        return Expression.of(logs)
+    # Or a gene that marks a batch would mark the types that are common in it.
+    train = np.ones(len(cells), bool)
+    return adjusted(logs, *correct_batches(Expression.of(logs), cells.batches, cells.labels, train, Messages()))

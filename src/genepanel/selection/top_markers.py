@@ -1,0 +1,35 @@
+"""Marker lists, for the method and the baseline of that name and to widen the candidates."""
+
+import numpy as np
+
+from genepanel.data.split import Cells
+
+PER_TYPE = 20
+
+
+def top_markers(cells: Cells, genes: np.ndarray, k: int) -> list[int]:
+    """Positions in `genes`: the best of each type, largest type first, then the second best, and so on."""
+    assert cells.labels is not None
+    moments = cells.expression.moments(cells.labels.codes, len(cells.labels.names))
+    if not moments.sizes.any():  # in a fold that holds every labelled cell
+        return list(range(min(k, len(genes))))
+    types = np.argsort(-moments.sizes, kind="stable")[: np.count_nonzero(moments.sizes)]
+    sizes, means, squares = moments.sizes[types, None], moments.means[types][:, genes], moments.squares[types][:, genes]
+    sums, raw_squares, others = sizes * means, squares + sizes * means**2, (sizes.sum() - sizes).clip(1)
+    rest = (sums.sum(0) - sums) / others
+    rest_variances = ((raw_squares.sum(0) - raw_squares) / others - rest**2).clip(0)
+    # Both variances are over the type's size, as in scanpy's t-test_overestim_var: a marker must be rare elsewhere.
+    t = (means - rest) / np.sqrt((squares / sizes + rest_variances) / sizes + 1e-9)
+    in_turn = np.argsort(-t, axis=1, kind="stable")[:, :k].T.ravel()
+    return list(dict.fromkeys(in_turn.tolist()))[:k]
+
+
+def clearest_markers(cells: Cells, eligible: np.ndarray) -> np.ndarray:
+    """A rare type's marker has little variance over all cells, and would be filtered out."""
+    assert cells.labels is not None
+    by_type = cells.expression.moments(cells.labels.codes, len(cells.labels.names))
+    present = by_type.sizes >= 2
+    sizes = by_type.sizes[present, None]
+    noise = by_type.squares[present] / sizes + cells.variances + 1 / sizes
+    contrast = ((by_type.means[present] - cells.moments.means) / np.sqrt(noise))[:, eligible]
+    return eligible[np.argsort(-contrast, axis=1, kind="stable")[:, :PER_TYPE]].ravel()

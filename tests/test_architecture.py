@@ -8,6 +8,7 @@ LAYERS = [
     "readers",
     "data",
     "assay",
+    "annotation",
     "models",
     "selection",
     "scoring",

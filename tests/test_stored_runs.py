@@ -21,7 +21,9 @@ def test_version_1_imputes_scores_and_mends(cli):
     shutil.copytree(V1, ".", dirs_exist_ok=True)
     cli("impute", "run", "reference.csv", "--out", "imputed.h5ad")
     imputed, expected = anndata.read_h5ad("imputed.h5ad"), pd.read_csv("imputed.csv", index_col=0)
-    np.testing.assert_allclose(imputed[: len(expected)].X, expected, atol=0.02)
+    np.testing.assert_allclose(imputed[: len(expected)].X, expected, atol=0.1)  # detection is estimated anew
+    uncorrected = genepanel.impute("run", "reference.csv", correct_efficiency=False)
+    np.testing.assert_allclose(uncorrected[:8].X, pd.read_csv("uncorrected.csv", index_col=0), atol=1e-3)
     assert (imputed.obs["predicted_label"].astype(str) == imputed.obs["cell_type"].astype(str)).mean() > 0.95
     assert cli("export", "run").stdout == Path("run/panel.txt").read_text()
     stored = json.loads(Path("run/report.json").read_text())
@@ -95,3 +97,11 @@ def test_a_run_has_one_codebook_wherever_its_reference_is(cli, labels):
     Path("cells.h5ad").unlink()
     assert cli("export", "run", "--format", "merlin").stdout == words
     assert "codebook is fixed" in cli("export", "run", "--format", "merlin", "--seed", 1, status=2).stderr
+
+
+def test_version_1_annotates_by_its_reference(cli):
+    shutil.copytree(V1, ".", dirs_exist_ok=True)
+    cells = genepanel.annotate("run", "reference.csv").cells
+    assert (cells["best_label"].to_numpy() == pd.read_csv("reference.csv")["cell_type"]).mean() > 0.95
+    Path("reference.csv").rename("moved.csv")
+    assert "with --labels in its place" in cli("annotate", "run", "moved.csv", "--out", "out", status=1).stderr

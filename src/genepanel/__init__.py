@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from genepanel.errors import GenepanelError, GenepanelWarning
 
 if TYPE_CHECKING:
+    from genepanel.api.annotate import annotate
     from genepanel.api.compare import compare
     from genepanel.api.evaluate import evaluate
     from genepanel.api.example import example
@@ -22,6 +23,7 @@ __all__ = [
     "GenepanelError",
     "GenepanelWarning",
     "PanelSelector",
+    "annotate",
     "compare",
     "evaluate",
     "example",

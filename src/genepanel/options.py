@@ -162,6 +162,7 @@ class SelectOptions(SearchOptions):
 
     k: int = Field(ge=1, le=MOST_PANEL_GENES, description="Number of genes in the panel.")
     method: str = Field(default="forward-rae", description="How to choose them; see `genepanel methods`.")
+    pilot: Path | None = Field(default=None, description="Counts measured in this tissue, which show what genes work.")
 
     @property
     def largest_k(self) -> int:
@@ -210,6 +211,15 @@ class ImputeOptions(MachineOptions, ReadOptions):
         default=None, description="Allow for each gene's detection. Default: yes, for counts."
     )
     drop: list[str] = Field(default=[], description="A panel gene whose probe failed, to refit without. Repeatable.")
+
+
+class AnnotateOptions(ReadOptions):
+    """The reference"""
+
+    labels: str | None = Field(default=None, description="Column of the reference that holds cell types.")
+    reference_layer: str | None = Field(default=None, description="Its matrix to use. Default: counts if any.")
+    reference_metadata: Path | None = Field(default=None, description="Table with a row for each of its cells.")
+    seed: int = Field(default=0, ge=0, description="Seed of the samples of cells that the fit uses.")
 
 
 Experiment = Literal["simulated", "linear-models", "elimination", "spread", "error-curve"]

@@ -1,56 +1,56 @@
 """From a panel's measurements to every gene and a cell type."""
 
 import tempfile
+from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+import anndata
 import numpy as np
+import pandas as pd
 import torch
 
+from genepanel.annotation.annotator import FEWEST_COUNTS, Annotator, Labels
+from genepanel.annotation.measurement import Measurement, match_probes
+from genepanel.annotation.probes import OK
 from genepanel.api.arguments import Input, PathLike, as_data, as_run, as_source, warn
-from genepanel.assay.efficiency import Efficiencies, estimate_efficiencies
 from genepanel.compute import computing
 from genepanel.data.folds import TEST
 from genepanel.data.split import preprocess
 from genepanel.errors import GenepanelError, UsageError, listing
-from genepanel.exports.imputed_file import ImputedFile, checked_values, is_imputed_file
+from genepanel.exports.cell_files import carried_annotations, label_columns, write_imputed
 from genepanel.feedback import Messages, Progress, no_progress
 from genepanel.models.model_file import read_model
 from genepanel.models.panel_model import PanelModel
 from genepanel.options import EvaluateOptions, ImputeOptions, validated
 from genepanel.output.folder import check_file, staged_file
+from genepanel.output.seal import is_sealed
 from genepanel.readers.gene_match import GeneIndex
 from genepanel.readers.load import Data, load_reference
-from genepanel.readers.matrix import peek
+from genepanel.readers.matrix import peek, spans
 from genepanel.readers.reference import Reference
+from genepanel.readers.spatial import find_positions
 from genepanel.readers.values import DESCRIPTIONS, judge_values
 from genepanel.run.replay import locate_data, replay_options, replay_sample
 from genepanel.run.run import Run
 from genepanel.scoring.gene_accuracy import validation_accuracy
-from genepanel.seeds import derive_seed
-
-if TYPE_CHECKING:
-    from anndata import AnnData
-
-CELLS_FOR_EFFICIENCY, FEWEST_FOR_EFFICIENCY = 20_000, 100
 
 
 def impute(
     run: PathLike | Run,
-    measured: "AnnData | PathLike",
+    measured: anndata.AnnData | PathLike,
     *,
     out: PathLike | None = None,
     force: bool = False,
     reference: "Input | None" = None,
     progress: Progress = no_progress,
     **options: Any,
-) -> "AnnData":
+) -> anndata.AnnData:
     """Predict every gene and a cell type. With `out` the result stays on disk, and comes back in backed mode.
 
     `reference` is needed only to refit when a panel gene is missing and the run's data has moved.
     """
-    import anndata
-
     messages, settings = Messages(), validated(ImputeOptions, options, str)
     with tempfile.TemporaryDirectory() as scratch:
         path = Path(out or Path(scratch, "imputed.h5ad"))
@@ -61,7 +61,7 @@ def impute(
 
 def impute_to_file(
     run: PathLike | Run,
-    measurement: "AnnData | PathLike",
+    measurement: anndata.AnnData | PathLike,
     out: Path,
     options: ImputeOptions,
     messages: Messages,
@@ -72,31 +72,54 @@ def impute_to_file(
     """Without reading the result back, whose layers may be large."""
     if out.suffix != ".h5ad":
         raise UsageError(f"--out {out} must end in .h5ad, which is what impute writes.")
-    check_file(out, force, is_imputed_file)
     source, name = as_source(measurement), run.name if isinstance(run, Run) else run
+    if isinstance(source, Path) and source.exists() and out.exists() and out.samefile(source):
+        raise GenepanelError(f"--out {out} is the measurement itself. Choose another --out.")
+    check_file(out, force, is_sealed)
     with computing(options) as device:
         model = run.model if isinstance(run, Run) else read_model(Path(run), device)
         if model is None:
             raise UsageError("this result has no model. Use select with its report, or evaluate with out.")
-        measured = load_reference(source, options, messages, model.genes.names[model.panel])
-        located = _locate(model, measured)
-        dropped = GeneIndex(model.genes[model.panel], f"the panel of {name}").find_all(options.drop)
-        usable = [int(gene) for place, gene in enumerate(model.panel) if gene in located and place not in dropped]
-        _check_scale(model, measured, [located[gene] for gene in usable], options)
+        data = load_reference(source, options, messages, model.genes.names[model.panel])
+        measured = Measurement(
+            data, match_probes(data.genes, model.genes, np.isin(range(len(model.genes)), model.panel))
+        )
+        columns = {gene: column for column, genes in measured.probes.items() for gene in genes}
+        dropped = model.panel[GeneIndex(model.genes[model.panel], f"the panel of {name}").find_all(options.drop)]
+        usable = [int(gene) for gene in model.panel if gene in columns and gene not in dropped]
+        _check_scale(model, data, [columns[gene] for gene in usable], options)
         if len(usable) < len(model.panel):
             progress("Refitting", 0)
-            moved = None if reference is None else as_data(reference)
-            model = _refit(as_run(run), model, usable, measured, moved, device, messages)
-        columns = [located[gene] for gene in model.panel]
-        efficiencies = _efficiencies(model, measured, columns, options, messages)
+            model = _refit(
+                as_run(run), model, usable, data, None if reference is None else as_data(reference), device, messages
+            )
+        carried = carried_annotations(source)
+        positions, added = find_positions(data.samples, carried["obsm"]), pd.DataFrame()
+        detection: dict[str, np.ndarray] = {}
+        refused = False
+        if model.values == "counts" and model.profiles and options.correct_efficiency is not False:
+            probes = {column: genes for column, genes in measured.probes.items() if not np.isin(genes, dropped).any()}
+            fitted = Measurement(data, probes).known_to(model.profiles.means)
+            annotator = _fit_platform(model.profiles.means, fitted, options.seed, messages)
+            detection, refused = _detection(model, fitted, annotator, messages), annotator.mismatch is not None
+            if model.knows_type_profiles:
+                added = label_columns(annotator.label(fitted.blocks(progress), positions), model.profiles.types)
+        inputs = partial(_inputs, model, data, [columns[gene] for gene in model.panel], detection)
+        if model.types and added.empty:
+            added = _classify(model, inputs(), refused)
         with staged_file(out) as path:
-            ImputedFile(model, measured, located, efficiencies).write(path, source, progress)
-    messages.note(f"Imputed {len(model.genes):,} genes from {len(columns):,}, in {measured.matrix.shape[0]:,} cells.")
+            imputed = (
+                model.impute(block[span])
+                for block, _ in inputs(progress)
+                for span in spans(len(block), len(model.genes))
+            )
+            write_imputed(path, measured, carried, positions, added, model, imputed, detection)
+    messages.note(f"Imputed {len(model.genes):,} genes from {len(model.panel):,}, in {data.matrix.shape[0]:,} cells.")
 
 
 def _check_scale(model: PanelModel, measured: Reference, columns: list[int], options: ImputeOptions) -> None:
     """By the panel's own columns, whatever else the table holds."""
-    if options.correct_efficiency and model.states is None:
+    if options.correct_efficiency and model.values != "counts":
         raise GenepanelError("--correct-efficiency needs a model of counts, and this one's reference had none.")
     kind = options.values or (judge_values(peek(measured.matrix, np.array(columns))) if columns else model.values)
     # Scaled values of a few cells need not look centred.
@@ -108,16 +131,6 @@ def _check_scale(model: PanelModel, measured: Reference, columns: list[int], opt
             f"the model was fitted on {DESCRIPTIONS[model.values]}, but {measured.name} holds "
             f"{DESCRIPTIONS[kind]}, which it cannot convert. {remedy}; --values overrides this judgement."
         )
-
-
-def _locate(model: PanelModel, measured: Reference) -> dict[int, int]:
-    """For each gene of the model that was measured, its column in the measurement."""
-    index, located = GeneIndex(measured.genes, measured.name), {}
-    for gene, (name, id) in enumerate(zip(model.genes.names, model.genes.ids, strict=True)):
-        column = index.find(id) if id else None
-        if (column := index.find(name) if column is None else column) is not None:
-            located[gene] = column
-    return located
 
 
 def _refit(
@@ -147,28 +160,62 @@ def _refit(
     return PanelModel.fit(split, usable, validation_accuracy(split, usable, options, device), options, device)
 
 
-def _efficiencies(
-    model: PanelModel, measured: Reference, columns: list[int], options: ImputeOptions, messages: Messages
-) -> Efficiencies | None:
-    if model.states is None:
-        return None
-    cells = measured.matrix.shape[0]
-    rows = np.sort(
-        np.random.default_rng(derive_seed(options.seed, "efficiency")).permutation(cells)[:CELLS_FOR_EFFICIENCY]
-    )
-    counts = checked_values(measured.matrix.take(rows)[:, columns].toarray(), model, measured)
-    if silent := list(model.genes.names[model.panel[counts.sum(0) == 0]]):
+def _fit_platform(profiles: np.ndarray, measured: Measurement, seed: int, messages: Messages) -> Annotator:
+    annotator = Annotator.fit(measured.means(profiles), measured.sample(seed), seed)
+    if annotator.mismatch:
         messages.warn(
-            f"No count was seen of {listing(silent)}. If a probe failed, give --drop GENE to refit without it."
+            f"No cell of {measured.data.name} is assigned, and its imputation is in doubt, as {annotator.mismatch}."
         )
-    if empty := float(np.mean(counts.sum(1) == 0)):
-        messages.warn(f"{empty:.1%} of cells have no count of any panel gene. Their predictions rest on that alone.")
-    if options.correct_efficiency is False:
-        return None
-    if cells < FEWEST_FOR_EFFICIENCY:
-        messages.warn(f"Detection was not corrected, which takes {FEWEST_FOR_EFFICIENCY} cells.")
-        return None
-    found = estimate_efficiencies(counts, model.states)
-    low, high = np.quantile(found.efficiency, [0, 1])
+    if failed := list(measured.names[annotator.verdicts != OK]):
+        messages.warn(f"These probes failed: {listing(failed)}. Give --drop GENE to impute without one of the panel.")
+    return annotator
+
+
+def _detection(
+    model: PanelModel, measured: Measurement, annotator: Annotator, messages: Messages
+) -> dict[str, np.ndarray]:
+    """Each gene's efficiency and background, and the accuracy that still holds for it."""
+    assert model.profiles is not None
+    efficiency, background = np.full((2, len(model.genes)), np.nan)
+    r2, correlation = model.accuracy.r2.copy(), model.accuracy.correlation.copy()
+    for place, genes in enumerate(measured.probes.values()):
+        # A probe for several genes counts each of them as many times over as they all outnumber it.
+        levels = model.profiles.means[:, genes].sum(0) + 1e-9
+        efficiency[genes] = annotator.efficiency[place] / model.detection * levels.sum() / levels
+        background[genes] = annotator.background[place]
+        if annotator.verdicts[place] != OK:  # its accuracy was that of a probe that works
+            r2[genes] = correlation[genes] = np.nan
+    low, high = np.quantile(efficiency[model.panel], [0, 1])
     messages.note(f"Corrected for detection, which ran from {low:.2g} to {high:.2g} times what the model expected.")
-    return found
+    return {"efficiency": efficiency, "background": background, "r2": r2, "correlation": correlation}
+
+
+def _inputs(
+    model: PanelModel,
+    data: Reference,
+    columns: list[int],
+    detection: dict[str, np.ndarray],
+    progress: Progress = no_progress,
+) -> Iterator[tuple[torch.Tensor, np.ndarray]]:
+    """A block of cells at a time, with a flag for those that have too few counts."""
+    cells = data.matrix.shape[0]
+    for span in spans(cells, len(columns)):
+        progress("Imputing", span.start / cells)
+        values = data.matrix.take(np.arange(span.start, span.stop))[:, columns].toarray()
+        if (bad := (~np.isfinite(values) | ((values < 0) & (model.values == "counts"))).any(0)).any():
+            genes = listing(list(model.genes.names[model.panel[bad]]))
+            raise GenepanelError(
+                f"{data.name} has missing or impossible values for {genes}. Remove those cells, or give --drop GENE."
+            )
+        few = values.sum(1) < FEWEST_COUNTS if model.values == "counts" else ~values.any(1)
+        if detection:
+            values = (values - detection["background"][model.panel]).clip(0) / detection["efficiency"][model.panel]
+        yield model.inputs(values), few
+
+
+def _classify(model: PanelModel, blocks: Iterator[tuple[torch.Tensor, np.ndarray]], refused: bool) -> pd.DataFrame:
+    """By the classifier that was scored, where the platform is not fitted to the types."""
+    pieces = [((chances := model.type_chances(inputs)).argmax(1), chances.max(1), few) for inputs, few in blocks]
+    best, confidence, few = (np.concatenate(part) for part in zip(*pieces, strict=True))
+    confidence[few | refused] = 1 / len(model.types)
+    return label_columns(Labels(best, confidence, few, refused & ~few), model.types)

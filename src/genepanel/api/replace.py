@@ -53,7 +53,7 @@ def replace(
     (method,) = configure([settings.method], settings, lists)
     check_run_folder(out, force)
     with start_job(settings, progress) as job:
-        study = Study.open(data, settings, lists, job, earlier)
+        study = Study.open(data, settings, lists, job, earlier, measured=settings.pilot)
 
         def in_the_gaps(columns: list[int]) -> list[int]:
             kept = len(study.whole.constraints.included)

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from genepanel.api.arguments import Input, PathLike, as_data, take_lists, warn
+from genepanel.api.arguments import Input, PathLike, as_data, as_source, check_one_stdin, take_lists, warn
 from genepanel.api.describe import complete, describe_constraints, describe_stability, find_equivalence
 from genepanel.api.study import Job, Study, baselines_of, start_job
 from genepanel.errors import GenepanelError, UsageError, listing
@@ -26,6 +26,9 @@ from genepanel.scoring.scorer import Outcome, PanelKey
 from genepanel.selection.settings import Method, configure
 from genepanel.selection.trials import Choice
 
+if TYPE_CHECKING:
+    from anndata import AnnData
+
 
 def select(
     data: Input,
@@ -33,6 +36,7 @@ def select(
     *,
     method: str = "forward-rae",
     labels: str | None = None,
+    pilot: "AnnData | PathLike | None" = None,
     report: bool = True,
     annotate: bool = False,
     out: PathLike | None = None,
@@ -51,11 +55,18 @@ def select(
         raise UsageError("a run folder needs the report. Leave out one of out and report=False.")
     sources = as_data(data)
     lists = take_lists(options, sources)
-    settings = validated(SelectOptions, {"k": k, "method": method, "labels": labels, **options}, str)
+    measured = None if pilot is None else as_source(pilot)
+    options |= {"k": k, "method": method, "labels": labels, "pilot": measured if isinstance(measured, Path) else None}
+    settings = validated(SelectOptions, options, str)
     (configured,) = configure([settings.method], settings, lists)
+    if measured is not None:
+        check_one_stdin(*sources, measured)
+        if not configured.selector.plans or not configured.label_weight:
+            raise UsageError("--pilot needs --method forward-rae, guided by --labels.")
     check_run_folder(out, force)
     with start_job(settings, progress) as job:
-        run = design(Study.open(sources, settings, lists, job), configured, settings, job, report)
+        study = Study.open(sources, settings, lists, job, measured=measured)
+        run = design(study, configured, settings, job, report)
     if out is not None:
         write_run(run, Path(out), force)
     warn(run.report.warnings + (_annotate(data, run) if annotate else []))

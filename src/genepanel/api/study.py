@@ -18,10 +18,10 @@ from genepanel.data.split import preprocess
 from genepanel.errors import listing
 from genepanel.feedback import Messages, Progress
 from genepanel.limits import MOST_GROUPS
-from genepanel.options import CHOOSING_LISTS, DataOptions, SearchOptions
+from genepanel.options import CHOOSING_LISTS, DataOptions, ReadOptions, SearchOptions
 from genepanel.readers.columns import MISSING_GROUP
 from genepanel.readers.gene_list import GeneList
-from genepanel.readers.load import Data, as_sources, load_reference
+from genepanel.readers.load import Data, Source, as_sources, load_reference
 from genepanel.readers.reference import Reference
 from genepanel.readers.table import STDIN
 from genepanel.run.replay import replay_sample
@@ -32,6 +32,7 @@ from genepanel.runners import SERIAL, Runner, Tick, connect
 from genepanel.scoring.scorer import Outcome, PanelKey, Scorer
 from genepanel.scoring.table import ScoreTable
 from genepanel.seeds import derive_seed
+from genepanel.selection.pilot import Pilot
 from genepanel.selection.settings import Method
 from genepanel.selection.space import SearchSpace
 from genepanel.selection.trials import Choice, choose, choose_with_trials, pose
@@ -68,6 +69,7 @@ class Study:
     unscored_because: str | None
     may_have_seen_cells: bool
     saw_other_cells: bool
+    pilot: Pilot | None
     _latest: dict[int, SearchSpace] = field(default_factory=dict, init=False)
 
     @classmethod
@@ -79,8 +81,12 @@ class Study:
         job: Job,
         earlier: Run | None = None,
         panels: Sequence[GeneList] = (),
+        measured: "Source | None" = None,
     ) -> "Study":
-        """`lists` are by option. With `panels`, the folds suit those, and no constraint can refuse anything."""
+        """`lists` are by option. With `panels`, the folds suit those, and no constraint can refuse anything.
+
+        `measured` is a pilot.
+        """
         device, messages, choosing = job.device, job.messages, not panels
         job.progress("Reading", 0)
         if earlier:
@@ -91,7 +97,10 @@ class Study:
         planner = FoldPlanner(sample, options)
         plain = {option: without_run(listed) for option, listed in lists.items()}
         split = preprocess(sample, sample.parts == TEST, options, messages)
-        whole = SearchSpace.of(split, options, plain, device, messages if choosing else Messages(), choosing)
+        pilot = None
+        if measured is not None:
+            pilot = Pilot.of(load_reference(measured, ReadOptions(), messages, sample.genes.names), split)
+        whole = SearchSpace.of(split, options, plain, device, messages if choosing else Messages(), choosing, pilot)
         folds = planner.folds((panels[:1] if earlier else panels) or lists.values())
         stand_ins = {option: planner.stand_ins(listed, folds) for option, listed in lists.items()}
         by_fold = [
@@ -113,6 +122,7 @@ class Study:
             unscored_because=next(iter(reasons), None),
             may_have_seen_cells=bool(doubtful),
             saw_other_cells=any(map(planner.saw_other_cells, panels[:1] or lists.values())),
+            pilot=pilot,
         )
 
     @property
@@ -131,7 +141,7 @@ class Study:
             self._latest.clear()
             options, unheard = self.whole.options, Messages()
             split = preprocess(self.sample, self.folds.cells(fold), options, unheard)
-            space = SearchSpace.of(split, options, self.fold_lists[fold], self.whole.device, unheard, strict=False)
+            space = SearchSpace.of(split, options, self.fold_lists[fold], self.whole.device, unheard, False, self.pilot)
             self._latest[fold] = space
         return space
 
@@ -158,6 +168,8 @@ class Study:
             outcomes += scorer.score(key, genes, by_gene=not place)
             if place < MOST_CURVES if key in panels else key.k == max(baselines):
                 outcomes += scorer.score_curve(key, genes)
+            if key in panels and place < MOST_CURVES:
+                outcomes += scorer.forecast(key, genes)
         return outcomes
 
     def tabulate(self, outcomes: Sequence[Outcome]) -> ScoreTable | None:

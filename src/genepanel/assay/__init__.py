@@ -1,1 +1,1 @@
-"""What a platform does to counts: simulated for design and scores, and fitted on a measurement."""
+"""What a platform does to counts, as the search, the scores and the forecast simulate it."""

@@ -20,6 +20,16 @@ class TypeMoments:
     def of_genes(self, genes: np.ndarray | slice) -> "TypeMoments":
         return TypeMoments(self.means[:, genes], self.variances[:, genes], self.counted)
 
+    def contrast(self, rivals: np.ndarray) -> np.ndarray:
+        """Types × rivals × genes: by how many deviations a type stands above each of its rivals, or 0.
+
+        A difference survives best where the gene is at its highest, so one between two lower types is discounted.
+        """
+        means, variances = self.means, self.variances
+        height = (means - means.min(0)) / np.ptp(means, axis=0).clip(1e-12)
+        noise = np.sqrt(OWN_NOISE * variances[:, None] + (1 - OWN_NOISE) * variances[rivals])
+        return height[:, None] * (means[:, None] - means[rivals]).clip(0) / noise.clip(1e-12)
+
 
 @dataclass(frozen=True)
 class Assay:
@@ -41,6 +51,18 @@ class Assay:
     def expected(self, counts: np.ndarray) -> np.ndarray:
         return self.detection * counts
 
+    def section(self, counts: np.ndarray, types: np.ndarray, means: np.ndarray, seed: int) -> np.ndarray:
+        """Cells × genes, as tissue might show them. `means` is types × genes, and `types` its row for each cell.
+
+        These are the effects that `in_tissue` takes on average, drawn once.
+        """
+        random = np.random.default_rng(seed)
+        neighbours = means[random.integers(len(means), size=(2, len(counts)))].mean(0)
+        rates = self.detection * (counts + self.spill * neighbours)
+        spread = np.log1p(self.detection * (means + self.spill * means.mean(0))).std(0)
+        strays = np.exp(self.drift * spread * random.normal(size=means.shape))
+        return random.poisson(((1 + rates) * strays[types] - 1).clip(0)).astype(np.float32)
+
     def in_tissue(self, reference: TypeMoments) -> TypeMoments:
         """The moments to expect. Drift counts as noise, so no gene can settle a pair of types alone."""
         if reference.counted:
@@ -55,12 +77,4 @@ class Assay:
         return TypeMoments(means, variances + self.drift**2 * means.var(0), reference.counted)
 
     def contrast(self, reference: TypeMoments, rivals: np.ndarray) -> np.ndarray:
-        """Types × rivals × genes: by how many deviations a type will stand above each of its rivals, or 0.
-
-        A difference survives best where the gene is at its highest, so one between two lower types is discounted.
-        """
-        tissue = self.in_tissue(reference)
-        means, variances = tissue.means, tissue.variances
-        height = (means - means.min(0)) / np.ptp(means, axis=0).clip(1e-12)
-        noise = np.sqrt(OWN_NOISE * variances[:, None] + (1 - OWN_NOISE) * variances[rivals])
-        return height[:, None] * (means[:, None] - means[rivals]).clip(0) / noise.clip(1e-12)
+        return self.in_tissue(reference).contrast(rivals)

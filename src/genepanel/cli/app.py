@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from genepanel import __version__
-from genepanel.cli.bench import export, impute
+from genepanel.cli.bench import annotate, export, impute
 from genepanel.cli.command import Debug
 from genepanel.cli.console import emit
 from genepanel.cli.design import compare, evaluate, replace, select
@@ -21,7 +21,7 @@ app = typer.Typer(
 PANELS = {
     "Start": (example, inspect),
     "Design": (select, replace, evaluate, compare, methods),
-    "To the bench and back": (export, impute),
+    "To the bench and back": (export, annotate, impute),
 }
 for panel, functions in PANELS.items():
     for function in functions:

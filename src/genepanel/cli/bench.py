@@ -7,9 +7,9 @@ import typer
 
 import genepanel
 from genepanel.cli.command import Force, MovedData, Quiet, command
-from genepanel.cli.console import emit, progress_bars, tell, warn_all
+from genepanel.cli.console import command_line, emit, progress_bars, tell, warn_all
 from genepanel.feedback import Messages
-from genepanel.options import ExportOptions, ImputeOptions, validated
+from genepanel.options import AnnotateOptions, ExportOptions, ImputeOptions, validated
 
 
 @command(ExportOptions)
@@ -32,6 +32,34 @@ def export(
         tell(note, quiet)
     warn_all(messages.warnings)
     emit(text)
+
+
+@command(AnnotateOptions)
+def annotate(
+    given: dict[str, Any],
+    reference: Annotated[
+        Path, typer.Argument(metavar="RUN_OR_REFERENCE", help="A run folder, or a labelled reference.")
+    ],
+    measured: Annotated[Path, typer.Argument(help="The experiment's counts, or the instrument's output folder.")],
+    out: Annotated[Path, typer.Option(help="The folder to write.")],
+    force: Force = False,
+    quiet: Quiet = False,
+) -> None:
+    """Type the cells of measured tissue, and say which probes failed.
+
+    Example: genepanel annotate run xenium-output --out tissue
+    """
+    validated(AnnotateOptions, given)
+    from genepanel.report.terminal import annotation_summary
+
+    with progress_bars(quiet) as progress:
+        report = genepanel.annotate(
+            reference, measured, **given, out=out, force=force, progress=progress, command_line=command_line()
+        ).report
+    tell(annotation_summary(report), quiet)
+    advice = [f"To replace them: {report.replace_command}"] if report.replace_command else []
+    warn_all(report.warnings + advice)
+    emit(f"{out}\n")
 
 
 @command(ImputeOptions)

@@ -1,22 +1,22 @@
 """model.h5: plain arrays and text in HDF5, with nothing that is executed on loading."""
 
 import io
+from dataclasses import replace
 from pathlib import Path
 
 import h5py
 import numpy as np
 import torch
 
-from genepanel.assay.efficiency import States
 from genepanel.errors import GenepanelError
 from genepanel.models.imputer import Imputer
 from genepanel.models.inputs import Standardiser
 from genepanel.models.network import StackedNetwork
-from genepanel.models.panel_model import GeneAccuracy, PanelModel
+from genepanel.models.panel_model import GeneAccuracy, PanelModel, TypeProfiles
 from genepanel.readers.reference import Genes
 
 MODEL = "model.h5"
-FORMAT_VERSION = 2  # version 1 has the same layout, with deeper networks and no accuracy from folds
+FORMAT_VERSION = 2
 ARRAYS = ("panel", "output_mean", "output_spread")
 ATTRIBUTES = ("values", "log")
 
@@ -43,8 +43,12 @@ def model_bytes(model: PanelModel) -> bytes:
                 )
         if model.standardiser.projection is not None:
             root["projection"] = model.standardiser.projection.cpu().numpy()
-        if model.states:
-            root["states/means"], root["states/shares"] = model.states.means, model.states.shares
+        root.attrs["detection"] = model.detection
+        if model.profiles:
+            root["profiles/means"], root["profiles"].attrs["source"] = model.profiles.means, model.profiles.source
+            root.create_dataset(
+                "profiles/types", data=np.array(model.profiles.types, object), dtype=h5py.string_dtype()
+            )
     return content.getvalue()
 
 
@@ -78,14 +82,28 @@ def _read(root: h5py.File, device: torch.device) -> PanelModel:
         return StackedNetwork(weights, biases) if layers else None
 
     projection = tensor("projection") if "projection" in root else None
-    return PanelModel(
+    genes = Genes(root["genes"].asstr()[()], root["gene_ids"].asstr()[()])
+    profiles = None
+    if stored := root.get("profiles"):
+        profiles = TypeProfiles(stored.attrs["source"], genes, list(stored["types"].asstr()[()]), stored["means"][()])
+    model = PanelModel(
         **{name: root.attrs[name] for name in ATTRIBUTES},
         **{name: root[name][()] for name in ARRAYS},
-        genes=Genes(root["genes"].asstr()[()], root["gene_ids"].asstr()[()]),
+        genes=genes,
         types=list(root["types"].asstr()[()]),
         standardiser=Standardiser(root["input_mean"][()], root["input_spread"][()], device, projection),
         accuracy=GeneAccuracy(root["r2"][()], root["correlation"][()], root.attrs["accuracy_from"]),
         imputer=Imputer(network("imputer"), tensor("decoder"), tensor("linear")),
         classifier=network("classifier"),
-        states=States(root["states/means"][()], root["states/shares"][()]) if "states" in root else None,
+        profiles=profiles,
+        detection=root.attrs.get("detection", 1.0),
     )
+    return replace(model, profiles=_profiles_from_states(model, root["states"])) if "states" in root else model
+
+
+def _profiles_from_states(model: PanelModel, states: h5py.Group) -> TypeProfiles:
+    """Version 1 kept only groups of like cells, which may span types, with their mean counts of the panel."""
+    counts = states["means"][()]
+    means = np.full((len(counts), len(model.genes)), np.nan, np.float32)
+    means[:, model.panel] = counts
+    return TypeProfiles("its reference", model.genes, [f"state {number}" for number in range(len(means))], means)

@@ -7,8 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from genepanel.assay.efficiency import States, summarise_states
 from genepanel.assay.platform import Assay
+from genepanel.data.expression import Expression
+from genepanel.data.profiles import Profiles
 from genepanel.data.split import Split
 from genepanel.models.classifier import fit_classifier
 from genepanel.models.imputer import Imputer, fit_imputers
@@ -16,7 +17,6 @@ from genepanel.models.inputs import PanelInputs, Standardiser
 from genepanel.models.network import StackedNetwork
 from genepanel.options import EvaluateOptions, Values
 from genepanel.readers.reference import Genes
-from genepanel.seeds import derive_seed
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,33 @@ class GeneAccuracy:
     correlation: np.ndarray
     source: str
     """Which cells those were: folds, test, or validation if nothing was scored."""
+
+
+@dataclass(frozen=True)
+class TypeProfiles:
+    """All that annotating a measurement needs of a reference."""
+
+    source: str
+    genes: Genes
+    types: list[str]
+    means: np.ndarray
+    """Types × genes: counts in a cell, or for other values their linear level. NaN where it was not stored."""
+
+    @classmethod
+    def of(cls, split: Split) -> "TypeProfiles | None":
+        """None for scaled values, which have no level."""
+        sample, cells = split.sample, split.train
+        if sample.values == "scaled" or not (cells.counts or cells.labels):
+            return None
+        groups, raw = Profiles(split, cells).groups, sample.raw[~split.held_out]
+        raw.data = np.nan_to_num(np.expm1(raw.data) if sample.values == "log" else raw.data).clip(0)
+        # Every cell has one vote on its type's profile, or a few large ones would set it.
+        sizes, count = np.asarray(raw.sum(1)).ravel().clip(1e-9), len(groups.names)
+        weights = cells.weights * sizes.mean() / sizes
+        shares = Expression.of(raw).moments(groups.codes, count, weights).means
+        cells_in, size_of = (np.bincount(groups.codes + 1, x * cells.weights, count + 1)[1:] for x in (1, sizes))
+        means = shares * (size_of / cells_in / shares.sum(1).clip(1e-9))[:, None]
+        return cls(sample.name, sample.genes, groups.names, means.astype(np.float32))
 
 
 @dataclass(frozen=True)
@@ -43,7 +70,10 @@ class PanelModel:
     output_spread: np.ndarray
     types: list[str]
     classifier: StackedNetwork | None
-    states: States | None
+    profiles: TypeProfiles | None
+    """Of its types, or of clusters if it has none."""
+    detection: float
+    """What its inputs were thinned to."""
     accuracy: GeneAccuracy
 
     @classmethod
@@ -53,7 +83,7 @@ class PanelModel:
         """On the training cells, as assayed if they hold counts."""
         cells, assay = split.train, Assay(options.detection)
         inputs = PanelInputs.of(split, panel, device, assay if cells.counts else None)
-        classifier, seed = fit_classifier(split, inputs.train, options.recipe), derive_seed(split.seed, "states")
+        classifier = fit_classifier(split, inputs.train, options.recipe)
         return cls(
             values=split.sample.values,
             log=cells.counts is not None or split.normaliser.log,
@@ -65,9 +95,15 @@ class PanelModel:
             output_spread=split.spread.astype(np.float32),
             types=cells.labels.names if cells.labels and classifier else [],
             classifier=classifier and classifier.member(0),
-            states=summarise_states(cells.counts.columns(inputs.genes), assay, seed) if cells.counts else None,
+            profiles=TypeProfiles.of(split),
+            detection=assay.detection,
             accuracy=accuracy,
         )
+
+    @property
+    def knows_type_profiles(self) -> bool:
+        """Otherwise any profiles are of clusters, and serve only to correct detection."""
+        return self.profiles is not None and set(self.profiles.types) <= set(self.types)
 
     def inputs(self, measured: np.ndarray) -> Tensor:
         return self.standardiser(np.copysign(np.log1p(np.abs(measured)), measured) if self.log else measured)

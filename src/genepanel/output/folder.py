@@ -13,6 +13,7 @@ from itertools import count
 from pathlib import Path
 
 from genepanel.errors import GenepanelError, listing
+from genepanel.output.seal import is_sealed
 
 REPORT = "report.json"
 
@@ -36,11 +37,22 @@ def check_output(folder: Path, names: Collection[str], force: bool) -> None:
                 raise GenepanelError(
                     f"--out {folder} holds {listing(theirs)}, which genepanel did not write. Choose another --out."
                 )
+            _check_cell_files(folder, ours, names)
         nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
         _make_staging(nearest).rmdir()
 
 
-def write_output(folder: Path, files: Mapping[str, bytes], force: bool) -> None:
+def _check_cell_files(folder: Path, earlier: Collection[str], names: Collection[str]) -> None:
+    """A run and annotated cells are each other's input, so neither replaces the other."""
+    old, new = ({name for name in files if name.endswith(".h5ad")} for files in (earlier, names))
+    if earlier and old != new:
+        raise GenepanelError(f"--out {folder} holds the results of another command. Choose another --out.")
+    if changed := [name for name in old if not is_sealed(folder / name)]:
+        raise GenepanelError(f"{folder / changed[0]} has been changed since genepanel wrote it. Choose another --out.")
+
+
+def write_output(folder: Path, files: Mapping[str, bytes | Callable[[Path], None]], force: bool) -> None:
+    """A file too large for memory is given as the function that writes it."""
     check_output(folder, files, force)
     with _explained(folder):
         replacing = folder.is_dir()
@@ -48,7 +60,10 @@ def write_output(folder: Path, files: Mapping[str, bytes], force: bool) -> None:
         staging = _make_staging(folder if replacing else folder.parent)
         try:
             for name, content in files.items():
-                (staging / name).write_bytes(content)
+                if callable(content):
+                    content(staging / name)
+                else:
+                    (staging / name).write_bytes(content)
             with _uninterrupted():
                 if replacing:
                     _replace_files(staging, folder, files)
@@ -64,7 +79,9 @@ def check_file(path: Path, force: bool, is_ours: Callable[[Path], bool]) -> None
         if os.path.lexists(path) and not force:
             raise GenepanelError(f"--out {path} already exists. Choose another, or give --force to replace it.")
         if os.path.lexists(path) and not is_ours(path):
-            raise GenepanelError(f"--out {path} exists, and genepanel did not write it. Choose another --out.")
+            raise GenepanelError(
+                f"--out {path} exists, and genepanel did not write it as it now is. Choose another --out."
+            )
         _make_staging(next(parent for parent in path.absolute().parents if parent.exists())).rmdir()
 
 

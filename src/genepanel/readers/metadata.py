@@ -127,7 +127,8 @@ def _rows(table: Table) -> list[list[str]]:
     rows = [[cell.strip() for cell in cells] for _, cells in table.rows()]
     keys = [column_key(cell) for cell in rows[0]]
     if {"fov", "cellid"} <= set(keys):
-        fov, cell = keys.index("fov"), keys.index("cellid")
+        # Newer files have a text cell_id too, which the counts lack.
+        fov, cell = keys.index("fov"), rows[0].index("cell_ID") if "cell_ID" in rows[0] else keys.index("cellid")
         return [[cosmx_name(row[fov], row[cell]), *row] for row in rows if len(row) > max(fov, cell)]
     return rows
 

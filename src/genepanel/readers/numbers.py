@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from genepanel.errors import GenepanelError
 from genepanel.readers.table import MISSING
@@ -85,3 +86,15 @@ class NumberStyle:
             return float(text.replace(self.decimal, "."))
         except ValueError:
             raise ValueError(cell) from None
+
+
+def as_numbers(column: pd.Series) -> pd.Series:
+    """A column that describes the samples, and may have been kept as text. NaN where it holds no number."""
+    numbers = pd.to_numeric(column, errors="coerce")
+    if not any(map(is_number, column[numbers.isna()].dropna().astype(str))):
+        return numbers
+    cells = [cell if is_number(cell) else "" for cell in map(str, column)]
+    try:
+        return pd.Series(NumberStyle.of(cells, "", f"the column {column.name}").parse(cells), column.index)
+    except ValueError:
+        return numbers

@@ -1,6 +1,7 @@
 """The files that a run and a comparison write."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
 import pandas as pd
@@ -11,7 +12,7 @@ from genepanel.output.tsv import as_tsv
 from genepanel.output.work_folder import remove_work, work_path
 from genepanel.papers.simulated import KINDS
 from genepanel.run.run import SPLIT, Comparison, Run
-from genepanel.run.schema import PanelGene, Report, SelectReport, TrialPair
+from genepanel.run.schema import PanelGene, Record, SelectReport, TrialPair
 
 PAGE, SCORES = "report.html", "scores.tsv"
 RUN_FILES = ("panel.txt", "panel.tsv", SCORES, "imputation.tsv", "stability.tsv", SPLIT, MODEL, PAGE, REPORT)
@@ -50,8 +51,8 @@ def run_files(result: Run) -> dict[str, bytes]:
     return with_report(files | ({MODEL: model_bytes(result.model)} if result.model else {}), report)
 
 
-def with_report(files: dict[str, bytes], report: Report) -> dict[str, bytes]:
-    report.files = [*files, REPORT]
+def with_report(files: dict[str, bytes], report: Record, others: Sequence[str] = ()) -> dict[str, bytes]:
+    report.files = [*files, *others, REPORT]
     return files | {REPORT: (report.model_dump_json(indent=1) + "\n").encode()}
 
 

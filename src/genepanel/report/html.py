@@ -11,7 +11,7 @@ from genepanel.report.charts import Chart, drawing
 from genepanel.report.terminal import input_lines
 from genepanel.report.wording import SCORE_NAMES, describe_difference, headline
 from genepanel.run.run import Run
-from genepanel.run.schema import CompareReport, PanelScores, Report, Score, SelectReport
+from genepanel.run.schema import CompareReport, PanelScores, Record, Report, Score, SelectReport
 
 COLUMNS = {
     "loss": Score.LOSS,
@@ -110,6 +110,12 @@ def _accuracies(result: Run) -> list[list[Any]]:
 
 
 def _render(template: str, report: Report, **context: Any) -> str:
+    facts = [*input_lines(report), ("Device", report.device), ("Fingerprint", report.input.fingerprint)]
+    prose_parts = {"paragraph": prose.methods_paragraph(report), "citations": prose.citations(report)}
+    return render_page(template, report, facts=facts, **prose_parts, **context)
+
+
+def render_page(template: str, report: Record, **context: Any) -> str:
     environment = Environment(
         loader=PackageLoader("genepanel.report"),
         autoescape=True,
@@ -120,10 +126,4 @@ def _render(template: str, report: Report, **context: Any) -> str:
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     environment.filters["base64"] = lambda content: base64.b64encode(content).decode()
     environment.filters["pixels"] = lambda png: int.from_bytes(png[16:20])  # the width field of a PNG
-    return environment.get_template(template).render(
-        report=report,
-        facts=input_lines(report),
-        paragraph=prose.methods_paragraph(report),
-        citations=prose.citations(report),
-        **context,
-    )
+    return environment.get_template(template).render(report=report, **context)

@@ -8,6 +8,7 @@ from genepanel.errors import listing
 from genepanel.readers.values import DESCRIPTIONS
 from genepanel.report.wording import (
     POOR_RECALL,
+    describe_forecast,
     describe_imprecise,
     describe_recurrence,
     describe_scope,
@@ -16,7 +17,16 @@ from genepanel.report.wording import (
     headline,
     tested_types,
 )
-from genepanel.run.schema import CompareReport, MethodResult, PanelReport, PanelScores, Report, Score, Stability
+from genepanel.run.schema import (
+    AnnotateReport,
+    CompareReport,
+    MethodResult,
+    PanelReport,
+    PanelScores,
+    Report,
+    Score,
+    Stability,
+)
 
 RAE_PAPER = "Anonymous. Deep unsupervised feature selection. Under double-blind review."
 ELM_PAPER = "Kanouté M, Grall-Maës E, Beauseroy P. Unsupervised feature selection using extreme learning machine."
@@ -74,7 +84,7 @@ def how_good(scores: PanelScores, others: Sequence[PanelScores], report: PanelRe
     detail = f"It accounts for {explained}, against {rivals}."
     if typed:
         low, high = scores.interval(score) or (0, 1)
-        view = "From counts as FISH would see them, it" if scores.assayed else "It"
+        view = "On reference cells, which are an upper bound for tissue, it" if scores.assayed else "It"
         detail = (
             f"{view} names the right type for {share(scores)} of cells, with every type counting equally (likely "
             f"{low:.0%} to {high:.0%}), against {rivals}. It accounts for {explained}."
@@ -82,7 +92,10 @@ def how_good(scores: PanelScores, others: Sequence[PanelScores], report: PanelRe
     detail += " " + describe_scope(report, [scores, *others])
     poor = standing.get("random", 1) < 1 or -1 in standing.values()
     tone: Tone = "poor" if poor else "mixed" if 0 in standing.values() else "good"
-    return Answer(question, f"{verdict[0].upper()}{verdict[1:]}.", detail, tone)
+    verdict = f"{verdict[0].upper()}{verdict[1:]}."
+    if scores.forecast:
+        return Answer(question, describe_forecast(scores.forecast), f"{verdict} {detail}", tone)
+    return Answer(question, verdict, detail, tone)
 
 
 def which_types(scores: PanelScores) -> Answer:
@@ -161,6 +174,47 @@ def comparison_answers(report: CompareReport) -> list[Answer]:
     return answers
 
 
+def annotation_answers(report: AnnotateReport) -> list[Answer]:
+    cells, failed = report.input.samples, report.failed_probes
+    found = [f"{one.type} {one.cells / cells:.1%}" for one in report.types if one.cells]
+    absent = [one.type for one in report.types if not one.cells]
+    detail = f"{listing(found, 5)}." * bool(found) + f" Not found: {listing(absent, 5)}." * bool(absent)
+    types = Answer(
+        "What are the cells?", f"{len(found)} of the reference's {len(report.types)} types.", detail, "unknown"
+    )
+    unassigned, confidence = (report.fits_no_type + report.too_few_counts) / cells, report.mean_confidence
+    detail = (
+        f"{unassigned:.1%} of the cells are unassigned: {report.fits_no_type:,} fit no type, and "
+        f"{report.too_few_counts:,} have too few counts."
+    )
+    tone: Tone = "good" if confidence >= 0.8 else "mixed" if confidence >= 0.6 else "poor"
+    sure = Answer(
+        "How sure are the labels?", f"About {confidence:.0%} of the best labels should be right.", detail, tone
+    )
+    judged = sum(probe.efficiency is not None for probe in report.probes)
+    detail = f"{listing([f'{probe.gene} ({probe.verdict})' for probe in failed])}. They were left out of the typing."
+    probes = Answer(
+        "Which probes failed?",
+        f"{len(failed)} of {judged:,}." if failed else f"None of the {judged:,} was found at fault.",
+        detail if failed else "A gene that differs little between types cannot be checked.",
+        "poor" if 5 * len(failed) > judged else "mixed" if failed else "good",
+    )
+    return [types, sure, probes]
+
+
+def annotation_paragraph(report: AnnotateReport) -> str:
+    within = f" within each {' and '.join(report.sections)}" * bool(report.sections)
+    return (
+        f"{report.input.samples:,} cells were typed by the mean expression of each type in {report.reference}, with "
+        f"genepanel {report.versions['genepanel']}. Their counts were fitted as a negative-binomial mixture of those "
+        "types, with an efficiency for each gene, spill between cells, and a size for each type. "
+        + f"The ten nearest cells{within} informed each cell's prior. "
+        * report.coordinates
+        + "A probe failed if it did not follow the types that the other probes gave. Cells were left unassigned if "
+        "they had under three counts, or belonged to a cluster whose enriched genes matched no type."
+    )
+
+
 def methods_paragraph(report: Report) -> str:
     source, split, folds, options = report.input, report.split, report.folds, report.options
     grouping = f" by {folds.split_by}" if folds.split_by else " at random"
@@ -199,6 +253,10 @@ def methods_paragraph(report: Report) -> str:
                 f"For scores as assayed, the panel's counts were thinned to {options['detection']:.0%} and used "
                 "without library-size normalisation. "
             )
+            text += (
+                "The forecast is the balanced accuracy of typing those cells after adding spill from neighbours and "
+                "drift in each type's levels, at a mild and at a harsh setting. "
+            ) * bool(options["labels"] and report.command != "compare")
         units = f"the groups of {folds.split_by}" if folds.intervals_from == "donors" else "the held-out samples"
         text += f"Intervals hold 95% of a Bayesian bootstrap over {units}."
     return text.strip()

@@ -9,9 +9,11 @@ from rich.text import Text
 
 from genepanel.errors import counted, listing
 from genepanel.readers.values import DESCRIPTIONS
+from genepanel.report.prose import annotation_answers
 from genepanel.report.wording import (
     SCORE_NAMES,
     describe_difference,
+    describe_forecast,
     describe_scope,
     describe_stability,
     describe_types,
@@ -19,6 +21,7 @@ from genepanel.report.wording import (
     scores_by_donor,
 )
 from genepanel.run.schema import (
+    AnnotateReport,
     CompareReport,
     EvaluateReport,
     Inspection,
@@ -65,7 +68,13 @@ def verdict(given: Sequence[PanelScores], report: PanelReport) -> RenderableType
     if not (panels := [panel for panel in given if panel.imputation]):
         return facts(unscored)
     score = headline(panels[0])
-    lines = [("Scope", describe_scope(report, panels)), *unscored]
+    lines = [
+        ("Forecast", f"{panel.name}: " * (len(panels) > 1) + describe_forecast(panel.forecast))
+        for panel in panels
+        if panel.forecast
+    ]
+    bound = " Scores on reference cells are an upper bound for tissue." * bool(lines)
+    lines += [("Scope", describe_scope(report, panels) + bound), *unscored]
     lines += [("Against", describe_difference(one)) for one in report.differences if one.score == score]
     for panel in panels:
         prefix = f"{panel.name}: " if len(panels) > 1 else ""
@@ -99,6 +108,19 @@ def compare_summary(report: CompareReport) -> RenderableType:
     for name, losses in sorted(rows.items(), key=lambda row: sum(9 if loss is None else loss for loss in row[1])):
         table.add_row(name, *("failed" if loss is None else f"{loss:.3f}" for loss in losses))
     return Group(facts([*input_lines(report), *notes, ("Scope", describe_scope(report, report.results))]), "", table)
+
+
+def annotation_summary(report: AnnotateReport) -> RenderableType:
+    source, placed = report.input, "with coordinates" if report.coordinates else "without coordinates"
+    lines = [
+        (
+            "Input",
+            f"{source.name}: {source.samples:,} cells × {source.genes:,} genes, {placed}",
+        )
+    ]
+    lines += [("Note", note) for note in report.notes]
+    answers = zip(("Types", "Labels", "Failed probes"), annotation_answers(report), strict=True)
+    return facts(lines + [(name, f"{answer.verdict} {answer.detail}") for name, answer in answers])
 
 
 def inspection_summary(found: Inspection) -> RenderableType:

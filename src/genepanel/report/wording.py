@@ -6,6 +6,7 @@ from genepanel.errors import counted, listing
 from genepanel.run.schema import (
     ClassificationScores,
     Difference,
+    Forecast,
     PanelScores,
     Report,
     Score,
@@ -45,6 +46,12 @@ def describe_difference(difference: Difference) -> str:
     return (
         f"{difference.first} {relation} {difference.second}: {SCORE_NAMES[difference.score]} "
         f"{difference.difference:+.3f} (95% interval {low:+.3f} to {high:+.3f})"
+    )
+
+
+def describe_forecast(forecast: Forecast) -> str:
+    return (
+        f"In tissue, expect {forecast.low:.0%} to {forecast.high:.0%} of an average type's cells to be named rightly."
     )
 
 

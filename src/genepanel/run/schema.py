@@ -106,11 +106,19 @@ class Difference(BaseModel):
     interval: Interval
 
 
+class Forecast(BaseModel):
+    """The range of balanced accuracy to expect from annotate on real tissue."""
+
+    low: float
+    high: float
+
+
 class PanelScores(Scores):
     name: str
     panel: list[str]
     assayed: Scores | None = None
     """From the panel's own counts, thinned, with no library size."""
+    forecast: Forecast | None = None
     curve: list[CurvePoint] = []
     by_siblings: bool = False
     """Whether each fold was scored with genes chosen without it, in place of these."""
@@ -238,21 +246,26 @@ def current_versions() -> dict[str, str]:
     return {"genepanel": __version__, "python": python_version(), **libraries}
 
 
-class Report(BaseModel):
+class Record(BaseModel):
+    """What every report.json has."""
+
     schema_version: int = SCHEMA_VERSION
     command: str
     command_line: str | None = None
     versions: dict[str, str] = Field(default_factory=current_versions)
     options: dict[str, Any]
+    notes: list[str]
+    warnings: list[str]
+    files: list[str] = []
+    """What genepanel wrote in the folder, and so all that --force may replace."""
+
+
+class Report(Record):
     device: str
     input: Input
     split: dict[str, int]
     folds: FoldSummary
     preprocessing: list[str]
-    notes: list[str]
-    warnings: list[str]
-    files: list[str] = []
-    """What genepanel wrote in the folder, and so all that --force may replace."""
 
 
 class PanelReport(Report):
@@ -310,6 +323,47 @@ class CompareReport(Report):
     results: list[MethodResult]
     random_panels: list[MethodResult]
     experiments: Experiments
+
+
+class MeasuredInput(BaseModel):
+    name: str
+    format: str
+    samples: int
+    genes: int
+
+
+class TypeCount(BaseModel):
+    type: str
+    cells: int
+    """Those that were assigned."""
+    mean_confidence: float | None
+
+
+class Probe(BaseModel):
+    gene: str
+    efficiency: float | None = None
+    """Counts for each count of the reference. None for a gene that it lacks."""
+    background: float | None = None
+    verdict: str
+
+
+class AnnotateReport(Record):
+    command: str = "annotate"
+    input: MeasuredInput
+    reference: str
+    coordinates: bool
+    sections: list[str]
+    """The columns within whose groups the coordinates hold."""
+    mean_confidence: float
+    too_few_counts: int
+    fits_no_type: int
+    types: list[TypeCount]
+    probes: list[Probe]
+    replace_command: str | None = None
+
+    @property
+    def failed_probes(self) -> list[Probe]:
+        return [probe for probe in self.probes if probe.efficiency is not None and probe.verdict != "ok"]
 
 
 class SampleColumn(BaseModel):

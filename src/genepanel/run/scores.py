@@ -10,6 +10,7 @@ from genepanel.run.schema import (
     Confusion,
     CurvePoint,
     Difference,
+    Forecast,
     ImputationScores,
     PanelScores,
     Score,
@@ -18,10 +19,11 @@ from genepanel.run.schema import (
     TypeRecall,
 )
 from genepanel.scoring.bootstrap import interval
-from genepanel.scoring.scorer import PanelKey, View
+from genepanel.scoring.scorer import TISSUES, PanelKey, View
 from genepanel.scoring.table import POOLED, ScoreTable
 
 MOST_CONFUSED = 10
+KEPT_AT_WORST = 0.71  # the least share of the score as assayed that a real tissue kept; simulation can be kinder
 
 
 def panel_scores(table: ScoreTable, key: PanelKey, genes: Iterable[str]) -> PanelScores:
@@ -41,8 +43,19 @@ def panel_scores(table: ScoreTable, key: PanelKey, genes: Iterable[str]) -> Pane
         name=key.panel,
         panel=list(genes),
         assayed=assayed if assayed.imputation else None,
+        forecast=_forecast(table, key),
         curve=curve,
     )
+
+
+def _forecast(table: ScoreTable, key: PanelKey) -> Forecast | None:
+    draws = [table.draws.get((key, view, "balanced_accuracy")) for view in ("assayed", *TISSUES)]
+    scores = [one[0] for one in draws if one is not None]
+    if len(scores) < len(draws):
+        return None
+    # Tissue adds faults to thinning, so only luck could put it above the score as assayed.
+    low, high = sorted(min(score, scores[0]) for score in scores[1:])
+    return Forecast(low=min(low, KEPT_AT_WORST * scores[0]), high=high)
 
 
 def differences(table: ScoreTable, pairs: Iterable[tuple[PanelKey, PanelKey]]) -> list[Difference]:

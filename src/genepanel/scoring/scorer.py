@@ -14,14 +14,18 @@ from genepanel.models.classifier import fit_classifier
 from genepanel.models.imputer import Imputer, fit_imputers
 from genepanel.models.inputs import PanelInputs
 from genepanel.options import EvaluateOptions
+from genepanel.scoring.forecast import predict_in_tissue
 from genepanel.scoring.gene_accuracy import gene_sums
 from genepanel.scoring.structure import Structure
+from genepanel.seeds import derive_seed
 
 STRUCTURE_COMPONENTS = 50
 CURVE_SHARES = (0.1, 0.25, 0.5, 0.75)
 CURVE_UNITS = 128  # a curve takes a dozen fits in every fold
 
-View = Literal["reference", "assayed"]
+View = Literal["reference", "assayed", "best tissue", "worst tissue"]
+# Spill and drift at which simulated recall met that of the kindest and of a harsh real tissue.
+TISSUES: dict[View, tuple[float, float]] = {"best tissue": (0.05, 0.06), "worst tissue": (0.52, 0.6)}
 
 
 class PanelKey(NamedTuple):
@@ -88,6 +92,16 @@ class Scorer:
                 outcomes.append(
                     replace(self._start(point, typed), predicted=self._predict(self._inputs(genes, typed)[0]))
                 )
+        return outcomes
+
+    def forecast(self, key: PanelKey, panel: Sequence[int]) -> list[Outcome]:
+        """Cell types alone, in simulated tissue."""
+        if (assay := self.assays.get("assayed")) is None:
+            return []
+        outcomes, seed = [], derive_seed(self.split.seed, "forecast", self.fold)
+        for view, (spill, drift) in TISSUES.items():
+            predicted = predict_in_tissue(self.split, panel, replace(assay, spill=spill, drift=drift), seed)
+            outcomes.append(replace(self._start(key, view), predicted=predicted))
         return outcomes
 
     def _start(self, key: PanelKey, view: View) -> Outcome:

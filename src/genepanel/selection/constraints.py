@@ -61,6 +61,7 @@ def resolve_constraints(
     lists: Mapping[str, GeneList],
     messages: Messages,
     strict: bool,
+    failed_in_pilot: list[int],
 ) -> Constraints:
     """`lists` are by the name of their option. Unless `strict`, an included gene overrules any rule."""
     sample = split.sample
@@ -101,6 +102,8 @@ def resolve_constraints(
             included = [gene for gene in included if not broken[gene]]
         if strict and (clash := [names[gene] for gene in included if broken[gene]]):
             raise GenepanelError(f"--include and {rule} clash over {listing(clash)}. Drop one of the two.")
+    if failed_in_pilot:
+        rules["--pilot"] = names.isin(names[failed_in_pilot]).to_numpy() & ~named("include") & ~named("prefer")
     unsuited = np.zeros(len(names), bool)
     if not options.keep_abundant:
         defaults = default_rules(list(names), profiles.levels)

@@ -14,6 +14,7 @@ from genepanel.data.split import COMPONENTS, Cells
 from genepanel.models.ridge import solve_ridge
 from genepanel.selection.constraints import Preferences
 from genepanel.selection.feasibility import Limits
+from genepanel.selection.pilot import PilotFindings
 
 MOST_GIVEN = 256
 RARE_TYPE_POWER = -0.35
@@ -42,6 +43,8 @@ class Problem:
     """Whether inputs and targets come with the linear effect of the included genes removed."""
     limits: Limits | None = None
     preferences: Preferences = field(default_factory=Preferences)
+    pilot: PilotFindings | None = None
+    """With a row for each type that has cells."""
 
     def tensor(self, values: np.ndarray) -> Tensor:
         return torch.from_numpy(values).to(self.device)

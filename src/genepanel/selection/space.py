@@ -11,7 +11,7 @@ from genepanel.assay.platform import Assay
 from genepanel.compute import generator, precise
 from genepanel.data.profiles import Profiles
 from genepanel.data.split import Cells, Split
-from genepanel.errors import GenepanelError
+from genepanel.errors import GenepanelError, listing
 from genepanel.feedback import Messages
 from genepanel.limits import free_memory
 from genepanel.options import SearchOptions
@@ -19,6 +19,7 @@ from genepanel.readers.gene_list import GeneList
 from genepanel.seeds import derive_seed
 from genepanel.selection.constraints import Constraints, resolve_constraints
 from genepanel.selection.feasibility import limit_rows, panel_limits
+from genepanel.selection.pilot import Pilot, PilotFindings
 from genepanel.selection.problem import Problem
 from genepanel.selection.top_markers import clearest_markers, top_markers
 
@@ -35,6 +36,7 @@ class SearchSpace:
     device: torch.device
     strict: bool
     """False in a fold, whose fewer cells may just break a constraint that all cells meet."""
+    pilot: PilotFindings | None
 
     @classmethod
     def of(
@@ -45,10 +47,18 @@ class SearchSpace:
         device: torch.device,
         messages: Messages,
         strict: bool = True,
+        pilot: Pilot | None = None,
     ) -> "SearchSpace":
         profiles = Profiles(split, split.train)
-        constraints = resolve_constraints(split, profiles, options, lists, messages, strict)
-        return cls(split, profiles, constraints, options, device, strict)
+        findings = pilot.typed_by(profiles, strict) if pilot and profiles.kind == "type" else None
+        failed = findings.genes[findings.failed].tolist() if findings else []
+        if pilot and findings:
+            messages.note(
+                f"The pilot ({pilot.name}) showed {len(pilot.genes):,} genes in {findings.cells.sum():,} typed cells."
+                + f" These failed there: {listing(list(split.sample.genes.names[failed]))}." * bool(failed)
+            )
+        constraints = resolve_constraints(split, profiles, options, lists, messages, strict, failed)
+        return cls(split, profiles, constraints, options, device, strict, findings)
 
     def problem(self, k: int, label_weight: float, validated: bool = False) -> Problem:
         """`validated` keeps the validation cells apart from those that are fitted."""
@@ -119,6 +129,7 @@ class SearchSpace:
             label_weight=label_weight,
             assay=Assay(self.options.detection),
             preferences=self.constraints.preferences,
+            pilot=self.pilot,
         )
 
     def _by_variance(self, variances: np.ndarray, allowed: np.ndarray) -> np.ndarray:
@@ -143,6 +154,7 @@ class SearchSpace:
                 f"--k {k} needs {slots:,} candidates, but --max-candidates is {options.max_candidates}. Raise it."
             )
         wanted = [*constraints.preferences.preferred, *constraints.preferences.focus]
+        wanted += self.pilot.genes.tolist() if self.pilot else []
         parts = [order[: options.max_candidates], order[np.isin(order, wanted)]]
         if len(order) > options.max_candidates:
             if guided:

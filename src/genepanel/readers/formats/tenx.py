@@ -59,7 +59,10 @@ def find_matrix(folder: Path) -> Path:
             raise GenepanelError(f"{folder} holds several matrices ({listing(names, 4)}). Name those that you mean.")
         if found:
             return found[0]
-    raise GenepanelError(f"{folder} is a folder, but neither a zarr store nor 10x output: it has no matrix.mtx.")
+    raise GenepanelError(
+        f"{folder} is a folder, but neither a zarr store nor the output of 10x, MERSCOPE or CosMx: it has no matrix.mtx"
+        " or table of counts."
+    )
 
 
 def read_10x_mtx(path: Path) -> Contents:

@@ -99,6 +99,9 @@ def _arrange(grid: Grid, table: Table, hints: Hints, format: str) -> Contents:
     genes_in = orient(table.name, corner, rows, grid.columns, hints)
     above = pd.DataFrame(grid.text_rows, index=pd.Index(grid.columns, dtype=object))
     if genes_in == "columns":
+        named = [name for name in beside if column_key(str(name)) in SAMPLE_HEADERS and beside[name].is_unique]
+        if named and isinstance(beside.index, pd.RangeIndex):  # the names need not come first
+            beside = beside.set_index(named[0], drop=False)
         keep = np.array([str(name).casefold() not in ("total", "sum") for name in beside.index])
         keep &= gaps_by_row(grid.values) < grid.values.shape[1]  # a row of units, say
         layer = StoredLayer("table", MemoryMatrix(grid.values[keep]), above)

@@ -5,6 +5,8 @@ and rivals. The logarithm never levels off, so no pair counts as solved and ever
 genes that are higher in the type count, because a cell that is known by what it lacks looks like any poor cell.
 """
 
+from dataclasses import replace
+
 import numpy as np
 from scipy import sparse
 from torch import Tensor
@@ -14,9 +16,13 @@ from genepanel.data.batches import correct_batches
 from genepanel.data.expression import Expression, adjusted
 from genepanel.feedback import Messages
 from genepanel.readers.columns import Groups
+from genepanel.selection.pilot import PilotFindings
 from genepanel.selection.problem import Problem
 
 RIVALS = 6
+PILOT_DRIFT = 0.3
+PILOT_TRUST = 0.65  # not all, as the next measurement will again be typed by the reference
+CELLS_FOR_HALF_TRUST = 5  # of a type in a pilot
 MOST_SCREENED = 10_000_000  # pairs × genes; only hundreds of types reach it
 
 
@@ -26,6 +32,12 @@ class Separation:
     def __init__(self, problem: Problem, reference: TypeMoments, priorities: np.ndarray, assay: Assay) -> None:
         self.problem, self.reference, self.assay = problem, reference, assay
         self.rivals = nearest_types(assay.in_tissue(reference), RIVALS)
+        self.columns = np.concatenate([problem.candidates, problem.included])
+        self.pilot_scale = 1.0
+        if (pilot := problem.pilot) and len(shared := np.flatnonzero(np.isin(self.columns, pilot.genes))):
+            # Genes that the pilot lacks compete on equal terms if its own are as good as foreseen, on the whole.
+            sample = shared[:: 1 + len(shared) * self.rivals.size // MOST_SCREENED]
+            self.pilot_scale = float(self._foreseen(sample).sum() / self._piloted(pilot, sample).sum().clip(1e-9))
         shares = np.repeat(priorities / priorities.sum() / self.rivals.shape[1], self.rivals.shape[1])
         self.weights = problem.tensor(shares.astype(np.float32))
         candidates, included = np.split(np.arange(reference.means.shape[1]), [len(problem.candidates)])
@@ -58,8 +70,20 @@ class Separation:
 
     def _evidence(self, genes: np.ndarray) -> Tensor:
         """Pairs × genes: c²."""
-        contrast = self.assay.contrast(self.reference.of_genes(genes), self.rivals)
+        contrast = self._foreseen(genes)
+        if pilot := self.problem.pilot:
+            measured = np.isin(self.columns[genes], pilot.genes)
+            cells = np.minimum(pilot.cells[:, None], pilot.cells[self.rivals])[..., None]
+            surprise = self.pilot_scale * self._piloted(pilot, genes[measured]) - contrast[..., measured]
+            contrast[..., measured] += PILOT_TRUST * cells / (cells + CELLS_FOR_HALF_TRUST) * surprise
         return self.problem.tensor(np.square(contrast).reshape(self.rivals.size, len(genes)))
+
+    def _foreseen(self, genes: np.ndarray) -> np.ndarray:
+        return self.assay.contrast(self.reference.of_genes(genes), self.rivals)
+
+    def _piloted(self, pilot: PilotFindings, genes: np.ndarray) -> np.ndarray:
+        seen = pilot.moments.of_genes(np.searchsorted(pilot.genes, self.columns[genes]))
+        return replace(seen, variances=seen.variances + PILOT_DRIFT**2 * seen.means.var(0)).contrast(self.rivals)
 
     def _blocks(self, genes: np.ndarray) -> list[np.ndarray]:
         return np.array_split(genes, 1 + len(genes) * self.rivals.size // MOST_SCREENED)

@@ -1,0 +1,1 @@
+"""From measured tissue to cell types and verdicts on probes, without any label of the tissue."""

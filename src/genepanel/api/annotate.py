@@ -1,0 +1,249 @@
+"""From measured tissue to cell types and a verdict on each probe."""
+
+import os
+import shlex
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+import torch
+
+from genepanel.annotation.annotator import Annotator, Labels
+from genepanel.annotation.measurement import Measurement, match_probes
+from genepanel.annotation.probes import OK
+from genepanel.api.arguments import Input, PathLike, as_data, as_source, check_one_stdin, warn
+from genepanel.data.folds import TEST
+from genepanel.data.sample import Sample, read_sample
+from genepanel.data.split import preprocess
+from genepanel.errors import GenepanelError, UsageError, listing
+from genepanel.exports.cell_files import UNASSIGNED, carried_annotations, label_columns, write_counts
+from genepanel.feedback import Messages, Progress, no_progress
+from genepanel.models.model_file import read_model
+from genepanel.models.panel_model import TypeProfiles
+from genepanel.options import BY_CELL, AnnotateOptions, DataOptions, flag, validated
+from genepanel.output.folder import REPORT, check_output, write_output
+from genepanel.output.tsv import as_tsv
+from genepanel.readers.load import load_reference
+from genepanel.readers.spatial import find_positions
+from genepanel.readers.values import DESCRIPTIONS
+from genepanel.report.folders import PAGE, frame_as_tsv, with_report
+from genepanel.run.replay import locate_data, replay_options, replay_sample
+from genepanel.run.run import Run, is_run_folder, read_run
+from genepanel.run.schema import AnnotateReport, MeasuredInput, Probe, TypeCount
+
+if TYPE_CHECKING:
+    from anndata import AnnData
+
+COUNTS, GROUPS = "cells.h5ad", "cell_groups.csv"
+FILES = ("cells.tsv", "probes.tsv", COUNTS, GROUPS, PAGE, REPORT)
+FEWEST_FOR_A_PROFILE = 5
+REPEATED = "repeats another column"
+
+
+@dataclass(frozen=True)
+class Annotation:
+    report: AnnotateReport
+    cells: pd.DataFrame
+    """As cells.tsv."""
+
+    @property
+    def probes(self) -> pd.DataFrame:
+        return pd.DataFrame([probe.model_dump() for probe in self.report.probes])
+
+
+def annotate(
+    reference: "Input | Run",
+    measured: "AnnData | PathLike",
+    *,
+    out: PathLike | None = None,
+    force: bool = False,
+    progress: Progress = no_progress,
+    command_line: str | None = None,
+    **options: Any,
+) -> Annotation:
+    """Type the cells of a measurement by a run, or by a reference with `labels`, and judge its probes."""
+    settings, source, messages = validated(AnnotateOptions, options, str), as_source(measured), Messages()
+    check_one_stdin(reference, source, settings.metadata, settings.reference_metadata)
+    if out is not None:
+        references = [] if isinstance(reference, Run) else as_data(reference)
+        tables = [settings.metadata, settings.reference_metadata]
+        _check_folder(Path(out), {"measurement": [source], "reference": references, "metadata": tables}, force)
+    progress("Reading", 0)
+    stored = isinstance(reference, str | os.PathLike) and is_run_folder(Path(reference))
+    run = read_run(Path(str(reference))) if stored else reference
+    known = _profiles_of_run(run, settings) if isinstance(run, Run) else read_profiles(run, settings, messages)
+    data = load_reference(source, settings, messages, known.genes.names)
+    if data.values != "counts":
+        raise GenepanelError(
+            f"{data.name} holds {DESCRIPTIONS[data.values]}, and annotate needs raw counts. --layer picks another "
+            "matrix, and --values overrides this judgement."
+        )
+    measurement = Measurement(data, match_probes(data.genes, known.genes, known.means.max(0))).known_to(known.means)
+    if len(measurement.probes) < 2:
+        raise GenepanelError(
+            f"the reference knows {len(measurement.probes)} of the genes of {data.name} "
+            f"({listing(list(data.genes.names), 3)}). Its own have names like {listing(list(known.genes.names[:3]))}; "
+            "check the species and the kind of name."
+        )
+    progress("Fitting the platform", 0)
+    means, sample = measurement.means(known.means), measurement.sample(settings.seed)
+    annotator = Annotator.fit(means, sample, settings.seed)
+    if annotator.mismatch:
+        raise GenepanelError(f"{data.name} cannot be typed, as {annotator.mismatch}.")
+    carried = carried_annotations(source)
+    positions = find_positions(data.samples, carried["obsm"])
+    labels = annotator.label(measurement.blocks(progress), positions)
+
+    report = AnnotateReport(
+        command_line=command_line,
+        options=settings.model_dump(mode="json"),
+        input=MeasuredInput(name=data.name, format=data.format, samples=len(labels.best), genes=len(data.genes)),
+        reference=run.name if isinstance(run, Run) else known.source,
+        coordinates=positions is not None,
+        sections=positions.section_columns if positions else [],
+        mean_confidence=float(labels.confidence.mean()),
+        too_few_counts=int(labels.too_few_counts.sum()),
+        fits_no_type=int(labels.fits_no_type.sum()),
+        types=_count_types(labels, known.types),
+        probes=_describe_probes(measurement, annotator),
+        notes=messages.notes,
+        warnings=messages.warnings,
+    )
+    _advise(report, run if isinstance(run, Run) else None, measurement, annotator, known)
+    cells = label_columns(labels, known.types).rename(columns={"predicted_label": "best_label"})
+    cells.insert(0, "cell", data.samples.index.astype(str))
+    cells.insert(1, "predicted_label", _or_unassigned(cells["best_label"], cells.pop(UNASSIGNED)))
+    if out is not None:
+        from genepanel.report.annotation_page import annotation_page  # matplotlib is slow to import
+
+        progress("Writing", 0)
+        reference_means, tissue_means = pd.DataFrame(means, known.types), _tissue_means(annotator, sample, known.types)
+        texts = {
+            "cells.tsv": frame_as_tsv(cells),
+            "probes.tsv": frame_as_tsv(Annotation(report, cells).probes),
+            GROUPS: as_tsv(["cell_id", "group"], zip(cells["cell"], cells["predicted_label"], strict=True), ","),
+            PAGE: annotation_page(report, cells, positions, measurement.names, reference_means, tissue_means),
+        }
+        files = with_report({name: text.encode() for name, text in texts.items()}, report, [COUNTS])
+        write_output(
+            Path(out),
+            files | {COUNTS: partial(write_counts, data, carried, positions, cells.drop(columns="cell"))},
+            force,
+        )
+    warn(report.warnings)
+    return Annotation(report, cells)
+
+
+def _check_folder(out: Path, inputs: Mapping[str, Iterable[object]], force: bool) -> None:
+    check_output(out, FILES, force)
+    written = [out / name for name in FILES if (out / name).exists()]
+    for role, sources in inputs.items():
+        paths = [source for source in sources if isinstance(source, Path) and source.exists()]
+        if any(path.samefile(file) for path in paths for file in written):
+            raise GenepanelError(f"--out {out} holds the {role} itself. Choose another --out.")
+
+
+def _profiles_of_run(run: Run, options: AnnotateOptions) -> TypeProfiles:
+    for name in ("labels", "reference_layer", "reference_metadata"):
+        if (given := getattr(options, name)) is not None and given != run.report.options.get(name):
+            raise UsageError(f"{flag(name)} describes a reference, but {run.name} has its types already. Leave it out.")
+    model = run.model or (run.folder and read_model(run.folder, torch.device("cpu")))
+    if not model:
+        raise UsageError("this result has no model. Use select with its report, or evaluate with out.")
+    if not model.types or model.values == "scaled":
+        cause = "no cell types" if not model.types else "no expression levels, only scaled values"
+        raise GenepanelError(f"{run.name} has {cause}. Give a reference of counts with --labels in its place.")
+    if model.profiles and model.knows_type_profiles:
+        return model.profiles
+    try:
+        reading = replay_options(DataOptions, run, {})
+        sample = replay_sample(run, locate_data(run, None), reading, Messages())[1]
+    except GenepanelError as error:
+        raise GenepanelError(
+            f"{run.name} is of format 1, which stores no profiles of its types, and its reference has moved or "
+            "changed. Give the reference with --labels in its place."
+        ) from error
+    return _profiles_of_sample(sample, reading)
+
+
+def read_profiles(reference: Input, options: AnnotateOptions, messages: Messages) -> TypeProfiles:
+    if options.labels is None:
+        raise UsageError("annotate needs a run folder, or a reference with --labels.")
+    given = {"layer": options.reference_layer, "metadata": options.reference_metadata, "labels": options.labels}
+    reading = validated(DataOptions, given | {"seed": options.seed, "split_by": BY_CELL})
+    data = load_reference(as_data(reference), reading, messages)
+    return _profiles_of_sample(read_sample(data, reading, Messages()), reading)
+
+
+def _profiles_of_sample(sample: Sample, reading: DataOptions) -> TypeProfiles:
+    if (profiles := TypeProfiles.of(preprocess(sample, sample.parts == TEST, reading, Messages()))) is None:
+        raise GenepanelError(f"{sample.name} holds scaled values. Name its counts with --reference-layer.")
+    return profiles
+
+
+def _tissue_means(annotator: Annotator, sample: np.ndarray, types: list[str]) -> pd.DataFrame:
+    """Of the types that have a few cells."""
+    labels = annotator.label([sample])
+    grouped = pd.DataFrame(sample[~labels.unassigned]).groupby(np.array(types)[labels.best[~labels.unassigned]])
+    return grouped.mean()[grouped.size() >= FEWEST_FOR_A_PROFILE]
+
+
+def _or_unassigned(best: pd.Series, unassigned: pd.Series) -> pd.Series:
+    return best.cat.set_categories([*best.cat.categories, UNASSIGNED]).mask(unassigned, UNASSIGNED)
+
+
+def _count_types(labels: Labels, types: list[str]) -> list[TypeCount]:
+    assigned = ~labels.unassigned
+    cells = np.bincount(labels.best[assigned], minlength=len(types))
+    confidence = np.bincount(labels.best[assigned], labels.confidence[assigned], len(types)) / cells.clip(1)
+    return [
+        TypeCount(type=types[code], cells=cells[code], mean_confidence=confidence[code] if cells[code] else None)
+        for code in np.argsort(-cells, kind="stable")
+    ]
+
+
+def _describe_probes(measurement: Measurement, annotator: Annotator) -> list[Probe]:
+    used = set(measurement.names)
+    probes = [
+        Probe(gene=name, verdict=REPEATED if name in used else "not in the reference")
+        for name in measurement.data.genes.names
+    ]
+    for place, column in enumerate(measurement.probes):
+        probes[column] = Probe(
+            gene=probes[column].gene,
+            efficiency=annotator.efficiency[place],
+            background=annotator.background[place],
+            verdict=annotator.verdicts[place],
+        )
+    return probes
+
+
+def _advise(
+    report: AnnotateReport, run: Run | None, measurement: Measurement, annotator: Annotator, known: TypeProfiles
+) -> None:
+    if unknown := [probe.gene for probe in report.probes if probe.efficiency is None and probe.verdict != REPEATED]:
+        report.notes.append(f"The reference lacks {len(unknown):,} of the measured genes: {listing(unknown)}.")
+    if repeated := [probe.gene for probe in report.probes if probe.verdict == REPEATED]:
+        report.warnings.append(f"Only the first of several columns was used for {listing(repeated)}.")
+    failed = annotator.verdicts != OK
+    if failed.any():
+        report.warnings.append(
+            f"These probes failed, and were left out of the typing: {listing(list(measurement.names[failed]), 12)}."
+        )
+    if annotator.mixture.purity > 0.5:
+        report.notes.append(
+            "The sample is nearly all of one type, so only a probe without any count can be found at fault."
+        )
+    if run is None:
+        return
+    measured = [set(known.genes.names[genes]) for genes in measurement.probes.values()]
+    scored = [gene.gene for gene in run.report.genes if gene.column is not None]
+    if absent := [gene for gene in scored if not any(gene in genes for genes in measured)]:
+        report.warnings.append(f"These genes of the panel were not measured: {listing(absent)}.")
+    broken = set().union(*(genes for genes, wrong in zip(measured, failed, strict=True) if wrong))
+    if run.folder and (genes := [gene for gene in scored if gene in broken]):
+        report.replace_command = shlex.join(["genepanel", "replace", str(run.folder), *genes])

@@ -1,0 +1,66 @@
+"""Where cells lie: their coordinates, and the sections within which those mean anything."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from genepanel.readers.numbers import as_numbers
+from genepanel.readers.table import column_key
+
+COORDINATES = (
+    ("xcentroid", "ycentroid"),  # Xenium
+    ("centerx", "centery"),  # MERSCOPE
+    ("centerxglobalpx", "centeryglobalpx"),  # CosMx
+    ("centroidx", "centroidy"),
+    ("x", "y"),
+    ("centerxlocalpx", "centerylocalpx"),
+)
+SECTIONS = (
+    "file",
+    "slide",
+    "slideid",
+    "section",
+    "sectionid",
+    "slice",
+    "sample",
+    "sampleid",
+    "libraryid",
+    "batch",
+    "fov",
+)
+OVERLAPPING = 1.5  # the area of the groups' boxes, over that of one box around them all
+
+
+@dataclass(frozen=True)
+class Positions:
+    places: np.ndarray
+    """Cells × 2 or 3. NaN where unknown."""
+    sections: np.ndarray
+    section_columns: list[str]
+
+
+def find_positions(samples: pd.DataFrame, obsm: dict[str, Any]) -> Positions | None:
+    columns = {column_key(str(name)): values for name, values in samples.items()}
+    stored = next((obsm[key] for key in ("spatial", "X_spatial") if key in obsm), None)
+    pair = next((pair for pair in COORDINATES if set(pair) <= set(columns)), None)
+    if stored is None and pair is None:
+        return None
+    table = pd.DataFrame({key: columns[key].to_numpy() for key in pair or ()} if stored is None else stored)
+    places = table.apply(as_numbers).to_numpy(float)
+    if places.shape[1] not in (2, 3) or not np.isfinite(places).all(1).any():
+        return None
+    sections = np.zeros(len(places), int)
+    used: list[str] = []
+    # Fields that tile one slide share its coordinates. Those that each start at zero lie on top of each other.
+    for key in (key for key in SECTIONS if key in columns):
+        finer = pd.factorize(sections * (len(places) + 1) + pd.factorize(columns[key])[0] + 1)[0]
+        if _area(places, finer) > OVERLAPPING * _area(places, sections):
+            sections, used = finer, [*used, str(columns[key].name)]
+    return Positions(places, sections, used)
+
+
+def _area(places: np.ndarray, groups: np.ndarray) -> float:
+    grouped = pd.DataFrame(places[:, :2]).groupby(groups)
+    return float((grouped.max() - grouped.min()).prod(axis=1).sum())

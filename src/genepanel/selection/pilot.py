@@ -1,0 +1,72 @@
+"""What an unlabelled measurement of the tissue says about the genes in it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from genepanel.annotation.annotator import Annotator
+from genepanel.annotation.measurement import Measurement, match_probes
+from genepanel.annotation.probes import OK
+from genepanel.assay.platform import TypeMoments
+from genepanel.data.profiles import Profiles
+from genepanel.data.split import Split
+from genepanel.errors import GenepanelError, listing
+from genepanel.readers.reference import Reference
+from genepanel.readers.values import DESCRIPTIONS
+
+FEWEST_GENES, FEWEST_CELLS = 8, 30
+
+
+@dataclass(frozen=True)
+class PilotFindings:
+    genes: np.ndarray
+    """Columns of the sample, in rising order."""
+    failed: np.ndarray
+    """For each of `genes`."""
+    moments: TypeMoments
+    """Of the pilot's cells, by the type that each was given."""
+    cells: np.ndarray
+    """How many were given each type."""
+
+
+@dataclass(frozen=True)
+class Pilot:
+    name: str
+    genes: np.ndarray
+    counts: np.ndarray
+    """A sample of its cells × `genes`."""
+
+    @classmethod
+    def of(cls, data: Reference, split: Split) -> "Pilot":
+        for name, values in ((data.name, data.values), (split.sample.name, split.sample.values)):
+            if values != "counts":
+                raise GenepanelError(f"--pilot needs raw counts, but {name} holds {DESCRIPTIONS[values]}.")
+        matched = match_probes(data.genes, split.sample.genes, split.variances)
+        # A probe for several genes cannot speak for any one of them.
+        probes = {column: genes for column, genes in matched.items() if len(genes) == 1}
+        if len(probes) < FEWEST_GENES:
+            raise GenepanelError(
+                f"--pilot needs {FEWEST_GENES} genes that the reference has too, but {data.name} has {len(probes)}. "
+                f"Its genes have names like {listing(list(data.genes.names[:3]))}."
+            )
+        genes, counts = np.ravel(list(probes.values())), Measurement(data, probes).sample(split.seed)
+        if (cells := np.count_nonzero(counts.any(1))) < FEWEST_CELLS:
+            raise GenepanelError(f"--pilot needs {FEWEST_CELLS} cells with counts, but {data.name} has {cells}.")
+        return cls(data.name, np.sort(genes), counts[counts.any(1)][:, np.argsort(genes)])
+
+    def typed_by(self, profiles: Profiles, strict: bool) -> PilotFindings:
+        """By the training cells alone, so that a fold learns nothing of its test cells through the pilot."""
+        means = profiles.counts[:, self.genes].astype(float)
+        annotator = Annotator.fit(means, self.counts, profiles.split.seed)
+        if annotator.mismatch and strict:
+            raise GenepanelError(f"the pilot ({self.name}) cannot be typed, as {annotator.mismatch}.")
+        labels, totals = annotator.label([self.counts]), self.counts.sum(1, keepdims=True)
+        logs = np.log1p(self.counts * np.median(totals) / totals)
+        members = (labels.best == np.arange(len(means))[:, None]) & ~labels.unassigned
+        cells = members.sum(1)
+        shares = (members / cells.clip(1)[:, None]).astype(np.float32)
+        # A type without cells is given the tissue's mean, which makes no gene its marker.
+        found = np.where(cells[:, None] > 0, shares @ logs, logs.mean(0))
+        variances = (shares @ np.square(logs) - found**2).clip(0) + logs.var(0) / (cells[:, None] + 1) + 1e-3
+        moments = TypeMoments(found.astype(np.float32), variances.astype(np.float32), counted=True)
+        return PilotFindings(self.genes, annotator.verdicts != OK, moments, cells)

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -20,7 +21,7 @@ def run(*command):
 
 
 @pytest.mark.parametrize("page", ["README.md", "docs/guide.md", "docs/recipes.md"])
-def test_the_commands_of_a_page(page):
+def test_the_commands_of_a_page(cli, page):
     adata = planted_counts(cells=200, genes=40)
     adata.obs["cell_type"] = adata.obs["cell_type"].replace("type 0", "B cell")
     adata.write_h5ad("reference.h5ad")
@@ -30,7 +31,15 @@ def test_the_commands_of_a_page(page):
     blocks = re.findall(r"```(sh|python)\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
     assert blocks
     for language, code in blocks:
-        run(*(("bash", "-euo", "pipefail", "-c") if language == "sh" else (sys.executable, "-c")), code)
+        if language == "python":
+            run(sys.executable, "-c", code)
+            continue
+        for line in code.replace("\\\n", "").splitlines():
+            # A new process takes seconds to start, so only what needs a shell gets one.
+            if re.search(r"[|<>$]|--scheduler", line.partition(" # ")[0]):
+                run("bash", "-euo", "pipefail", "-c", line)
+            else:
+                cli(*shlex.split(line, comments=True)[1:])
 
 
 def test_links_between_pages_lead_somewhere():

@@ -25,7 +25,7 @@ from genepanel.feedback import Messages, Progress, no_progress
 from genepanel.models.model_file import read_model
 from genepanel.models.panel_model import TypeProfiles
 from genepanel.options import BY_CELL, AnnotateOptions, DataOptions, flag, validated
-from genepanel.output.folder import REPORT, check_output, write_output
+from genepanel.output.folder import CELLS, REPORT, check_output, write_output
 from genepanel.output.tsv import as_tsv
 from genepanel.readers.load import load_reference
 from genepanel.readers.spatial import find_positions
@@ -38,8 +38,8 @@ from genepanel.run.schema import AnnotateReport, MeasuredInput, Probe, TypeCount
 if TYPE_CHECKING:
     from anndata import AnnData
 
-COUNTS, GROUPS = "cells.h5ad", "cell_groups.csv"
-FILES = ("cells.tsv", "probes.tsv", COUNTS, GROUPS, PAGE, REPORT)
+GROUPS = "cell_groups.csv"
+FILES = ("cells.tsv", "probes.tsv", CELLS, GROUPS, PAGE, REPORT)
 FEWEST_FOR_A_PROFILE = 5
 REPEATED = "repeats another column"
 
@@ -128,10 +128,10 @@ def annotate(
             GROUPS: as_tsv(["cell_id", "group"], zip(cells["cell"], cells["predicted_label"], strict=True), ","),
             PAGE: annotation_page(report, cells, positions, measurement.names, reference_means, tissue_means),
         }
-        files = with_report({name: text.encode() for name, text in texts.items()}, report, [COUNTS])
+        files = with_report({name: text.encode() for name, text in texts.items()}, report, [CELLS])
         write_output(
             Path(out),
-            files | {COUNTS: partial(write_counts, data, carried, positions, cells.drop(columns="cell"))},
+            files | {CELLS: partial(write_counts, data, carried, positions, cells.drop(columns="cell"))},
             force,
         )
     warn(report.warnings)

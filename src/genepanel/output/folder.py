@@ -15,7 +15,7 @@ from pathlib import Path
 from genepanel.errors import GenepanelError, listing
 from genepanel.output.seal import is_sealed
 
-REPORT = "report.json"
+REPORT, CELLS = "report.json", "cells.h5ad"
 
 
 def fresh_name(*parts: str) -> Path:
@@ -37,18 +37,17 @@ def check_output(folder: Path, names: Collection[str], force: bool) -> None:
                 raise GenepanelError(
                     f"--out {folder} holds {listing(theirs)}, which genepanel did not write. Choose another --out."
                 )
-            _check_cell_files(folder, ours, names)
+            _check_annotated_cells(folder, ours, names)
         nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
         _make_staging(nearest).rmdir()
 
 
-def _check_cell_files(folder: Path, earlier: Collection[str], names: Collection[str]) -> None:
+def _check_annotated_cells(folder: Path, earlier: Collection[str], names: Collection[str]) -> None:
     """A run and annotated cells are each other's input, so neither replaces the other."""
-    old, new = ({name for name in files if name.endswith(".h5ad")} for files in (earlier, names))
-    if earlier and old != new:
+    if earlier and (CELLS in earlier) != (CELLS in names):
         raise GenepanelError(f"--out {folder} holds the results of another command. Choose another --out.")
-    if changed := [name for name in old if not is_sealed(folder / name)]:
-        raise GenepanelError(f"{folder / changed[0]} has been changed since genepanel wrote it. Choose another --out.")
+    if CELLS in earlier and not is_sealed(folder / CELLS):
+        raise GenepanelError(f"{folder / CELLS} has been changed since genepanel wrote it. Choose another --out.")
 
 
 def write_output(folder: Path, files: Mapping[str, bytes | Callable[[Path], None]], force: bool) -> None:

@@ -356,3 +356,12 @@ def test_a_probe_is_blamed_only_on_evidence_and_then_promises_no_accuracy(run):
     assert not genepanel.annotate(run, measured[:2].copy()).report.failed_probes
     measured.X[:, 8] = 0
     assert list(genepanel.impute(run, measured).var["correlation"].dropna().index[7:9]) == ["gene7", "gene9"]
+
+
+def test_a_whole_transcriptome_is_typed_by_its_informative_genes(shared):
+    stem = shared / "benchmark/tissue/cortex_seqfishplus"
+    reference, measured = (anndata.read_h5ad(f"{stem}.{side}.h5ad") for side in ("reference", "tissue"))
+    cells, truth = annotate(reference, measured).cells, measured.obs["cell_type"].to_numpy(str)
+    correct = (cells["best_label"].to_numpy(str) == truth)[truth != "nan"]
+    assert correct.mean() > 0.6
+    assert cells["confidence"].mean() < correct.mean() + 0.1

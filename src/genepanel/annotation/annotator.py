@@ -7,13 +7,21 @@ import numpy as np
 from scipy.special import softmax
 
 from genepanel.annotation.agreement import Populations, find_mismatch
-from genepanel.annotation.mixture import FitSettings, Mixture, estimate_detection, fit_mixture, fit_temperature
+from genepanel.annotation.mixture import (
+    FitSettings,
+    Mixture,
+    as_shares,
+    estimate_detection,
+    fit_mixture,
+    fit_temperature,
+)
 from genepanel.annotation.neighbours import with_neighbours
 from genepanel.annotation.probes import OK, judge_probes
 from genepanel.errors import GenepanelError
 from genepanel.readers.spatial import Positions
 
 FEWEST_COUNTS = 3
+MOST_GENES, GENES_PER_TYPE = 500, 5
 POOR_MATCH = 0.65
 # Set so that mean confidence is near the share that is right in real tissue.
 INDEPENDENT_GENES, SHARED_ERROR, MATCH_POWER, PLATFORM_POWER = 20, 0.4, 0.8, 0.28
@@ -40,6 +48,8 @@ class Annotator:
 
     settings: FitSettings
     verdicts: np.ndarray
+    used: np.ndarray
+    """Whether it takes part in the typing."""
     efficiency: np.ndarray
     """Counts for each count of the reference."""
     background: np.ndarray
@@ -55,23 +65,23 @@ class Annotator:
         counts = counts[counts.any(1)]
         if not len(counts):
             raise GenepanelError("no cell has a count of any gene that the reference knows.")
-        mixture = fit_mixture(means, counts, settings)
-        mismatch = find_mismatch(mixture, counts)
-        verdicts = np.full(counts.shape[1], OK, object) if mismatch else judge_probes(mixture, counts)
-        working = counts[:, verdicts == OK]
-        counted = working.any(1)
+        used = _most_informative(means, counts)
+        seen = counts[counts[:, used].any(1)][:, used]
+        mixture = fit_mixture(means[:, used], seen, settings)
+        mismatch, verdicts = find_mismatch(mixture, seen), np.full(counts.shape[1], OK, object)
+        if not mismatch:
+            verdicts[used] = judge_probes(mixture, seen)
         if (verdicts != OK).any():
-            mixture = fit_mixture(means[:, verdicts == OK], working[counted], settings)
-        detection = estimate_detection(means, counts[counted], softmax(mixture.log_odds(working[counted]), 1))
-        temperature, populations = (
-            fit_temperature(mixture, working[counted]),
-            Populations.fit(mixture, working[counted], seed),
-        )
-        return cls(settings, verdicts, *detection, mismatch, mixture, temperature, populations)
+            used &= verdicts == OK
+            seen = counts[counts[:, used].any(1)][:, used]
+            mixture = fit_mixture(means[:, used], seen, settings)
+        detection = estimate_detection(means, counts[counts[:, used].any(1)], softmax(mixture.log_odds(seen), 1))
+        temperature, populations = fit_temperature(mixture, seen), Populations.fit(mixture, seen, seed)
+        return cls(settings, verdicts, used, *detection, mismatch, mixture, temperature, populations)
 
     def label(self, blocks: Iterable[np.ndarray], positions: Positions | None = None) -> Labels:
         """`blocks` are the counts of all cells in order, a piece at a time."""
-        mixture, working, pieces = self.mixture, self.verdicts == OK, []
+        mixture, working, pieces = self.mixture, self.used, []
         for block in blocks:
             counts = block[:, working]
             pieces.append((mixture.log_odds(counts), self.populations.match(counts), counts.sum(1)))
@@ -95,3 +105,12 @@ class Annotator:
         # A population that is unlike its best type may be of another, which the odds know nothing of.
         trust = matches**MATCH_POWER * self.populations.typical**PLATFORM_POWER
         return softmax(log_odds, 1)[np.arange(len(best)), best] * trust
+
+
+def _most_informative(means: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """Over thousands of genes that hardly differ between types, small biases would outvote the markers."""
+    most = max(MOST_GENES, GENES_PER_TYPE * len(means))
+    if means.shape[1] <= most:
+        return np.ones(means.shape[1], bool)
+    spreads = np.where(counts.any(0), np.sqrt(as_shares(means)).var(0), -1)
+    return np.isin(np.arange(means.shape[1]), np.argsort(-spreads, kind="stable")[:most])

@@ -234,6 +234,8 @@ def _advise(
         report.warnings.append(
             f"These probes failed, and were left out of the typing: {listing(list(measurement.names[failed]), 12)}."
         )
+    if idle := int((~annotator.used & ~failed).sum()):
+        report.notes.append(f"{idle:,} genes that differ least between types were not needed, and were not judged.")
     if annotator.mixture.purity > 0.5:
         report.notes.append(
             "The sample is nearly all of one type, so only a probe without any count can be found at fault."

@@ -7,7 +7,9 @@ import numpy as np
 from scipy.cluster.vq import kmeans2
 from scipy.spatial.distance import cdist, pdist
 
-from genepanel.annotation.mixture import FEWEST_FOR_EFFICIENCY, Mixture, as_shares
+from genepanel.annotation.composition import FEWEST_FOR_EFFICIENCY
+from genepanel.annotation.likelihood import as_shares
+from genepanel.annotation.mixture import Mixture
 
 FEWEST_GENES = 8  # below this, agreement cannot be told from chance
 AGREEMENT = 0.15

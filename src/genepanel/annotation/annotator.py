@@ -7,14 +7,8 @@ import numpy as np
 from scipy.special import softmax
 
 from genepanel.annotation.agreement import Populations, find_mismatch
-from genepanel.annotation.mixture import (
-    FitSettings,
-    Mixture,
-    as_shares,
-    estimate_detection,
-    fit_mixture,
-    fit_temperature,
-)
+from genepanel.annotation.likelihood import as_shares, estimate_detection
+from genepanel.annotation.mixture import FitSettings, Mixture, fit_mixture, fit_temperature
 from genepanel.annotation.neighbours import with_neighbours
 from genepanel.annotation.probes import OK, judge_probes
 from genepanel.errors import GenepanelError

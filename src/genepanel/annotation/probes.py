@@ -3,7 +3,9 @@
 import numpy as np
 from scipy.special import softmax
 
-from genepanel.annotation.mixture import FEWEST_FOR_EFFICIENCY, TEMPERATURE, Mixture, as_shares, log_likelihood
+from genepanel.annotation.composition import FEWEST_FOR_EFFICIENCY
+from genepanel.annotation.likelihood import as_shares, log_likelihood
+from genepanel.annotation.mixture import TEMPERATURE, Mixture
 
 OK = "ok"
 GENE_GROUPS = 12

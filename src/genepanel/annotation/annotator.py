@@ -75,9 +75,9 @@ class Annotator:
 
     def label(self, blocks: Iterable[np.ndarray], positions: Positions | None = None) -> Labels:
         """`blocks` are the counts of all cells in order, a piece at a time."""
-        mixture, working, pieces = self.mixture, self.used, []
+        mixture, pieces = self.mixture, []
         for block in blocks:
-            counts = block[:, working]
+            counts = block[:, self.used]
             pieces.append((mixture.log_odds(counts), self.populations.match(counts), counts.sum(1)))
         log_odds, matches, totals = (np.concatenate(part) for part in zip(*pieces, strict=True))
         pieces.clear()

@@ -1,6 +1,5 @@
 """From measured tissue to cell types and a verdict on each probe."""
 
-import os
 import shlex
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -15,7 +14,7 @@ import torch
 from genepanel.annotation.annotator import Annotator, Labels
 from genepanel.annotation.measurement import Measurement, match_probes
 from genepanel.annotation.probes import OK
-from genepanel.api.arguments import Input, PathLike, as_data, as_source, check_one_stdin, warn
+from genepanel.api.arguments import Input, PathLike, as_data, as_source, check_one_stdin, is_path, warn
 from genepanel.data.folds import TEST
 from genepanel.data.sample import Sample, read_sample
 from genepanel.data.split import preprocess
@@ -31,7 +30,7 @@ from genepanel.readers.load import load_reference
 from genepanel.readers.spatial import find_positions
 from genepanel.readers.values import DESCRIPTIONS
 from genepanel.report.folders import PAGE, frame_as_tsv, with_report
-from genepanel.run.replay import locate_data, replay_options, replay_sample
+from genepanel.run.replay import read_again
 from genepanel.run.run import Run, is_run_folder, read_run
 from genepanel.run.schema import AnnotateReport, MeasuredInput, Probe, TypeCount
 
@@ -73,7 +72,7 @@ def annotate(
         tables = [settings.metadata, settings.reference_metadata]
         _check_folder(Path(out), {"measurement": [source], "reference": references, "metadata": tables}, force)
     progress("Reading", 0)
-    stored = isinstance(reference, str | os.PathLike) and is_run_folder(Path(reference))
+    stored = is_path(reference) and is_run_folder(Path(str(reference)))
     run = read_run(Path(str(reference))) if stored else reference
     known = _profiles_of_run(run, settings) if isinstance(run, Run) else read_profiles(run, settings, messages)
     data = load_reference(source, settings, messages, known.genes.names)
@@ -160,8 +159,7 @@ def _profiles_of_run(run: Run, options: AnnotateOptions) -> TypeProfiles:
     if model.profiles and model.knows_type_profiles:
         return model.profiles
     try:
-        reading = replay_options(DataOptions, run, {})
-        sample = replay_sample(run, locate_data(run, None), reading, Messages())[1]
+        sample, reading = read_again(run)
     except GenepanelError as error:
         raise GenepanelError(
             f"{run.name} is of format 1, which stores no profiles of its types, and its reference has moved or "

@@ -23,7 +23,7 @@ from genepanel.exports.cell_files import carried_annotations, label_columns, wri
 from genepanel.feedback import Messages, Progress, no_progress
 from genepanel.models.model_file import read_model
 from genepanel.models.panel_model import PanelModel
-from genepanel.options import EvaluateOptions, ImputeOptions, validated
+from genepanel.options import ImputeOptions, validated
 from genepanel.output.folder import check_file, staged_file
 from genepanel.output.seal import is_sealed
 from genepanel.readers.gene_match import GeneIndex
@@ -32,7 +32,7 @@ from genepanel.readers.matrix import peek, spans
 from genepanel.readers.reference import Reference
 from genepanel.readers.spatial import find_positions
 from genepanel.readers.values import DESCRIPTIONS, judge_values
-from genepanel.run.replay import locate_data, replay_options, replay_sample
+from genepanel.run.replay import read_again
 from genepanel.run.run import Run
 from genepanel.scoring.gene_accuracy import validation_accuracy
 
@@ -149,8 +149,7 @@ def _refit(
             f"Its own are {listing(list(measured.genes.names), 3)}."
         )
     try:
-        options = replay_options(EvaluateOptions, run, {})
-        sample = replay_sample(run, locate_data(run, moved_data), options, Messages())[1]
+        sample, options = read_again(run, moved_data)
     except GenepanelError as error:
         raise GenepanelError(
             f"without {missing}, the model must be refitted from the reference, but {error}"

@@ -8,7 +8,7 @@ from genepanel.data.folds import TEST
 from genepanel.data.sample import Sample, read_sample
 from genepanel.errors import GenepanelError, UsageError
 from genepanel.feedback import Messages
-from genepanel.options import BY_CELL, DataOptions, Model, flag, validated
+from genepanel.options import BY_CELL, DataOptions, EvaluateOptions, Model, flag, validated
 from genepanel.readers.load import Data, load_reference
 from genepanel.readers.reference import Reference
 from genepanel.readers.table import STDIN, column_key
@@ -70,6 +70,12 @@ def replay_sample(
         if same_column and (changed or (option == "labels" and _type_sizes_differ(run, sample))):
             raise GenepanelError(f"the {things} of {reference.name} have changed since {run.name} was made. {remedy}")
     return reference, sample
+
+
+def read_again(run: Run, moved: "Data | None" = None) -> tuple[Sample, EvaluateOptions]:
+    """The run's own cells and options, for fitting what it did not store."""
+    options = replay_options(EvaluateOptions, run, {})
+    return replay_sample(run, locate_data(run, moved), options, Messages())[1], options
 
 
 def _type_sizes_differ(run: Run, sample: Sample) -> bool:

@@ -3,110 +3,26 @@
 import gzip
 import json
 import shlex
-import warnings
 from pathlib import Path
 
 import anndata
-import h5py
 import numpy as np
 import pandas as pd
 import pytest
 from conftest import SHARED
-from planted import planted_counts
-from scipy import sparse
-from scipy.io import mmwrite
+from planted import planted_counts, select
+from writers import WRITERS, text
 
 from genepanel import limits
 from genepanel.errors import GenepanelError
 from genepanel.feedback import Messages
 from genepanel.options import InputOptions
-from genepanel.readers import matrix, table
+from genepanel.readers import matrix
 from genepanel.readers.formats import annotated
 from genepanel.readers.load import load_reference
 
 AWKWARD_NAMES = ["NA", "NaN", "null", "001", "7SK", "1110002E22Rik", "Aph1b/c", "HLA-A", "TRUE", "ACTB", "ACTB", "Gad1"]
 EXPECTED = SHARED / "formats/expected.json"
-
-
-def write_anndata(frame, path, storage):
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        adata = anndata.AnnData(storage(frame.to_numpy()), frame[[]], frame.T[[]])
-        adata.write_zarr(path) if path.endswith("zarr") else adata.write_h5ad(path, compression="gzip")
-    return path
-
-
-def write_10x_h5(frame):
-    values = sparse.csc_matrix(frame.T.to_numpy())
-    with h5py.File("m.h5", "w") as root:
-        for key in ("data", "indices", "indptr", "shape"):
-            root[f"matrix/{key}"] = getattr(values, key)
-        root["matrix/barcodes"] = np.array(frame.index, "S")
-        root["matrix/features/name"] = np.array(frame.columns, "S")
-        root["matrix/features/id"] = np.array([f"ENSG{j:011}" for j in range(frame.shape[1])], "S")
-        root["matrix/features/feature_type"] = np.array(["Gene Expression"] * frame.shape[1], "S")
-    return "m.h5"
-
-
-def write_mtx(frame):
-    folder = Path("outs/filtered_feature_bc_matrix")
-    folder.mkdir(parents=True)
-    Path("outs/raw_feature_bc_matrix").mkdir()
-    Path("outs/raw_feature_bc_matrix/matrix.mtx").touch()
-    mmwrite(folder / "GSM1_matrix.mtx", sparse.coo_matrix(frame.T.to_numpy()))
-    (folder / "GSM1_barcodes.tsv").write_text("\n".join(frame.index))
-    features = "".join(f"ENSG{j:011}\t{name}\tGene Expression\n" for j, name in enumerate(frame.columns))
-    (folder / "GSM1_features.tsv.gz").write_bytes(gzip.compress(features.encode()))
-    return "outs"
-
-
-def write_loom(frame):
-    with h5py.File("m.loom", "w") as root:
-        root["matrix"] = frame.T.to_numpy()
-        root["row_attrs/Gene"], root["col_attrs/CellID"] = np.array(frame.columns, "S"), np.array(frame.index, "S")
-    return "m.loom"
-
-
-def write_xlsx(frame):
-    with pd.ExcelWriter("m.xlsx") as book:
-        pd.DataFrame({"Notes": ["see the next sheet"]}).to_excel(book, sheet_name="About", index=False)
-        frame.T.to_excel(book, sheet_name="Counts", startrow=2)
-    return "m.xlsx"
-
-
-def text(content):
-    Path("m.txt").write_text(content)
-    return "m.txt"
-
-
-def tsv(frame, **options):
-    return frame.to_csv(sep="\t", **options)
-
-
-WRITERS = {
-    "h5ad csr": lambda f: write_anndata(f, "m.h5ad", sparse.csr_matrix),
-    "h5ad csc": lambda f: write_anndata(f, "m.h5ad", sparse.csc_matrix),
-    "zarr dense": lambda f: write_anndata(f, "m.zarr", np.asarray),
-    "zarr csr": lambda f: write_anndata(f, "m.zarr", sparse.csr_matrix),
-    "10x h5": write_10x_h5,
-    "10x folder": write_mtx,
-    "loom": write_loom,
-    "xlsx": write_xlsx,
-    "csv": lambda f: text(f.to_csv()),
-    "european": lambda f: text(f.T.to_csv(sep=";", decimal=",")),
-    "write.table": lambda f: text(f.T.to_csv(sep=" ", index_label=False, quoting=2)),
-    "drop-seq": lambda f: text("#DGE\tVERSION:1.1\n" + tsv(f.T, index_label="GENE")),
-    "gct": lambda f: text(
-        f"#1.3\n{f.shape[1]}\t{len(f)}\t0\t1\n"
-        + tsv(pd.concat([pd.DataFrame(7, ["dose"], f.index), f.T]), index_label="id")
-    ),
-    "geo": lambda f: text(
-        f'!Series_title\t"A"\n!series_matrix_table_begin\n{tsv(f.T, index_label="ID_REF")}!series_matrix_table_end\n'
-    ),
-    "featurecounts": lambda f: text(
-        "# Program:featureCounts\n" + tsv(f.T.assign(Chr=1, Start=5, End=9, Strand="+", Length=4), index_label="Geneid")
-    ),
-}
 
 
 def load(*paths, messages=None, **options):
@@ -122,7 +38,7 @@ def test_a_random_matrix_comes_back_the_same(writer, seed, monkeypatch):
     genes = list(random.permutation([*AWKWARD_NAMES, "ERCC-00002", "Blank-7"]))
     values = random.poisson(0.3 + seed, (len(cells), len(genes))) * [1, 0.25, 1000][seed]
     frame = pd.DataFrame(values.astype(float), cells, genes)
-    reference = load(WRITERS[writer](frame))
+    reference = load(WRITERS[writer](frame), values="linear" if seed == 1 else None)
     expected = frame.drop(columns=["ERCC-00002", "Blank-7"])
     assert reference.dropped == {"spike-ins": 1, "blanks": 1}
     # A file that has IDs too falls back on them where a symbol reads as missing.
@@ -133,6 +49,56 @@ def test_a_random_matrix_comes_back_the_same(writer, seed, monkeypatch):
     for tile in (read() for read in reference.matrix.tile_readers()):
         tiled[tile.rows, tile.columns] += tile.values.toarray()
     np.testing.assert_array_equal(tiled[:, :-1], expected)
+
+
+def test_every_format_and_orientation_gives_one_panel(tmp_path, monkeypatch):
+    random = np.random.default_rng(7)
+    frame = planted_counts(cells=80, genes=30, seed=7).to_df()
+    frame.index = ["".join(random.choice(list("ACGT"), 16)) + "-1" for _ in frame.index]
+    expected = select(anndata.AnnData(frame), k=5).panel
+    for number, (writer, write) in enumerate(WRITERS.items()):
+        # Formats that label their features as genes, or split their cells, cannot hold the other orientation.
+        for turned in (
+            (False,) if writer in ("10x h5", "10x folder", "parse", "kallisto", "featurecounts") else (False, True)
+        ):
+            (folder := tmp_path / f"{number}{turned}").mkdir()
+            monkeypatch.chdir(folder)
+            assert select(write(frame.T if turned else frame), k=5).panel == expected, (writer, turned)
+
+
+@pytest.mark.parametrize(
+    ("writer", "stored"), [("h5ad csr", "rows"), ("zarr dense", "rows"), ("loom", "columns"), ("seurat 4", "columns")]
+)
+def test_genes_in_settles_any_format_whose_names_say_nothing(writer, stored):
+    frame = pd.DataFrame(np.arange(6.0).reshape(2, 3), ["p", "q"], ["a", "b", "c"])
+    path = WRITERS[writer](frame.T)
+    assert list(load(path).genes.names) == ["p", "q"]
+    reference = load(path, genes_in=stored)
+    assert list(reference.genes.names) == ["a", "b", "c"]
+    np.testing.assert_array_equal(reference.matrix.take(np.arange(2)).toarray(), frame)
+
+
+@pytest.mark.parametrize(("writer", "other"), [("10x folder", "columns"), ("kallisto", "rows")])
+def test_a_square_matrix_market_file_follows_its_pipeline_or_the_option(writer, other):
+    frame = pd.DataFrame([[1.0, 2], [3, 4]], ["p", "q"], ["a", "b"])
+    path = WRITERS[writer](frame)
+    for options, expected in (({}, frame), ({"genes_in": other}, frame.T)):
+        np.testing.assert_array_equal(load(path, **options).matrix.take(np.arange(2)).toarray(), expected)
+
+
+def test_no_panel_is_of_barcodes_or_row_numbers():
+    frame = planted_counts(cells=30).to_df()
+    with pytest.raises(GenepanelError, match="which are names of samples"):
+        load(WRITERS["h5ad csr"](frame), genes_in="rows")
+    for writer in ("h5ad csr", "csv"):
+        with pytest.raises(GenepanelError, match="row numbers for names"):
+            load(WRITERS[writer](frame.set_axis(list(map(str, range(60))), axis=1)))
+
+
+def test_containers_bring_their_shared_labels_and_their_coordinates():
+    frame = planted_counts(cells=30).to_df().rename(lambda name: name[::-1])
+    assert list(load(WRITERS["h5mu"](frame)).samples["kind"]) == [name[0] for name in frame.index]
+    assert load(WRITERS["spatialdata"](frame)).slots()["obsm"]["spatial"][1].tolist() == [2, 3]
 
 
 @pytest.mark.parametrize(
@@ -236,7 +202,7 @@ def test_gaps_in_an_array_table_and_names_that_became_dates():
 
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])
 def test_text_too_large_for_memory_gets_advice(monkeypatch, pack):
-    monkeypatch.setattr(table, "free_memory", lambda: 80_000)
+    monkeypatch.setattr(limits, "free_memory", lambda: 80_000)
     Path("big.csv").write_bytes(pack(b"gene,a,b\n" + b"x,0,0\n" * 5000))
     with pytest.raises(GenepanelError, match=r"the limit with the memory now free.*sparse h5ad"):
         load("big.csv")
@@ -248,7 +214,7 @@ def test_a_stated_limit_is_named(monkeypatch, reference):
         load(reference)
 
 
-@pytest.mark.parametrize("writer", ["10x h5", "loom", "xlsx", "gct", "geo"])
+@pytest.mark.parametrize("writer", ["10x h5", "loom", "xlsx", "gct", "geo", "seurat 4", "r matrix", "h5mu"])
 def test_a_cut_file_is_refused(writer):
     path = Path(WRITERS[writer](planted_counts(cells=20).to_df()))
     content = path.read_bytes()

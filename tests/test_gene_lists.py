@@ -4,7 +4,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from planted import select
 
+import genepanel
 from genepanel.errors import GenepanelError
 from genepanel.feedback import Messages
 from genepanel.readers.gene_list import GeneList, read_gene_list
@@ -37,6 +39,13 @@ def match(listed):
         "CD3D # T cells, mostly\nMS4A1\nLYZ\nCD3D\n",
         "Genes for the next order\nCD3D\nMS4A1\nLYZ\n",
         "Gene\nCD3D\nMS4A1\nLYZ\n",
+        "CD3D\nMS4A1\ngene\nLYZ\n",
+        "Symbol,score\nCD3D,1\nSymbol,score\nMS4A1,2\nLYZ,3\n",
+        '["CD3D", "MS4A1", "LYZ"]',
+        '{\n "lymphoid": ["CD3D", "MS4A1"],\n "myeloid": [\n  "LYZ"\n ]\n}',
+        "clusterName,f_score,NSForest_markers,binary_genes\nT,0.9,\"['CD3D', 'MS4A1']\",[]\nM,1,['LYZ'],['ABC']\n",
+        'type\tmarkers\nT\t"c(""CD3D"", ""MS4A1"")"\nM\tLYZ\n',
+        "GRCh38_CD3D\nMS4A1_ENSG00000000001\nENSG00000000002|LYZ\n",
         "Gene symbol\nCD3D\nMS4A1\nLYZ\n",
         "Our panel;;\nrank;Gene Symbol;score\n1;CD3D;0,5\n;;\n2;MS4A1;0,4\n3;LYZ;0,1\nTotal;;1\n",
         "T cells,B cells\nCD3D,LYZ\nMS4A1,NA\n",
@@ -108,3 +117,48 @@ def test_a_line_of_words_is_never_dropped_in_silence(header):
     index = GeneIndex(Genes(np.array([*NAMES[:3], "Ig kappa"], object), np.array([""] * 4, object)), "data")
     assert index.match(listed, False, messages).columns == [0, 2, 1, 3]
     assert "'Hla class one'" in messages.warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("content", "said"),
+    [
+        ('{"name": "my panel", "size": 3}', "JSON, but no list of genes"),
+        ('{"T": ["CD3D"', "starts like JSON"),
+        ("population,size,top\nB,51,MS4A1\nT,90,CD3D\n", "which column of list.txt holds the genes"),
+    ],
+)
+def test_what_is_no_list_is_refused(content, said):
+    with pytest.raises(GenepanelError, match=said):
+        read(content)
+
+
+def test_a_gene_above_a_header_is_kept():
+    assert sorted(match(read("CD3D\ngene,score\nMS4A1,1\nLYZ,2\n"))) == [0, 1, 2]
+
+
+@pytest.mark.parametrize("content", ["Ig kappa\nCD3D\nLYZ\n", "gene\nCD3D\nLYZ\nIg kappa\n", "CD3D\nIg kappa\n"])
+def test_export_keeps_a_name_of_two_words(content):
+    Path("list.txt").write_text(content)
+    assert genepanel.export("list.txt", messages=Messages()) == content.removeprefix("gene\n")
+
+
+def test_only_a_slip_that_is_no_other_gene_gets_a_suggestion():
+    names = ["RAC1", "CD3D", "S100A8", "HLA-DRA", *(f"SLC17A{number}" for number in range(10))]
+    index = GeneIndex(Genes(np.array(names, object), np.array([""] * len(names), object)), "data")
+    with pytest.raises(GenepanelError) as error:
+        index.match(GeneList("list", ["RACK1", "CD3E", "S1OOA8", "HLADRA", "SCL17A7"]), False, Messages())
+    assert (
+        "RACK1, CD3E, S1OOA8 (did you mean S100A8?), HLADRA (did you mean HLA-DRA?), SCL17A7 (did you mean SLC17A7?)"
+        in str(error.value)
+    )
+
+
+def test_an_included_gene_that_is_missing_is_called_kept_and_an_edited_panel_is_noticed(cli, reference):
+    run = select(
+        reference, k=4, include=["gene1", "Egfp"], ignore_missing=True, method="variance", report=True, out="run"
+    )
+    assert "Egfp" in run.panel
+    assert run.report.warnings[0].startswith("Kept")
+    Path("run/panel.txt").write_text("".join(f"{gene}\n" for gene in [*run.panel, "gene59"]))
+    assert "was edited, and differs from its run in gene59" in cli("export", "run", status=1).stderr
+    assert cli("export", "run/panel.txt").stdout.split() == [*run.panel, "gene59"]

@@ -94,7 +94,7 @@ def test_a_model_without_counts_takes_its_own_scale_and_refuses_counts(run):
     assert np.abs(imputed.X - values[300:]).mean() < 0.2
     assert imputed.uns["genepanel_impute"]["accuracy_from"] == "validation"
     with pytest.raises(genepanel.GenepanelError, match="holds raw counts"):
-        genepanel.impute(design, annotated(values.round()))
+        genepanel.impute(design, annotated(np.random.default_rng(0).poisson(values.clip(0))))
     with pytest.raises(genepanel.GenepanelError, match="holds scaled values"):
         genepanel.impute(design, annotated(values - values.mean(0)))
     with pytest.raises(genepanel.GenepanelError, match="Give the raw counts"):

@@ -45,7 +45,7 @@ def kinds_of_values():
 
 @pytest.mark.parametrize(("values", "kind"), kinds_of_values())
 def test_each_kind_of_values_is_recognised_and_logged_at_most_once(values, kind):
-    assert judge_values(sparse.csr_matrix(values.astype(np.float32))) == kind
+    assert judge_values(sparse.csr_matrix(values.astype(np.float32))).kind == kind
     normaliser = split_of(annotated(values)).normaliser
     assert normaliser.log == (kind in ("counts", "linear"))
     assert (normaliser.depth is not None) == (kind == "counts")

@@ -11,6 +11,7 @@ from sklearn.feature_selection import SelectorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from genepanel.api.select import select
+from genepanel.readers.features import DECLARED_GENE, name_genes
 
 
 class PanelSelector(SelectorMixin, BaseEstimator):
@@ -29,12 +30,14 @@ class PanelSelector(SelectorMixin, BaseEstimator):
         values = validate_data(self, X, accept_sparse="csr", ensure_all_finite="allow-nan")
         names = list(getattr(self, "feature_names_in_", [f"x{column}" for column in range(values.shape[1])]))
         cells = pd.DataFrame({} if y is None else {"type": np.asarray(y)}, np.arange(values.shape[0]).astype(str))
-        options = {"seed": self.seed, **(self.options or {})}
-        adata = anndata.AnnData(values, cells, pd.DataFrame(index=names))
+        options = {"seed": self.seed, "genes_in": "columns", **(self.options or {})}
+        var = pd.DataFrame({"feature_types": DECLARED_GENE}, names)  # so that a column called total or age counts too
+        adata = anndata.AnnData(values, cells, var)
         panel = select(
             adata, self.k, method=self.method, labels=None if y is None else "type", report=False, **options
         ).panel
-        self.ranking_ = np.array([names.index(gene) for gene in panel])
+        resolved = list(name_genes(var).names)
+        self.ranking_ = np.array([resolved.index(gene) for gene in panel])
         return self
 
     def _get_support_mask(self) -> np.ndarray:

@@ -27,6 +27,14 @@ def check_limit(source: str, count: int, limit: Limit) -> None:
         raise GenepanelError(f"{source} has {count:,} {limit.things}; the limit is {limit.most:,}. {limit.remedy}")
 
 
+def check_memory(source: str, size: int, copies: int, remedy: str) -> None:
+    """For what is read whole, and held `copies` times over meanwhile. `size` is in bytes, unpacked."""
+    if size > (most := free_memory() // copies):
+        raise GenepanelError(
+            f"{source} holds over {most / 2**20:,.0f} MiB, the limit with the memory now free. {remedy}"
+        )
+
+
 def free_memory() -> int:
     """In bytes. A container is killed at its own limit, of which psutil knows nothing."""
     free = psutil.virtual_memory().available

@@ -41,15 +41,20 @@ class Options(BaseModel):
 class ReadOptions(Options):
     """Reading the data"""
 
-    layer: str | None = Field(default=None, description="Matrix to use: X, raw or a layer. Default: counts if any.")
-    genes_in: GenesIn | None = Field(default=None, description="Orientation of a table. Default: from its names.")
-    values: Values | None = Field(default=None, description="What the values are. Default: judged from the values.")
+    layer: str | None = Field(default=None, description="Matrix or assay to use. Default: counts if any.")
+    genes_in: GenesIn | None = Field(default=None, description="Where the genes lie. Default: from the names.")
+    values: Values | None = Field(default=None, description="The kind of values to use. Default: counts if any.")
     metadata: Path | None = Field(default=None, description="Table with a row for each cell or sample.")
 
     @property
     def columns(self) -> list[str]:
         """Those of the samples that the options name."""
         return []
+
+    @property
+    def withheld(self) -> float | None:
+        """The share of cells in the test part of one split, or None for folds."""
+        return None
 
 
 class InputOptions(ReadOptions):
@@ -91,7 +96,6 @@ class DataOptions(PrepareOptions, InputOptions):
 
     @property
     def withheld(self) -> float | None:
-        """The share of cells in the test part of one split, or None for folds."""
         return self.test_fraction
 
 

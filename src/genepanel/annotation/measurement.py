@@ -9,8 +9,8 @@ import numpy as np
 
 from genepanel.errors import GenepanelError, listing
 from genepanel.feedback import Progress, no_progress
-from genepanel.readers.gene_match import loose_name
 from genepanel.readers.matrix import spans
+from genepanel.readers.names import loose_name
 from genepanel.readers.reference import Genes, Reference
 from genepanel.seeds import derive_seed
 

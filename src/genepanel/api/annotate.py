@@ -93,7 +93,7 @@ def annotate(
     annotator = Annotator.fit(means, sample, settings.seed)
     if annotator.mismatch:
         raise GenepanelError(f"{data.name} cannot be typed, as {annotator.mismatch}.")
-    carried = carried_annotations(source)
+    carried = carried_annotations(data)
     positions = find_positions(data.samples, carried["obsm"])
     labels = annotator.label(measurement.blocks(progress), positions)
 

@@ -15,10 +15,10 @@ from genepanel.exports.balance import assign_rounds, assign_words, peak, random_
 from genepanel.exports.codes import code_for
 from genepanel.feedback import Messages
 from genepanel.options import BY_CELL, DataOptions, ExportOptions, ReadOptions, flag, validated
-from genepanel.readers.features import ENSEMBL
 from genepanel.readers.gene_list import GeneList
-from genepanel.readers.gene_match import GeneIndex, date_advice, warn_of_prose
+from genepanel.readers.gene_match import GeneIndex, warn_of_prose
 from genepanel.readers.load import Data, load_reference
+from genepanel.readers.names import ENSEMBL, date_advice, split_name
 from genepanel.run.lists import RunList
 from genepanel.run.replay import locate_data, replay_options, replay_sample
 from genepanel.run.run import Run
@@ -49,7 +49,7 @@ def export(
     listed = as_gene_list("the panel", panel)
     if listed.note:
         said.note(listed.note)
-    if dates := date_advice(list(listed.genes)):
+    if dates := date_advice(listed.genes):
         raise GenepanelError(f"{listed.name} cannot be ordered from.{dates}")
     run = listed.run if isinstance(listed, RunList) else None
     if run and run.report.mean_counts is None and listed.name != run.name and settings.coded:
@@ -74,8 +74,16 @@ def _as_listed(listed: GeneList, given: Mapping[str, Any], messages: Messages) -
         messages.warn(
             f"The first row of {listed.name} ({listing(listed.headers, 3)}) was taken for headers, not genes."
         )
-    warn_of_prose(listed.name, listed.prose, messages)
-    return _Panel(list(listed.genes), [listed.ids.get(gene, gene) for gene in listed.genes])
+    warn_of_prose(listed.name, [line for line in listed.prose if line not in listed.genes], messages)
+    if doubtful := [repr(line) for line in listed.prose if line in listed.genes]:
+        messages.warn(f"Took {listing(doubtful, 3)} in {listed.name} for genes. Start a title or a note with #.")
+    return _with_own_ids(listed)
+
+
+def _with_own_ids(listed: GeneList) -> _Panel:
+    parts = {gene: split_name(gene) for gene in listed.genes}
+    ids = [listed.ids.get(gene) or id or symbol for gene, (symbol, id) in parts.items()]
+    return _Panel([symbol for symbol, _ in parts.values()], ids)
 
 
 def _look_up(listed: GeneList, data: Data, options: ExportOptions, messages: Messages) -> _Panel:
@@ -90,10 +98,8 @@ def _look_up(listed: GeneList, data: Data, options: ExportOptions, messages: Mes
         sample = read_sample(reference, options, Messages(), keep_copies=True)
         profiles, genes = codebook_profiles(sample, options), sample.genes
     index = GeneIndex(genes, reference.name, profiles.split.variances if profiles else None)
-    index.match(listed, options.ignore_missing, messages)
-    found = list(
-        dict.fromkeys(name if (column := index.find_listed(listed, name)) is None else column for name in listed.genes)
-    )
+    matched = index.match(listed, options.ignore_missing, messages, kept=True).found
+    found = list(dict.fromkeys(name if column is None else column for name, column in matched.items()))
     columns = [column if isinstance(column, int) else None for column in found]
     names = [genes.names[column] if isinstance(column, int) else column for column in found]
     ids = [
@@ -115,7 +121,9 @@ def _of_run(
     for name in SHAPE_THE_WORDS.intersection(given):
         if given[name] != run.report.options[name]:
             raise UsageError(f"{flag(name)} cannot change for a run, whose codebook is fixed. Leave it out.")
-    panel = _Panel(list(listed.genes), [listed.ids.get(gene, gene) for gene in listed.genes])
+    panel = _with_own_ids(listed)
+    if options.coded:  # a codebook stays as it was, to the letter
+        panel = _Panel(list(listed.genes), [listed.ids.get(gene, gene) for gene in listed.genes])
     if data is not None:
         reading = validated(ReadOptions, options.model_dump(include=set(ReadOptions.model_fields)))
         reference = load_reference(data, reading, Messages(), listed.genes)

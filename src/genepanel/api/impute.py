@@ -93,7 +93,7 @@ def impute_to_file(
             model = _refit(
                 as_run(run), model, usable, data, None if reference is None else as_data(reference), device, messages
             )
-        carried = carried_annotations(source)
+        carried = carried_annotations(data)
         positions, added = find_positions(data.samples, carried["obsm"]), pd.DataFrame()
         detection: dict[str, np.ndarray] = {}
         refused = False
@@ -121,7 +121,7 @@ def _check_scale(model: PanelModel, measured: Reference, columns: list[int], opt
     """By the panel's own columns, whatever else the table holds."""
     if options.correct_efficiency and model.values != "counts":
         raise GenepanelError("--correct-efficiency needs a model of counts, and this one's reference had none.")
-    kind = options.values or (judge_values(peek(measured.matrix, np.array(columns))) if columns else model.values)
+    kind = options.values or (judge_values(peek(measured.matrix, np.array(columns))).kind if columns else model.values)
     # Scaled values of a few cells need not look centred.
     if kind != model.values and (model.values, kind) != ("scaled", "log"):
         remedy = (

@@ -88,6 +88,7 @@ def _describe_columns(reference: Reference, options: InputOptions) -> list[Sampl
             groups = as_groups(values, NO_LABEL if str(name) == roles.get("labels") else NO_VALUE)
             counts = dict(sorted(zip(groups.names, groups.sizes().tolist(), strict=True), key=lambda item: -item[1]))
             measurement = values.dtype.kind in "fiu" and len(counts) > 100
+            measurement |= re.match(r"n(count|feature)|.*counts$", column_key(str(name))) is not None
             if str(name) in roles.values() or (len(counts) > 1 and not measurement):
                 columns[str(name)] = SampleColumn(
                     name=str(name), role=None, counts=counts, missing=(groups.codes < 0).sum()

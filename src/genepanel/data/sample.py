@@ -17,7 +17,7 @@ from genepanel.options import DataOptions, Values
 from genepanel.readers.columns import Groups
 from genepanel.readers.matrix import gaps_by_row
 from genepanel.readers.reference import Genes, Reference
-from genepanel.readers.values import judge_values
+from genepanel.readers.values import on_one_scale
 from genepanel.runners import SERIAL, Runner
 
 MOST_GAPS = 0.2
@@ -30,6 +30,8 @@ class Sample:
 
     name: str
     values: Values
+    partial: bool
+    """Whether they are only a part of each cell's counts."""
     genes: Genes
     """The reference's, less those with too many gaps."""
     raw: sparse.csr_matrix
@@ -77,7 +79,7 @@ def read_sample(
     keep_copies: bool = False,
 ) -> Sample:
     """`parts` replays the split of an earlier run."""
-    size = reference.matrix.shape[0]
+    size, replayed = reference.matrix.shape[0], parts is not None
     labels = read_labels(reference, options.labels, messages) if options.labels else None
     batches, column = read_batches(reference, options.batch), donor_column(reference, options)
     if size < FEWEST_SAMPLES:
@@ -105,15 +107,17 @@ def read_sample(
         )
     raw = reference.matrix.take(rows)
     _refuse_infinities(raw, rows, reference)
-    values = options.values or judge_values(raw if (train := parts[rows] == TRAIN).all() else raw[train])
-    if values == "counts" and (raw.data < 0).any():
+    if not replayed:
+        on_one_scale(raw if (train := parts[rows] == TRAIN).all() else raw[train], reference.name)
+    if reference.values == "counts" and (raw.data < 0).any():
         raise GenepanelError(f"{reference.name} has negative values, so they are not counts. Check --values.")
     # Files may be renamed, so joined ones count only by how they divide the cells.
     divided = batches if reference.files is None or not batches else Groups([], pd.factorize(batches.codes)[0])
     columns = {"labels": labels, "batch": divided, "split_by": donors}
     sample = Sample(
         name=reference.name,
-        values=values,
+        values=reference.values,
+        partial=reference.partial,
         genes=reference.genes,
         raw=raw,
         weights=weights,

@@ -1,6 +1,5 @@
 """Writing a measurement's cells as h5ad, a block at a time: with their counts, or with imputed expression."""
 
-import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import count
@@ -11,7 +10,7 @@ import anndata
 import h5py
 import numpy as np
 import pandas as pd
-from anndata.io import read_elem, sparse_dataset, write_elem
+from anndata.io import sparse_dataset, write_elem
 from scipy import sparse
 
 from genepanel import __version__
@@ -19,30 +18,19 @@ from genepanel.annotation.annotator import Labels
 from genepanel.annotation.measurement import Measurement
 from genepanel.models.panel_model import PanelModel
 from genepanel.output.seal import seal
-from genepanel.readers.annotation_columns import is_annotation
-from genepanel.readers.formats.annotated import open_hdf5, open_zarr
-from genepanel.readers.load import Source
+from genepanel.readers.descriptors import describe_samples, is_identifier
+from genepanel.readers.formats.annotated import SLOTS
 from genepanel.readers.matrix import spans
 from genepanel.readers.numbers import as_numbers
 from genepanel.readers.reference import Genes, Reference
 from genepanel.readers.spatial import Positions
 
 UNASSIGNED = "unassigned"
-CARRIED = ("obsm", "obsp", "uns")
 
 
-def carried_annotations(source: Source) -> dict[str, dict[str, Any]]:
-    """What an AnnData holds about its cells, beyond obs."""
-    if not isinstance(source, Path):
-        return {name: dict(getattr(source, name)) for name in CARRIED}
-    stored = source.is_file() and h5py.is_hdf5(source)
-    if not stored and not (source / "obs").is_dir():
-        return {name: {} for name in CARRIED}
-    with warnings.catch_warnings(), (open_hdf5 if stored else open_zarr)(source) as root:
-        warnings.simplefilter("ignore")
-        if stored and isinstance(root.get("obs"), h5py.Dataset):
-            return carried_annotations(anndata.read_h5ad(source))
-        return {name: dict(read_elem(root[name])) if name in root else {} for name in CARRIED}
+def carried_annotations(data: Reference) -> dict[str, dict[str, Any]]:
+    """What the measurement holds about its cells, beyond obs."""
+    return {name: {} for name in SLOTS} | data.slots()
 
 
 def label_columns(labels: Labels, types: list[str]) -> pd.DataFrame:
@@ -130,10 +118,12 @@ def _gene_table(genes: Genes) -> pd.DataFrame:
 
 def _cell_table(data: Reference, added: pd.DataFrame) -> pd.DataFrame:
     cells = data.samples.set_axis(data.samples.index.astype(str))
+    measures = set(cells.columns[describe_samples(list(map(str, cells.columns)))])
     for name in [name for name, kind in cells.dtypes.items() if pd.api.types.is_string_dtype(kind)]:
         # A table's columns arrive as text.
-        numbers = as_numbers(cells[name]) if is_annotation(str(name)) else pd.to_numeric(cells[name], errors="coerce")
-        measure = numbers.notna().all() and (is_annotation(str(name)) or numbers.dtype.kind == "f")
+        known = name in measures and not is_identifier(str(name))
+        numbers = as_numbers(cells[name]) if known else pd.to_numeric(cells[name], errors="coerce")
+        measure = numbers.notna().all() and (known or numbers.dtype.kind == "f")
         cells[name] = numbers if measure else cells[name].fillna("").astype(str)
     if cells.index.name in cells:
         cells = cells.rename_axis(None)

@@ -72,6 +72,10 @@ def read_model(folder: Path, device: torch.device) -> PanelModel:
         ) from error
 
 
+def read_genes(folder: Path) -> Genes:
+    return read_model(folder, torch.device("cpu")).genes
+
+
 def _read(root: h5py.File, device: torch.device) -> PanelModel:
     def tensor(key: str) -> torch.Tensor:
         return torch.from_numpy(root[key][()]).to(device)

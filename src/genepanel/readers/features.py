@@ -1,92 +1,123 @@
 """Which features are genes, and what each is called."""
 
 import re
-from collections import Counter
 
 import numpy as np
 import pandas as pd
 
+from genepanel.readers.names import ENSEMBL, IDENTIFIER, holds_known_genes, share, split_name, without_r_dots
 from genepanel.readers.reference import Genes
 from genepanel.readers.table import MISSING, column_key
-
-ENSEMBL = re.compile(r"(ENS[A-Z]*G\d{6,}|WBGene\d+|FBgn\d+)(\.\d+)?(_PAR_Y)?", re.IGNORECASE)
-PROBE = re.compile(r"\d+(_[a-z])?_(at|st)|ILMN_\d+|A_\d+_P\d+")
 
 SYMBOL_COLUMNS = (
     *("featurename", "genesymbol", "genesymbols", "symbol", "symbols", "hgncsymbol", "mgisymbol"),
     *("genename", "genenames", "geneshortname", "externalgenename", "prgenesymbol"),
 )
 # These hold symbols in some files, and prose or IDs in others.
-VAGUE_COLUMNS = ("gene", "genes", "name", "description", "features")
+VAGUE_COLUMNS = re.compile(r".*(gene|symbol|name).*|description|features|index")
 ID_COLUMNS = ("geneids", "geneid", "ensemblid", "ensemblgeneid", "ensembl", "featureid", "accession", "id")
+NO_SYMBOL = re.compile(rf"{IDENTIFIER.pattern}|\d+", re.I)
+FLY_GENES = ("na", "nan")
 
+# Seurat writes a hyphen for each underscore.
 NOT_GENES_BY_NAME = {
     "spike-ins": r"ERCC[-_.]\d{5}.*|SIRV\d+",
     "blanks": r"blank[-_. ]?\d+",
     "control probes": (
-        r"(NegPrb|Negative|SystemControl|FalseCode)[-_]?\d+|AFFX-.*"
-        r"|(NegControl(Probe|Codeword)|(Unassigned|Deprecated)Codeword|Intergenic_Region|antisense)_.*"
+        r"(NegPrb|Negative|SystemControl|FalseCode)[-_]?\d+|AFFX[-.].*"
+        r"|(NegControl(Probe|Codeword)|(Unassigned|Deprecated)Codeword|Intergenic.Region|antisense)[-_].*"
     ),
-    "antibodies": r".*[-_]TotalSeq[-_]?[ABC]",
-    "peaks": r"chr\w+[:-]\d+-\d+",
+    "antibodies": (
+        r".*[-_.]Total[-_.]?Seq[-_.]?[ABC]|.*[|.-]pAbO|(ADT|CITE|HTO|prot)[_:].+|(?-i:ADT|CITE|HTO)-.+|.+[-_.](ADT|CITE|PROT|HTO)"
+        r"|(HTO|Hashtag)[-_.]?\d+|.*IgG\d?[abk]?[-_. ].*(control|ctrl|isotype).*"
+    ),
+    "peaks": r"chr\w+[:_.-]\d+[-_.]\d+",
     "summary rows": (
         r"__(no_feature|ambiguous|too_low_aQual|not_aligned|alignment_not_unique)"
-        r"|N_(unmapped|multimapping|noFeature|ambiguous)|(grand )?totals?|sum"
+        r"|N_(unmapped|multimapping|noFeature|ambiguous)"
     ),
 }
 # A column of this name may hold biotypes instead, so only known kinds are dropped.
-TYPE_COLUMNS = ("featuretypes", "featuretype", "featurebiotype", "modality")
+TYPE_COLUMNS = ("featuretypes", "featuretype", "featurebiotype", "modality", "type", "assay")
 NOT_GENES_BY_TYPE = {
     "spike-ins": r"spike-?in",
-    "blanks": r"blank codeword",
-    "control probes": r"negative control .*|(unassigned|deprecated) codeword|genomic control",
-    "antibodies": r"antibody capture|protein expression|adt",
+    "blanks": r"blank ?codeword|blanks?",
+    "control probes": r"negative control .*|(unassigned|deprecated) codeword|genomic control|control ?(probe|codeword)",
+    "antibodies": r"antibody capture|protein expression|antibod(y|ies)|adt|ab|prot(ein)?|cite|hto",
     "peaks": r"peaks?|atac",
-    "other features": r"(crispr guide|multiplexing|antigen) capture|custom",
+    "other features": r"(crispr guide|multiplexing|antigen) capture|custom|chromvar|prediction\.score.*|airr",
 }
+DECLARED_GENE = "Gene Expression"
 
 
 def name_genes(features: pd.DataFrame) -> Genes:
     """Symbols and IDs side by side, from a table indexed by the file's own feature names."""
-    index = _text(features.index)
-    columns = {column_key(str(name)): _text(values) for name, values in features.items()}
-    symbols = next((columns[key] for key in SYMBOL_COLUMNS if key in columns and _any_text(columns[key])), None)
-    if symbols is None and _share(index, f"{ENSEMBL.pattern}|{PROBE.pattern}|\\d+") > 0.5:
-        vague = (columns[key] for key in VAGUE_COLUMNS if key in columns and not columns[key].equals(index))
-        symbols = next((c for c in vague if _any_text(c) and _share(c, r"\S{0,25}") > 0.9), None)
-    names = index if symbols is None else symbols.where(~symbols.str.lower().isin(MISSING), index)
+    index = as_text(features.index)
+    texts = {name: values for name, values in features.items() if values.dtype.kind not in "fb"}
+    columns = {column_key(str(name)): as_text(values) for name, values in texts.items()}
+    labels, inner_ids = _split(index)
+    symbols = _symbol_column(labels, columns)
+    if symbols is None:
+        names = labels
+    else:
+        symbols, symbol_ids = _split(symbols)
+        names = [label if gap else symbol for label, symbol, gap in zip(labels, symbols, _gaps(symbols, labels))]  # noqa: B905
+        inner_ids = [own or other for own, other in zip(inner_ids, symbol_ids, strict=True)]
 
-    sources = [index, *(columns[key] for key in ID_COLUMNS if key in columns)]
-    ids = next((source for source in sources if _share(source, ENSEMBL.pattern) > 0.5), None)
+    listed = [_split(columns[key])[0] for key in ID_COLUMNS if key in columns]
+    ids = next((ids for ids in (labels, *listed, *columns.values()) if share(ids, ENSEMBL) > 0.5), None)
     if ids is None:
-        row_numbers = isinstance(features.index, pd.RangeIndex)
-        others = sources[1:] if symbols is None or row_numbers or index.equals(names) else sources
-        ids = others[0] if others else pd.Series("", index.index)
-    return Genes(names.to_numpy(object), ids.to_numpy(object))
+        own = symbols is not None and labels != names and not isinstance(features.index, pd.RangeIndex)
+        ids = labels if own else next(iter(listed), inner_ids)
+    return Genes(np.array(without_r_dots(names), object), np.array(ids, object))
 
 
-def find_genes(features: pd.DataFrame, genes: Genes) -> tuple[np.ndarray, dict[str, int]]:
-    """The columns that are genes, and a count of the others by kind."""
-    evidence = [(_text(features.index), NOT_GENES_BY_NAME), (pd.Series(genes.names), NOT_GENES_BY_NAME)]
-    evidence += [
-        (_text(values), NOT_GENES_BY_TYPE) for name, values in features.items() if column_key(str(name)) in TYPE_COLUMNS
-    ]
+def _split(written: list[str]) -> tuple[list[str], list[str]]:
+    parts = list(map(split_name, written))
+    return [symbol for symbol, _ in parts], [id for _, id in parts]
+
+
+def _symbol_column(labels: list[str], columns: dict[str, list[str]]) -> list[str] | None:
+    """One that is headed as such. Beside IDs, also one that holds well-known genes, or short words at least."""
+    worded = {
+        key: cells
+        for key, cells in columns.items()
+        if any(cell.lower() not in MISSING and not NO_SYMBOL.fullmatch(split_name(cell)[0]) for cell in cells)
+    }
+    found = [worded[key] for key in SYMBOL_COLUMNS if key in worded]
+    if not found and share(labels, NO_SYMBOL) > 0.5:
+        short = {key: cells for key, cells in worded.items() if share(cells, re.compile(r"\S{0,25}")) > 0.9}
+        found = [cells for cells in short.values() if holds_known_genes(cells)]
+        found += [c for key, c in short.items() if VAGUE_COLUMNS.fullmatch(key) and 2 * len(set(c)) > sum(map(bool, c))]
+    return next(iter(found), None)
+
+
+def _gaps(symbols: list[str], labels: list[str]) -> list[bool]:
+    """A word for a gap repeats, and Ensembl's vertebrates have no gene called nan."""
+    genes = {gene for gene in FLY_GENES if symbols.count(gene) == 1 and labels[symbols.index(gene)][:3] != "ENS"}
+    return [symbol.lower() in MISSING and symbol not in genes for symbol in symbols]
+
+
+def feature_kinds(features: pd.DataFrame, genes: Genes) -> np.ndarray:
+    """For each feature, what it is if it is no gene, by its name or by the file's own word."""
+    evidence = [(written, NOT_GENES_BY_NAME) for written in (as_text(features.index), genes.names)]
+    evidence += [(types, NOT_GENES_BY_TYPE) for types in declared_types(features)]
     kinds = np.where(genes.names == "", "unnamed features", "").astype(object)
-    for text, patterns in evidence:
-        for kind, pattern in patterns.items():
-            kinds[text.str.fullmatch(f"(?:{pattern})", case=False).to_numpy(bool)] = kind
-    return np.flatnonzero(kinds == ""), dict(Counter(kinds[kinds != ""]))
+    for texts, patterns in evidence:
+        any_kind = re.compile("|".join(patterns.values()), re.I)
+        found = {text: kind_of(text, patterns) for text in set(texts) if any_kind.fullmatch(text)}
+        kinds = np.array([found.get(text, kind) for text, kind in zip(texts, kinds, strict=True)], object)
+    return kinds
 
 
-def _text(values: pd.Series | pd.Index) -> pd.Series:
-    gaps = np.asarray(pd.isna(values))
-    cells = zip(values.tolist(), gaps, strict=True)
-    return pd.Series(["" if gap else " ".join(str(value).split()) for value, gap in cells], dtype=object)
+def kind_of(text: str, patterns: dict[str, str]) -> str:
+    return next((kind for kind, pattern in patterns.items() if re.fullmatch(pattern, text, re.I)), "")
 
 
-def _share(text: pd.Series, pattern: str) -> float:
-    return float(text.str.fullmatch(f"(?:{pattern})", case=False).mean()) if len(text) else 0.0
+def declared_types(features: pd.DataFrame) -> list[list[str]]:
+    return [as_text(values) for name, values in features.items() if column_key(str(name)) in TYPE_COLUMNS]
 
 
-def _any_text(text: pd.Series) -> bool:
-    return bool((~text.str.lower().isin(MISSING) & ~text.str.isdigit()).any())
+def as_text(values: pd.Series | pd.Index) -> list[str]:
+    cells = zip(values.tolist(), np.asarray(pd.isna(values)), strict=True)
+    return ["" if gap else " ".join(str(value).split()) for value, gap in cells]

@@ -1,5 +1,6 @@
 """Reading a list of genes, in the shapes that people and their tools write."""
 
+import json
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
@@ -9,18 +10,23 @@ from pathlib import Path
 from genepanel.errors import GenepanelError, listing, suggestion
 from genepanel.limits import MOST_LISTED, check_limit
 from genepanel.output.tsv import unprotect
-from genepanel.readers.features import ENSEMBL, ID_COLUMNS, SYMBOL_COLUMNS
-from genepanel.readers.numbers import is_number
-from genepanel.readers.table import STDIN, Sheet, Table, column_key, filled, is_comment, read_tables
+from genepanel.readers.features import ID_COLUMNS, SYMBOL_COLUMNS
+from genepanel.readers.names import ENSEMBL
+from genepanel.readers.numbers import are_row_numbers, is_number
+from genepanel.readers.table import STDIN, Sheet, Table, TextTable, column_key, filled, is_comment, read_tables
 
 GENE_HEADERS = (
-    *("gene", "genes", *SYMBOL_COLUMNS, "marker", "markers", "markergene", "markergenes", "names", "name"),
-    *("target", "targets", "feature", "features", *ID_COLUMNS),
+    *("gene", "genes", *SYMBOL_COLUMNS, "marker", "markers", "markergene", "markergenes", "nsforestmarkers"),
+    *("names", "name", "target", "targets", "feature", "features", *ID_COLUMNS),
 )
 GROUP_HEADERS = ("celltype", "cluster", "clustername", "group", "type")
-PADDING = ("", "NA", "nan", "NaN", "#N/A")  # what R and pandas fill short columns with
+PADDING = ("", "NA", "NaN", "#N/A")  # what R and pandas fill short columns with
 COMMENT = re.compile(r"\s+#(?!\d).*")  # "Cluster #3" is a name
-PROSE = re.compile(r".*\b[A-Za-z][a-z]{2,}\b.* .*|.* .*\b[A-Za-z][a-z]{2,}\b.*")
+WORDS = re.compile(r".*\b[A-Za-z][a-z]{2,}\b.* .*|.* .*\b[A-Za-z][a-z]{2,}\b.*")
+NOTE = re.compile(
+    r".*(: |\b(genes?|panels?|lists?|markers?|table|sources?|notes?|for|from|of|the|by|on)\b).*|total", re.I
+)
+JSON = re.compile(r'\s*(\{\s*["}]|\[\s*["\[\]{])')
 
 
 @dataclass(frozen=True)
@@ -34,16 +40,9 @@ class GeneList:
     """A first row that was taken for the names of columns, with no proof."""
     note: str = ""
     prose: Sequence[str] = ()
-    """Lines of words that were taken for a title or a footnote."""
-
-
-@dataclass
-class _Found:
-    groups: dict[str, list[str]]
-    ordered: list[str]
-    ids: dict[str, str] = field(default_factory=dict)
-    headers: Sequence[str] = ()
-    prose: Sequence[str] = ()
+    """Lines that may be titles or footnotes, which only a reference can tell. The likely names are among `genes`."""
+    groups: dict[str, list[str]] = field(default_factory=dict)
+    """Its columns, sheets, clusters or gene sets, if it has several."""
 
 
 def read_gene_list(path: Path) -> GeneList:
@@ -53,19 +52,16 @@ def read_gene_list(path: Path) -> GeneList:
         splits = ((name[:colon], name[colon + 1 :]) for colon, letter in enumerate(name) if letter == ":")
         path, part = next(((Path(file), rest) for file, rest in splits if Path(file).is_file()), (path, None))
     tables = read_tables(path)
-    gene_sets = path.name.lower().endswith((".gmt", ".gmt.gz"))
-    found = [_read_table(table, gene_sets) for table in tables]
-    groups = found[0].groups
-    if len(tables) > 1:
-        # Beside sheets with a gene column, one without is a page of notes.
-        headed = [any(_gene_column(cells) is not None for _, cells in table.rows()) for table in tables]
-        kept = [(t, f) for t, f, has in zip(tables, found, headed, strict=True) if has or not any(headed)]
-        found, groups = [f for _, f in kept], {t.title: f.ordered for t, f in kept if isinstance(t, Sheet)}
+    # Beside sheets with a gene column, one without is a page of notes.
+    tables = [table for table in tables if any(_gene_column(row) is not None for _, row in table.rows())] or tables
+    found = [_read_table(table, path.name.lower().endswith((".gmt", ".gmt.gz"))) for table in tables]
+    sheets = {
+        table.title: list(one.genes) for table, one in zip(tables, found, strict=True) if isinstance(table, Sheet)
+    }
+    groups = found[0].groups if len(found) == 1 and part not in sheets else sheets
     if part is not None and part not in groups:
         raise GenepanelError(f"{path} has no list called {part}. {suggestion(part, groups)}")
-    genes = _distinct(groups[part] if part is not None else (gene for one in found for gene in one.ordered))
-    prose = [line for one in found for line in one.prose]
-    genes, prose = (genes, prose) if genes else (prose, [])
+    genes = _distinct(groups[part] if part is not None else (gene for one in found for gene in one.genes))
     if not genes:
         raise GenepanelError(f"{name} lists no genes.")
     check_limit(name, len(genes), MOST_LISTED)
@@ -73,41 +69,76 @@ def read_gene_list(path: Path) -> GeneList:
     if part is None and len(groups) > 1:
         note = f"Took all {len(genes):,} genes of {listing(list(groups), 4)} in {name}. For one, write {name}:NAME."
     ids = {gene: id for one in found for gene, id in one.ids.items()}
+    prose = [line for one in found for line in one.prose]
     return GeneList(name, genes, ids, found[0].headers if part is None else (), note, prose)
 
 
-def _read_table(table: Table, gene_sets: bool) -> _Found:
+def _read_table(table: Table, gene_sets: bool) -> GeneList:
+    if isinstance(table, TextTable) and JSON.match(text := "\n".join(table.lines)):
+        return _read_json(text, table.name)
     rows = [_cleaned(cells, table.separator) for _, cells in table.rows() if not is_comment(cells)]
+    if table.separator == " ":  # words of one name, or of a title, are no columns
+        rows = [[" ".join(row)] if _is_phrase(row) else row for row in rows]
     if rows and (gene_sets or all(len(row) > 2 and row[1].startswith("http") for row in rows)):
         return _of_groups({row[0]: row[2:] for row in rows})
+    if all(filled(row) == 1 and row[0] for row in rows):
+        return _read_column([row[0] for row in rows])
     for line, header in enumerate(rows[:10]):
         if _gene_column(header) is not None and _gene_column(next(iter(rows[line + 1 :]), [])) is None:
-            return _read_headed(header, rows[line + 1 :])
-    # Titles and footnotes: a lone cell of words, above or below everything else.
-    content = [index for index, row in enumerate(rows) if filled(row) > 1 or not PROSE.fullmatch("".join(row))]
+            listed = _read_headed(header, rows[line + 1 :])
+            return replace(listed, prose=[*(cell for row in rows[:line] for cell in row if cell), *listed.prose])
+    content = [index for index, row in enumerate(rows) if filled(row) > 1 or not WORDS.fullmatch("".join(row))]
     start, stop = (content[0], content[-1] + 1) if content else (0, len(rows))
-    return replace(_read_bare(rows[start:stop]), prose=["".join(row) for row in rows[:start] + rows[stop:]])
+    return replace(_read_bare(rows[start:stop], table.name), prose=["".join(r) for r in rows[:start] + rows[stop:]])
 
 
-def _read_bare(rows: list[list[str]]) -> _Found:
+def _is_phrase(words: list[str]) -> bool:
+    return any(re.fullmatch("[a-z]{3,}", word) for word in words[1:]) and not words[0].islower()
+
+
+def _read_json(text: str, source: str) -> GeneList:
+    """A list of names, or lists of them by cell type."""
+    try:
+        content = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise GenepanelError(f"{source} starts like JSON, but is not ({error}). Write one gene a line.") from error
+    groups = content if isinstance(content, dict) else {"": content}
+    if not all(isinstance(genes, list) and all(isinstance(gene, str) for gene in genes) for genes in groups.values()):
+        raise GenepanelError(f"{source} is JSON, but no list of genes. Write one gene a line, or give a run's folder.")
+    return _of_groups(groups)
+
+
+def _read_column(cells: list[str]) -> GeneList:
+    """A header may stand anywhere, as lists get pasted together."""
+    cells = [cell for cell in cells if _gene_column([cell]) is None]
+    plain = [index for index, cell in enumerate(cells) if not WORDS.fullmatch(cell) and not NOTE.fullmatch(cell)]
+    edges = cells[: plain[0]] + cells[plain[-1] + 1 :] if plain else []
+    kept = (cell for cell in cells if not (cell in edges and NOTE.fullmatch(cell)))
+    return GeneList("", [gene for cell in kept for gene in ([cell] if cell in edges else _names(cell))], prose=edges)
+
+
+def _read_bare(rows: list[list[str]], source: str) -> GeneList:
     columns = [list(column) for column in zip_longest(*rows, fillvalue="") if any(column)]
     if len(rows) <= 1 or len(columns) == 1:
-        return _Found({}, [cell for row in rows for cell in row if cell])
+        return GeneList("", [gene for row in rows for cell in row for gene in _names(cell)])
     if len(rows[0]) == len(rows[1]) - 1 and all(map(is_number, rows[1][1:])):  # R's row names
-        return _Found({}, [row[0] for row in rows[1:]])
+        return GeneList("", [row[0] for row in rows[1:]])
     text = [column for column in columns if not all(is_number(c) or c in PADDING for c in column[1:])] or columns[:1]
     numeric = [column for column in columns if column not in text]
-    paired = len(text) == 2 and sum(bool(ENSEMBL.fullmatch(column[0])) for column in text) == 1
-    if paired:
+    if len(text) == 2 and sum(bool(ENSEMBL.fullmatch(column[0])) for column in text) == 1:
         ids, symbols = sorted(text, key=lambda column: not ENSEMBL.fullmatch(column[0]))
-        return _Found(
-            {}, [symbol or id for symbol, id in zip(symbols, ids, strict=True)], dict(zip(symbols, ids, strict=True))
-        )
+        pairs = list(zip(symbols, ids, strict=True))
+        return GeneList("", [symbol or id for symbol, id in pairs], dict(pairs))
     if len(text) == 1:  # genes beside their scores or ranks
-        return _Found({}, text[0][any(not is_number(column[0]) for column in numeric) :])
-    found = _of_groups({column[0] or f"column {i + 1}": column[1:] for i, column in enumerate(text)})
-    found.headers = [column[0] for column in text]
-    return found
+        return GeneList("", text[0][any(not is_number(column[0]) for column in numeric) :])
+    if not all(are_row_numbers(column[1:]) for column in numeric):
+        raise GenepanelError(
+            f"cannot tell which column of {source} holds the genes ({listing([c[0] for c in text], 4)}). Head it gene."
+        )
+    groups = {
+        column[0] or f"column {i + 1}": [g for c in column[1:] for g in _names(c)] for i, column in enumerate(text)
+    }
+    return replace(_of_groups(groups), headers=[column[0] for column in text])
 
 
 def _cleaned(cells: list[str], separator: str) -> list[str]:
@@ -118,39 +149,50 @@ def _cleaned(cells: list[str], separator: str) -> list[str]:
     return [unprotect(COMMENT.sub("", cell).strip()) for cell in cells[: commented + 1]]
 
 
+def _names(cell: str) -> list[str]:
+    """Those in a cell, which may hold a list as Python or R prints one."""
+    names = (
+        name.strip() for name in re.split("[,;]", re.sub(r"""^(c\(|\[)(?=['"\]])|(?<=['"\[])[\])]$|^\[\]$""", "", cell))
+    )
+    return [name[1:-1] if re.fullmatch("""(['"]).*\\1""", name) else name for name in names if name.strip("]")]
+
+
 def _gene_column(header: Sequence[str]) -> int | None:
     keys = [column_key(cell) for cell in header]
     return next((keys.index(key) for key in GENE_HEADERS if key in keys), None)
 
 
-def _read_headed(header: list[str], rows: list[list[str]]) -> _Found:
+def _read_headed(header: list[str], rows: list[list[str]]) -> GeneList:
     if rows and all(len(row) == len(header) + 1 for row in rows) and any(row[-1] for row in rows):
         header = ["", *header]  # R gives the row names no header
-    keys, genes = [column_key(cell) for cell in header], _gene_column(header)
-    assert genes is not None
+    keys, column = [column_key(cell) for cell in header], _gene_column(header)
+    assert column is not None
     rows = [row + [""] * (len(header) - len(row)) for row in rows if row != header]
     if "selection" in keys:  # Spapros lists every gene, and flags its panel
         rows = [row for row in rows if row[keys.index("selection")].lower() != "false"]
     group = next((keys.index(key) for key in GROUP_HEADERS if key in keys), None)
-    found = _Found({}, [])
+    genes, ids, prose, groups = [], {}, [], dict[str, list[str]]()
     for row in rows:
-        id = next((cell for cell in row if ENSEMBL.fullmatch(cell)), "")
-        footnote = filled(row) == 1 and PROSE.fullmatch(row[genes]) and "," not in row[genes]
-        if footnote or row[0].casefold() == "total":
-            found.prose = [*found.prose, row[genes] or row[0]]
+        if row[0].casefold() == "total" or (
+            filled(row) == 1 and WORDS.fullmatch(row[column]) and NOTE.fullmatch(row[column])
+        ):
+            prose.append(row[column] or row[0])
             continue
-        names = [name.strip() for name in re.split("[,;]", row[genes] or id) if name.strip()]
-        found.ordered += names
+        id = next((cell for cell in row if ENSEMBL.fullmatch(cell)), "")
+        genes += (names := _names(row[column] or id))
         if id and len(names) == 1:
-            found.ids[names[0]] = id
+            ids[names[0]] = id
         if group is not None:
-            found.groups.setdefault(row[group], []).extend(names)
-    return found
+            groups.setdefault(row[group], []).extend(names)
+    return GeneList("", genes, ids, prose=prose, groups=groups)
 
 
-def _of_groups(groups: dict[str, list[str]]) -> _Found:
-    groups = {name: [gene for gene in genes if gene not in PADDING] for name, genes in groups.items()}
-    return _Found(groups, [gene for genes in groups.values() for gene in genes])
+def _of_groups(groups: dict[str, list[str]]) -> GeneList:
+    """The fly has a gene called nan. As padding it repeats."""
+    cells = [gene for genes in groups.values() for gene in genes]
+    padding = (*PADDING, "nan") if cells.count("nan") > 1 else PADDING
+    groups = {name: [gene for gene in genes if gene not in padding] for name, genes in groups.items()}
+    return GeneList("", [gene for gene in cells if gene not in padding], groups=groups)
 
 
 def _distinct(genes: Iterable[str]) -> list[str]:

@@ -1,36 +1,33 @@
 """Finding the genes of a list in a reference."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from genepanel.errors import GenepanelError, listing, near_names, suggestion
+from genepanel.errors import GenepanelError, listing
 from genepanel.feedback import Messages
-from genepanel.readers.features import ENSEMBL
 from genepanel.readers.gene_list import GeneList
+from genepanel.readers.names import date_advice, loose_name, split_name
 from genepanel.readers.reference import Genes
 
-MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sept?|oct|nov|dec)"
-DATE = re.compile(
-    rf"\d{{1,2}}[-/. ]+{MONTH}([-/. ]\d{{2,4}})?|{MONTH}[-/ ]\d{{2}}"
-    r"|\d{4}-\d\d-\d\d([ T][\d:]+)?|\d{1,2}[/.]\d{1,2}[/.]\d{2,4}",
-    re.IGNORECASE,
-)
+LARGE_FAMILY = 10
 
 
 @dataclass(frozen=True)
 class Matched:
-    columns: list[int]
-    missing: list[str]
+    found: dict[str, int | None]
+    """Each gene of the list, in its order, with its column if it has one."""
 
+    @property
+    def columns(self) -> list[int]:
+        return list(dict.fromkeys(column for column in self.found.values() if column is not None))
 
-def loose_name(name: str) -> str:
-    """A name without its case, its spaces, or the version of an Ensembl ID."""
-    key = "".join(name.split()).casefold()
-    return key.partition(".")[0] if ENSEMBL.fullmatch(key) else key
+    @property
+    def missing(self) -> list[str]:
+        return [name for name, column in self.found.items() if column is None]
 
 
 class GeneIndex:
@@ -48,8 +45,9 @@ class GeneIndex:
         return dict(found)
 
     def find(self, name: str) -> int | None:
+        symbol, id = split_name(name)
         for key, lookup in self.lookups:
-            if columns := lookup.get(key(name)):
+            if columns := next(filter(None, (lookup.get(key(one)) for one in (name, id, symbol))), None):
                 if len(spellings := sorted(set(self.genes.names[columns]))) > 1:
                     raise GenepanelError(
                         f"{name} could be {listing(spellings)} in {self.source}. Write the one that you mean."
@@ -58,66 +56,83 @@ class GeneIndex:
         return None
 
     def find_listed(self, listed: GeneList, name: str) -> int | None:
-        """By the ID beside the name if there is one, as that tells apart features that share a symbol."""
+        """The ID beside a name tells apart features that share a symbol, and finds a gene that was renamed."""
         by_id = self.find(listed.ids[name]) if listed.ids.get(name) else None
-        return by_id if by_id is not None and self.genes.names[by_id] == name else self.find(name)
+        if by_id is not None and self.genes.names[by_id] == name:
+            return by_id
+        return by_id if (by_name := self.find(name)) is None else by_name
 
     def find_all(self, names: Sequence[str]) -> list[int]:
-        found = {name: self.find(name) for name in names}
-        for name, column in found.items():
-            if column is None:
-                raise GenepanelError(f"{name} is not in {self.source}. {suggestion(name, self.genes.names)}")
-        return list(dict.fromkeys(column for column in found.values() if column is not None))
+        matched = Matched({name: self.find(name) for name in names})
+        if matched.missing:
+            raise GenepanelError(f"{listing(self._with_hints(matched.missing), 5)} is not in {self.source}.")
+        return matched.columns
 
-    def match(self, listed: GeneList, ignore_missing: bool, messages: Messages, may_be_empty: bool = False) -> Matched:
-        list_name = listed.name
+    def match(
+        self, listed: GeneList, ignore_missing: bool, messages: Messages, may_be_empty: bool = False, kept: bool = False
+    ) -> Matched:
+        """`kept` says that the caller keeps the genes that are missing."""
         if listed.note:
             messages.note(listed.note)
-        worded = [line for line in listed.prose if self.find(line) is not None]
-        prose = [line for line in listed.prose if line not in worded]
+        prose = [line for line in listed.prose if self.find(line) is None]
         if doubtful := [line for line in prose if self.find(line.split()[0]) is not None]:
-            raise GenepanelError(f"{doubtful[0]!r} in {list_name} could be a gene or a note. Start a note with #.")
-        warn_of_prose(list_name, prose, messages)
-        found = {name: self.find_listed(listed, name) for name in (*listed.genes, *worded)}
-        missing = [name for name, column in found.items() if column is None]
+            raise GenepanelError(f"{doubtful[0]!r} in {listed.name} could be a gene or a note. Start a note with #.")
+        warn_of_prose(listed.name, prose, messages)
+        matched = Matched({n: self.find_listed(listed, n) for n in (*listed.genes, *listed.prose) if n not in prose})
+        missing = matched.missing
         # Types are often named after genes, but then their columns hold nothing except genes.
         gene_headers = [header for header in listed.headers if self.find(header) is not None]
         if gene_headers and (missing or len(gene_headers) == len(listed.headers)):
             raise GenepanelError(
-                f"the first row of {list_name} ({listing(listed.headers, 3)}) could be genes or the names of "
+                f"the first row of {listed.name} ({listing(listed.headers, 3)}) could be genes or the names of "
                 "cell types. Write one gene a line, or use a column headed gene."
             )
-        if missing and (not ignore_missing or (len(missing) == len(found) and not may_be_empty)):
-            raise GenepanelError(self._explain(missing, len(found), list_name))
+        if missing and (not ignore_missing or (not matched.columns and not may_be_empty)):
+            raise GenepanelError(self._explain(missing, len(matched.found), listed.name))
         if missing:
             messages.warn(
-                f"Left out {len(missing):,} of the genes in {list_name}, which {self.source} lacks: "
-                f"{listing(missing)}.{date_advice(missing)}"
+                f"{'Kept, with no data to go by,' if kept else 'Left out'} {len(missing):,} of the genes in "
+                f"{listed.name}, which {self.source} lacks: {listing(missing)}.{date_advice(missing)}"
             )
-        return Matched(list(dict.fromkeys(c for c in found.values() if c is not None)), missing)
+        return matched
 
     def _explain(self, missing: list[str], listed: int, list_name: str) -> str:
-        shown = []
-        for name in missing[:5]:
-            near = [] if DATE.fullmatch(name) else near_names(name, self.genes.names)
-            shown.append(f"{name} (did you mean {' or '.join(near)}?)" if near else name)
-        names = listing([*shown, *missing[5:]], 5)
+        names, dates = listing(self._with_hints(missing), 5), date_advice([*missing, ""])
         if len(missing) == listed > 1:
             return (
                 f"none of the genes in {list_name} is in {self.source}: {names}. Its genes have names like "
-                f"{listing(list(self.genes.names[:3]))}; check the species and the kind of name." + date_advice(missing)
+                f"{listing(list(self.genes.names[:3]))}; check the species and the kind of name.{dates}"
             )
-        advice = date_advice(missing) or " Correct the list, or give --ignore-missing to go on without them."
+        advice = dates or " Correct the list, or give --ignore-missing to go on without them."
         return f"{list_name} has genes that {self.source} lacks: {names}.{advice}"
 
+    def _with_hints(self, missing: list[str]) -> list[str]:
+        hints = (slips(name, self.genes.names) for name in missing[:5])
+        shown = [
+            f"{n} (did you mean {' or '.join(near)}?)" if near else n for n, near in zip(missing, hints, strict=False)
+        ]
+        return shown + missing[5:]
 
-def date_advice(missing: list[str]) -> str:
-    if dates := [name for name in missing if DATE.fullmatch(name)]:
-        return (
-            f" A spreadsheet has turned gene names into dates ({listing(dates, 3)}), as it does MARCH1 and SEPT2."
-            " Type them again in a column formatted as text."
-        )
-    return ""
+
+def slips(typed: str, known: np.ndarray) -> list[str]:
+    """The genes that `typed` can only be a slip for. Most names that are one letter apart are two genes."""
+
+    def look(name: str) -> str:
+        return re.sub(r"[\W_]", "", name.casefold()).translate(str.maketrans("oil", "011"))
+
+    def stem(name: str) -> str:
+        return re.split(r"\d", name.casefold(), maxsplit=1)[0]
+
+    families, own = Counter(map(stem, known)), stem(typed)
+    # A stem that no gene has, and that lacks or swaps a letter of a large family's, as SCL17A7 does.
+    meant = [
+        family + typed[len(own) :]
+        for family, size in families.items()
+        if size >= LARGE_FAMILY and len(own) > 2 and own not in families
+        if sorted(own) == sorted(family) or any(own == family[:i] + family[i + 1 :] for i in range(len(family)))
+    ]
+    looks = set(map(look, [typed, *meant]))
+    return list(dict.fromkeys(name for name in known if look(name) in looks))[:3]
 
 
 def warn_of_prose(list_name: str, lines: Sequence[str], messages: Messages) -> None:

@@ -1,93 +1,99 @@
-"""A table cut into its header, its block of numbers, and the text beside and above that block."""
+"""A table cut into its block of numbers, and the text beside and above that block."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
 from itertools import chain, islice
 from statistics import median_high
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from genepanel.errors import GenepanelError
-from genepanel.readers.matrix import BLOCK_VALUES, as_csr
-from genepanel.readers.numbers import NumberStyle, is_gap, is_number, is_text
-from genepanel.readers.table import Row, Table, filled, is_comment
+from genepanel.readers.matrix import BLOCK_VALUES, MemoryMatrix, as_csr
+from genepanel.readers.numbers import NumberStyle, are_row_numbers, is_gap, is_number, is_text
+from genepanel.readers.orientation import GENE_HEADERS, SAMPLE_HEADERS
+from genepanel.readers.reference import Layer
+from genepanel.readers.table import Row, Table, column_key, filled, is_comment
 
 SAMPLED_CELLS = 100_000
+MOST_AT_EDGE = 30  # columns
 
 
-@dataclass(frozen=True)
-class Grid:
-    """Neither axis is known to be the genes yet."""
-
-    columns: list[str]
-    """Headers of the columns of numbers."""
-    values: sparse.csr_matrix
-    text_columns: list[tuple[str, list[str]]]
-    """Header and cells of each other column, in order."""
-    text_rows: dict[str, list[str]]
-    """Rows of text among the numbers, by their first cell."""
-    named_rows: bool
-    """Whether the first column is among the text columns."""
-
-    def with_as_text(self, columns: np.ndarray) -> "Grid":
-        kept = np.setdiff1d(np.arange(len(self.columns)), columns)
-        moved = [(self.columns[c], [f"{v:.7g}" for v in self.values[:, c].toarray().ravel()]) for c in columns]
-        return Grid(
-            [self.columns[column] for column in kept],
-            self.values[:, kept] if moved else self.values,
-            self.text_columns + moved,
-            {name: [cells[column] for column in kept] for name, cells in self.text_rows.items()},
-            self.named_rows,
-        )
-
-
-def read_grid(table: Table, holds_names: Callable[[int, str], bool], annotation_rows: int = 0) -> Grid:
-    """`holds_names` picks, by position and header, columns that stay text even if they look numeric."""
+def read_grid(table: Table, holds_names: Callable[[int, str], bool], annotation_rows: int = 0) -> Layer:
+    """With the rows for samples, until it is oriented. `holds_names` picks columns that are text whatever they hold."""
     header, body = _find_header(table)
-    annotations = [cells for _, cells in islice(body, annotation_rows)]
-    first = list(islice(body, max(20, SAMPLED_CELLS // len(header))))
-    sampled = list(zip(*(cells for _, cells in first), strict=True))
-    if not first:
+    described = [cells for _, cells in islice(body, annotation_rows)]
+    if not (first := list(islice(body, max(20, SAMPLED_CELLS // len(header))))):
         raise GenepanelError(f"{table.name} has a header but no rows of values.")
+    sampled = list(zip(*(cells for _, cells in first), strict=True))
+    text = _text_columns(header, sampled, holds_names)
+    if not (numeric := sorted(set(range(len(header))) - set(text))):
+        raise GenepanelError(f"{table.name} has no column of numbers. Is it an expression table?")
+    style = NumberStyle.of(chain.from_iterable(sampled[i] for i in numeric), table.separator, table.name)
+
+    beside, blocks, pending = [], list[sparse.csr_matrix](), []
+    for line, cells in chain(first, body):
+        numbers = [cells[index] for index in numeric]
+        try:
+            row = style.parse(numbers)
+        except ValueError as error:
+            if sum(map(is_text, numbers)) > sum(map(is_number, numbers)):
+                described.append(cells)
+                continue
+            raise GenepanelError(
+                f"line {line} of {table.name} has {str(error)!r} in column {header[numeric[numbers.index(str(error))]]}"
+                ", where a number belongs. Correct it, or leave it empty if it is missing."
+            ) from None
+        if not np.isnan(row).all():  # a row of units, say
+            pending.append(row)
+            beside.append([cells[index].strip() for index in text])
+        if len(pending) * len(numeric) >= BLOCK_VALUES:
+            blocks, pending = [*blocks, as_csr(pending)], []
+    values = sparse.vstack([*blocks, as_csr(np.reshape(pending, (-1, len(numeric))))], "csr")
+    rows = pd.DataFrame(beside, columns=[header[index] for index in text], dtype=object)
+    for place, index in enumerate(text):
+        if index and not header[index] and any(map(is_number, rows.iloc[:, place])):
+            raise GenepanelError(f"column {index + 1} of {table.name} holds numbers but has no header.")
+    above = {cells[0].strip(): [cells[index].strip() for index in numeric] for cells in described}
+    columns = pd.DataFrame(above, pd.Index([header[index] for index in numeric], dtype=object))
+    return Layer("table", "table", MemoryMatrix(values), columns, _with_names(rows), declared=False)
+
+
+def _text_columns(
+    header: list[str], sampled: Sequence[Sequence[str]], holds_names: Callable[[int, str], bool]
+) -> list[int]:
+    """Those that hold words or names, and any numbers between them and the edge of a wide table."""
+    width, first = len(header), sampled[0]
     text = [
         index
         for index, (name, cells) in enumerate(zip(header, sampled, strict=True))
         if not name or holds_names(index, name) or sum(map(is_text, cells)) > sum(map(is_number, cells))
     ]
-    numeric = sorted(set(range(len(header))) - set(text))
-    if not numeric:
-        raise GenepanelError(f"{table.name} has no column of numbers. Is it an expression table?")
-    style = NumberStyle.of(chain.from_iterable(sampled[i] for i in numeric), table.separator, table.name)
+    if 0 not in text and len(set(first)) == len(first) >= 20 and all(map(str.isdecimal, first)):
+        repetitive = median_high(len(set(cells)) for cells in sampled) < len(first) / 2
+        text = [0, *text] if repetitive or list(first) == sorted(first, key=int) else text
+    edge = min(MOST_AT_EDGE, width // 5)
+    if any(edge <= index < width - edge for index in text):
+        return text
+    start = max((index + 1 for index in text if index < edge), default=0)
+    stop = min((index for index in text if index >= edge), default=width)
+    return [*range(start), *range(stop, width)]
 
-    names: list[list[str]] = []
-    text_rows = {cells[0].strip(): [cells[index].strip() for index in numeric] for cells in annotations}
-    blocks: list[sparse.csr_matrix] = []
-    pending: list[np.ndarray] = []
-    for line, cells in chain(first, body):
-        numbers = [cells[index] for index in numeric]
-        try:
-            pending.append(style.parse(numbers))
-        except ValueError as error:
-            if sum(map(is_text, numbers)) > sum(map(is_number, numbers)):
-                text_rows[cells[0].strip()] = [cell.strip() for cell in numbers]
-                continue
-            column = header[numeric[numbers.index(str(error))]]
-            raise GenepanelError(
-                f"line {line} of {table.name} has {str(error)!r} in column {column}, where a number belongs. "
-                "Correct it, or leave it empty if it is missing."
-            ) from None
-        names.append([cells[index].strip() for index in text])
-        if len(pending) * len(numeric) >= BLOCK_VALUES:
-            blocks.append(as_csr(pending))
-            pending = []
-    blocks.append(as_csr(np.reshape(pending, (-1, len(numeric)))))
-    text_columns = [(header[index], [row[place] for row in names]) for place, index in enumerate(text)]
-    for (name, cells), index in zip(text_columns, text, strict=True):
-        if index and not name and any(map(is_number, cells)):
-            raise GenepanelError(f"column {index + 1} of {table.name} holds numbers but has no header.")
-    values = sparse.vstack(blocks, "csr")
-    return Grid([header[index] for index in numeric], values, text_columns, text_rows, 0 in text)
+
+def _with_names(rows: pd.DataFrame) -> pd.DataFrame:
+    """Indexed by the first column that can name the rows. Bare row numbers come last."""
+    columns = [(name, cells) for name, cells in rows.items() if any(cells)]
+    naming = [
+        pd.Index(list(cells), dtype=object, name=name or None)
+        for name, cells in columns
+        if not name or column_key(name) in GENE_HEADERS | SAMPLE_HEADERS or cells.nunique() > 0.8 * len(cells)
+        if not name or not all(is_number(cell) and not cell.isdecimal() for cell in cells[:20])
+    ]
+    naming.sort(
+        key=lambda names: are_row_numbers(names) and column_key(names.name or "") in ("", "x", "unnamed0", "index")
+    )
+    rows = rows.loc[:, (rows.columns != "") & ~rows.columns.duplicated()]
+    return rows.set_axis(naming[0]) if naming else rows
 
 
 def _find_header(table: Table) -> tuple[list[str], Iterator[Row]]:

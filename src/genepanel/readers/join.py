@@ -8,8 +8,8 @@ import pandas as pd
 
 from genepanel.errors import GenepanelError, listing
 from genepanel.feedback import Messages
-from genepanel.readers.gene_match import loose_name
 from genepanel.readers.matrix import ColumnSubset, RowStack
+from genepanel.readers.names import loose_name
 from genepanel.readers.reference import Genes, Reference
 from genepanel.readers.values import DESCRIPTIONS
 
@@ -55,6 +55,7 @@ def join_references(references: Sequence[Reference], messages: Messages) -> Refe
         genes=Genes(symbols.names, symbols.ids),
         samples=samples if "file" in samples else samples.assign(file=files),
         dropped=dict(sum((Counter(reference.dropped) for reference in references), Counter())),
+        partial=any(reference.partial for reference in references),
         files=files,
     )
 

@@ -5,16 +5,17 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
-from genepanel.errors import UsageError
+from genepanel.errors import GenepanelError, UsageError, listing
 from genepanel.feedback import Messages
 from genepanel.options import ReadOptions
 from genepanel.readers.formats.annotated import read_anndata
-from genepanel.readers.formats.detect import read_contents
-from genepanel.readers.gene_match import date_advice
+from genepanel.readers.formats.detect import read_layers
 from genepanel.readers.join import join_references
 from genepanel.readers.layers import choose_layer
 from genepanel.readers.metadata import Metadata
-from genepanel.readers.orientation import Hints
+from genepanel.readers.names import date_advice, share
+from genepanel.readers.numbers import are_row_numbers
+from genepanel.readers.orientation import BARCODE, Hints
 from genepanel.readers.reference import Reference
 from genepanel.readers.table import STDIN, display_name
 
@@ -29,8 +30,13 @@ def as_sources(data: Data) -> "list[Source]":
     return list(data) if isinstance(data, list) else [data]
 
 
-def load_reference(data: Data, options: ReadOptions, messages: Messages, genes: Iterable[str] = ()) -> Reference:
-    """`genes` are some that it is known to hold, which settles the orientation of a table."""
+def load_reference(
+    data: Data, options: ReadOptions, messages: Messages, genes: Iterable[str] = (), every_feature: bool = False
+) -> Reference:
+    """`genes` are some that it is known to hold, which settles the orientation of a table.
+
+    `every_feature` takes the options' word for the values and keeps all features, to read as an earlier run did.
+    """
     sources = as_sources(data)
     paths = [source.resolve() for source in sources if isinstance(source, Path)]
     if repeated := [path for path in paths if paths.count(path) > 1]:
@@ -40,11 +46,18 @@ def load_reference(data: Data, options: ReadOptions, messages: Messages, genes: 
     sheets = Metadata.read(options.metadata) if options.metadata else []
     hints = Hints(
         options.genes_in,
-        options.columns,
+        {column.strip().casefold() for column in options.columns},
         frozenset().union(*(sheet.cells() for sheet in sheets)),
         {gene.casefold() for gene in genes},
     )
-    references = [_load_one(source, options, hints, messages) for source in sources]
+    references = []
+    for source in sources:
+        stored = isinstance(source, Path)
+        layers = read_layers(source, hints, options.layer, messages) if stored else read_anndata(source)
+        name = display_name(source) if stored else "the AnnData"
+        references.append(choose_layer(layers, name, options, hints, messages, every_feature))
+        if not every_feature:
+            _check_names(references[-1], stored, messages)
     reference = references[0] if len(references) == 1 else join_references(references, messages)
     if sheets:
         names = {str(name).casefold() for name in reference.samples.index}
@@ -53,19 +66,19 @@ def load_reference(data: Data, options: ReadOptions, messages: Messages, genes: 
     return reference
 
 
-def _load_one(source: Source, options: ReadOptions, hints: Hints, messages: Messages) -> Reference:
-    if isinstance(source, Path):
-        contents = read_contents(source, hints, options.layer)
-        reference = choose_layer(contents, display_name(source), options.layer)
-        for warning in contents.warnings:
-            messages.warn(warning)
-    else:
-        reference = choose_layer(read_anndata(source), "the AnnData", options.layer)
-    if reference.dropped:
-        kinds = ", ".join(f"{count:,} {kind}" for kind, count in reference.dropped.items())
-        messages.note(f"Left out features of {reference.name} that are not genes: {kinds}.")
-    if dates := date_advice(list(reference.genes.names)):
+def _check_names(reference: Reference, stored: bool, messages: Messages) -> None:
+    """No lab can order a barcode or a row number. To a caller in Python, or in GEO, a number does name a gene."""
+    names = list(reference.genes.names)
+    if share(names, BARCODE) > 0.5:
+        raise GenepanelError(
+            f"the genes of {reference.name} would be {listing(names, 3)}, which are names of samples. Check --genes-in."
+        )
+    if stored and are_row_numbers(names) and not reference.format.startswith("GEO"):
+        raise GenepanelError(
+            f"the genes of {reference.name} have row numbers for names ({listing(names, 3)}). "
+            "Save it with their symbols or IDs, or check --genes-in."
+        )
+    if dates := date_advice(names):
         messages.warn(f"In {reference.name}:{dates}")
-    if repeats := len(reference.genes) - len(set(reference.genes.names)):
+    if repeats := len(names) - len(set(names)):
         messages.note(f"Features that repeat another's name: {repeats:,}. A panel takes each name once at most.")
-    return replace(reference, values=options.values or reference.values)

@@ -212,6 +212,15 @@ class RowStack:
         return zip(accumulate((part.shape[0] for part in self.parts), initial=0), self.parts, strict=False)
 
 
+def transposed(matrix: Matrix) -> Matrix:
+    """Of a matrix as a reader gives it."""
+    if isinstance(matrix, StoredMatrix):
+        turned: dict[Layout, Layout] = {"csr": "csc", "csc": "csr", "dense": "dense by gene", "dense by gene": "dense"}
+        return replace(matrix, layout=turned[matrix.layout], shape=(matrix.shape[1], matrix.shape[0]))
+    assert isinstance(matrix, MemoryMatrix)
+    return MemoryMatrix(matrix.values.T.tocsr() if sparse.issparse(matrix.values) else matrix.values.T)
+
+
 def _stack(blocks: list[sparse.csr_matrix], width: int) -> sparse.csr_matrix:
     return sparse.vstack(blocks, "csr") if blocks else sparse.csr_matrix((0, width), dtype=np.float32)
 
@@ -223,5 +232,5 @@ def peek(matrix: Matrix, columns: np.ndarray) -> sparse.csr_matrix:
         tiles = (read() for read in matrix.tile_readers())
         tile = next(tile for tile in tiles if np.isin(tile.columns, columns).any())
         return as_csr(tile.values[:, np.isin(tile.columns, columns)])
-    rows = (np.linspace(0, cells, 4, endpoint=False, dtype=int)[:, None] + np.arange(100)).ravel()
+    rows = (np.linspace(0, cells, 10, endpoint=False, dtype=int)[:, None] + np.arange(50)).ravel()
     return matrix.take(np.unique(rows[rows < cells]))[:, columns]

@@ -1,18 +1,33 @@
 """Joining a table of sample annotations to a reference, by sample name."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from statistics import median_high
 
-import numpy as np
 import pandas as pd
 
 from genepanel.errors import GenepanelError, listing
 from genepanel.feedback import Messages
+from genepanel.readers.descriptors import is_identifier
+from genepanel.readers.features import as_text
 from genepanel.readers.formats.dialects import cosmx_name, is_series_matrix, series_samples
-from genepanel.readers.numbers import are_row_numbers
+from genepanel.readers.numbers import are_row_numbers, is_number
+from genepanel.readers.orientation import SAMPLE_HEADERS
 from genepanel.readers.table import Table, column_key, filled, is_comment, read_tables
+
+FEWEST_MATCHED = 0.05  # of the shorter side
+Key = Callable[[str], str]
+
+
+def _loose(name: str) -> str:
+    """R turns the header AAAC-1 into AAAC.1 and 10a into X10a, and people change case."""
+    return re.sub(r"^x(?=\d)", "", re.sub(r"[\W_]", ".", name.casefold()))
+
+
+def _barcode(name: str) -> str:
+    """Without the -1 of Cell Ranger, or the sample's name that merging puts beside it."""
+    return match[0] if (match := re.search("[ACGT]{10,}", name)) else name
 
 
 class Metadata:
@@ -30,50 +45,82 @@ class Metadata:
 
     def join(self, samples: pd.DataFrame, messages: Messages) -> pd.DataFrame:
         """The samples with this table's columns, which replace any of the same name."""
-        names = [str(name).strip() for name in samples.index]
-        unnamed = isinstance(samples.index, pd.RangeIndex)
-        keys = names if len(set(map(_loose, names))) < len(set(names)) else list(map(_loose, names))
-        key_of = str if keys is names else _loose
-        known = set() if unnamed else set(keys)
-        width = max(map(len, self.rows))
-        hits = [[i for i, r in enumerate(self.rows) if c < len(r) and key_of(r[c]) in known] for c in range(width)]
-        matches = [len({key_of(self.rows[i][c]) for i in hits[c]}) for c in range(width)]
-        column = matches.index(max(matches))
-        table = self._frame(hits[column][0] if hits[column] else len(self.rows))
-        if max(matches):
-            column = self._name_column(
-                table, [c for c in range(width) if matches[c] >= 0.8 * max(matches)], samples.index.name
-            )
-        if unnamed:
-            if len(table) != len(samples):
-                raise GenepanelError(
-                    f"the samples have no names, so {self.name} must list all {len(samples):,} in order, "
-                    f"but it has {len(table):,} rows."
-                )
-            messages.note(f"The samples have no names, so {self.name} was matched by row order.")
-            return _merged(samples, table)
-        listed = [key_of(cell) for cell in table.iloc[:, column]]
-        if listed != keys:
-            table = self._align(table, listed, keys, names, messages)
-        return _merged(samples, table)
-
-    def _name_column(self, table: pd.DataFrame, rivals: list[int], header: object) -> int:
-        """Where samples are numbered, row numbers match their names as well as the real column does."""
-        cells = {column: [_loose(cell) for cell in table.iloc[:, column]] for column in rivals}
-        named = [c for c in rivals if header and column_key(table.columns[c]) == column_key(str(header))]
-        rivals = named or [column for column in rivals if not are_row_numbers(cells[column])] or rivals[-1:]
-        if any(cells[column] != cells[rivals[0]] for column in rivals):
+        namings = list(_identifiers(samples.reset_index(names=str(samples.index.name or ""), allow_duplicates=True), 0))
+        table = self._frame({key(name) for names in namings for name in names[:10_000] for key in (_loose, _barcode)})
+        for names in namings:
+            for key in (str, _loose, _barcode):
+                if (joined := self._by_name(table, names, key, messages)) is not None:
+                    return _merged(samples, joined)
+        if namings:
             raise GenepanelError(
-                f"the sample names could be in any of {listing([table.columns[c] for c in rivals])} of {self.name}. "
+                f"no column of {self.name} holds the sample names ({listing(list(namings[0]), 3)}). "
+                "Check that it belongs to this data."
+            )
+        return _merged(samples, self._by_place(table, as_text(samples.index), messages))
+
+    def _by_name(self, table: pd.DataFrame, names: pd.Index, key: Key, messages: Messages) -> pd.DataFrame | None:
+        """None if these names, spelt this way, are not in the table, or a looser spelling finds more of them."""
+        keys, sample = names.map(key), table.head(10_000)
+        rivals = [column for column in range(table.shape[1]) if sample.iloc[:, column].map(key).isin(keys).any()]
+        listed = {column: pd.Index(table.iloc[:, column].map(key), name=table.columns[column]) for column in rivals}
+        found = {column: keys.isin(cells).sum() for column, cells in listed.items()}
+        if (most := max(found.values(), default=0)) < max(1, FEWEST_MATCHED * min(len(keys), len(table))):
+            return None
+        best = self._name_column([listed[column] for column in rivals if found[column] >= 0.8 * most], names)
+        if best.equals(keys):
+            return table
+        if key is str and names.map(_loose).is_unique and names.map(_loose).isin(best.map(_loose)).sum() > most:
+            return None
+        if keys.has_duplicates:
+            raise GenepanelError(
+                f"sample names repeat in the data ({listing(list(keys[keys.duplicated()]), 3)}), so {self.name} cannot "
+                "be matched. Give both the same unique names."
+            )
+        table = table.set_axis(best.rename(None))[best.isin(keys)]
+        table = table[~table.reset_index(allow_duplicates=True).duplicated().to_numpy()]
+        if table.index.has_duplicates:
+            clash = names[keys.isin(table.index[table.index.duplicated()])]
+            raise GenepanelError(
+                f"{self.name} has differing rows for {listing(list(clash), 3)}. Keep one row a sample."
+            )
+        if len(absent := names[~keys.isin(table.index)]):
+            messages.warn(f"{len(absent):,} samples are not in {self.name}: {listing(list(absent), 3)}.")
+        return table.reindex(keys)
+
+    def _name_column(self, rivals: list[pd.Index], names: pd.Index) -> pd.Index:
+        """Where samples are numbered, row numbers match their names as well as the real column does."""
+        named = [cells for cells in rivals if names.name and column_key(cells.name) == column_key(names.name)]
+        rivals = named or [cells for cells in rivals if not are_row_numbers(cells)] or rivals[-1:]
+        if not all(cells.equals(rivals[0]) for cells in rivals):
+            raise GenepanelError(
+                f"the sample names could be in any of {listing([cells.name for cells in rivals])} of {self.name}. "
                 "Remove the other columns."
             )
         return rivals[0]
 
-    def _frame(self, first_match: int) -> pd.DataFrame:
+    def _by_place(self, table: pd.DataFrame, numbers: list[str], messages: Messages) -> pd.DataFrame:
+        """For samples that have only their row numbers, which the table may give in another order."""
+        first = table.iloc[:, 0]
+        if len(first) == len(numbers) and set(first) == set(numbers) and list(first) != numbers:
+            return table.set_axis(first).reindex(numbers)
+        if (names := next(_identifiers(table, 10), None)) is not None:
+            raise GenepanelError(
+                f"{self.name} names its samples ({listing(list(names), 3)}), but the data does not, so nothing shows "
+                "that they are in the same order. Add the names to the data or, if you are sure, remove them here."
+            )
+        if len(table) != len(numbers):
+            raise GenepanelError(
+                f"the samples have no names, so {self.name} must list all {len(numbers):,} in order, "
+                f"but it has {len(table):,} rows."
+            )
+        messages.note(f"The samples have no names, so {self.name} was matched by row order.")
+        return table
+
+    def _frame(self, known: set[str]) -> pd.DataFrame:
         """The rows under the header, which lies somewhere above the first known sample."""
-        if first_match == 0:
+        named = (i for i, row in enumerate(self.rows[:30]) if any({_loose(c), _barcode(c)} & known for c in row if c))
+        if not (above := self.rows[: next(named, 30)]):
             raise GenepanelError(f"{self.name} has no header. Add a first row that names its columns.")
-        above = self.rows[: min(first_match, 30)]
         # A title has fewer cells than the header, which is as full as any row but for its corner.
         fullness = [filled(row) + (not row[0]) - is_comment(row) / 2 for row in above]
         width = median_high(len(row) for row in self.rows[len(above) - 1 :])
@@ -88,35 +135,18 @@ class Metadata:
         body = [row + [""] * (len(header) - len(row)) for row in self.rows[start + 1 :]]
         return pd.DataFrame(body, columns=header, dtype=object)
 
-    def _align(
-        self,
-        table: pd.DataFrame,
-        listed: Sequence[str],
-        keys: Sequence[str],
-        names: Sequence[str],
-        messages: Messages,
-    ) -> pd.DataFrame:
-        table = table.set_axis(pd.Index(listed, dtype=object))
-        table = table[table.index.isin(set(keys))]
-        table = table[~table.reset_index(allow_duplicates=True).duplicated().to_numpy()]
-        if len(set(keys)) < len(keys):
-            repeated = pd.Index(names)[pd.Index(keys).duplicated()]
-            raise GenepanelError(
-                f"sample names repeat in the data ({listing(repeated, 3)}), so {self.name} cannot be matched. "
-                "Make them unique, or list the samples in the same order."
-            )
-        if table.index.has_duplicates:
-            clash = [names[keys.index(key)] for key in table.index[table.index.duplicated()][:3]]
-            raise GenepanelError(f"{self.name} has differing rows for {listing(clash)}. Keep one row a sample.")
-        absent = np.array(names, object)[~pd.Index(keys).isin(table.index)]
-        if len(table) < max(1, 0.05 * min(len(keys), len(listed))):
-            raise GenepanelError(
-                f"no column of {self.name} holds the sample names ({listing(names, 3)}): {len(table)} match. "
-                "Check that it belongs to this data."
-            )
-        if len(absent):
-            messages.warn(f"{len(absent):,} samples are not in {self.name}: {listing(list(absent), 3)}.")
-        return table.reindex(keys)
+
+def _identifiers(table: pd.DataFrame, fewest_rows: int) -> Iterator[pd.Index]:
+    """The columns that name each row. Without a telling header, they must be words, in over `fewest_rows` rows."""
+    for place, (header, cells) in enumerate(table.items()):
+        headed = column_key(str(header)) in {*SAMPLE_HEADERS, "id", "name"} or is_identifier(str(header))
+        if (place or fewest_rows) and not (cells.dtype.kind in "Oiu" and cells.is_unique):
+            continue
+        names = pd.Index(as_text(cells), name=str(header) or None)
+        first = not place and (not fewest_rows or not header)
+        worded = len(names) > max(fewest_rows, 10) and not is_number(names[0])
+        if (headed and column_key(str(header)) != "index") or ((first or worded) and not are_row_numbers(names)):
+            yield names
 
 
 def _rows(table: Table) -> list[list[str]]:
@@ -131,11 +161,6 @@ def _rows(table: Table) -> list[list[str]]:
         fov, cell = keys.index("fov"), rows[0].index("cell_ID") if "cell_ID" in rows[0] else keys.index("cellid")
         return [[cosmx_name(row[fov], row[cell]), *row] for row in rows if len(row) > max(fov, cell)]
     return rows
-
-
-def _loose(name: str) -> str:
-    """R turns the header AAAC-1 into AAAC.1 and 10a into X10a, and people change case."""
-    return re.sub(r"^x(?=\d)", "", re.sub(r"[\W_]", ".", name.casefold()))
 
 
 def _merged(samples: pd.DataFrame, table: pd.DataFrame) -> pd.DataFrame:

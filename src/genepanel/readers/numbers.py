@@ -28,7 +28,7 @@ def is_text(cell: str) -> bool:
 
 def are_row_numbers(cells: Sequence[str]) -> bool:
     """Counting up from 0, as pandas writes them, or from 1, as R does."""
-    return any(list(cells) == [str(number + start) for number in range(len(cells))] for start in (0, 1))
+    return any(all(cell == str(number) for number, cell in enumerate(cells, start)) for start in (0, 1))
 
 
 def _grouped(mark: str, decimal: str) -> re.Pattern[str]:

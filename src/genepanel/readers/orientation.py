@@ -1,77 +1,80 @@
-"""Whether a table has its genes in rows or in columns."""
+"""Whether a matrix has its genes in rows or in columns."""
 
 import re
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection
 from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
 
 from genepanel.errors import GenepanelError, listing
 from genepanel.options import GenesIn
-from genepanel.readers.features import ENSEMBL, ID_COLUMNS, PROBE, SYMBOL_COLUMNS
+from genepanel.readers.features import ID_COLUMNS, SYMBOL_COLUMNS, as_text
+from genepanel.readers.names import IDENTIFIER, holds_known_genes, share
 from genepanel.readers.numbers import are_row_numbers
+from genepanel.readers.reference import Layer
 from genepanel.readers.table import column_key
 
-GENE_NAME = re.compile(rf"{ENSEMBL.pattern}|{PROBE.pattern}|(gene|probe|feature)[-_. ]?\w+|g[-_]?\d+", re.I)
-GENE_FAMILY = re.compile(
-    r"(RP[LS]\d+|SLC\d+A\d+|Z(NF|FP)\d+|CD(79|3|8|1)[A-G]|COL\d+A\d|TMEM\d+|S100A\d+|CX?C[LR]\d+|KCN[A-Z]\d+"
-    r"|MT-\w+|HLA-\w+|SOX\d+|FOX[A-Z]\d|GAD[12]|C\d+orf\d+|ACTB|GAPDH|MALAT1|TP53|NKG7|LYZ|MS4A\d+)[A-Z]?",
-    re.I,
+GENE_NAME = re.compile(rf".*({IDENTIFIER.pattern})|(gene|probe|feature)[-_. ]?\w+|g[-_]?\d+", re.I)
+BARCODE = re.compile(
+    r".*[ACGT]{10,}.*|[a-p]{8}-\d+|\d\d_\d\d_\d\d.*|(GSM|[SED]RR|SAMN)\d{5,}.*|TCGA[-.].*|(?i:.*\.(bam|cel)(\.gz)?)"
+    r"|(?i:(cell|sample|barcode|spot)[-_. ]?\d+)"
 )
 SAMPLE_NAME = re.compile(
-    r".*[ACGT]{12,}.*|(GSM|[SED]RR|SAMN)\d+.*|TCGA[-.].*|.*\.(bam|cel)(\.gz)?"
-    r"|(cell|sample|patient|donor|subject|spot|array|rep)[-_. ]?\d.*|s[-_]?\d+",
-    re.I,
+    rf"{BARCODE.pattern}|(?i:(GSM|cell|sample|patient|donor|subject|spot|array|rep)[-_. ]?\d.*|s[-_]?\d+)"
 )
-GENE_HEADERS = frozenset({*SYMBOL_COLUMNS, *ID_COLUMNS, "gene", "genes", "probe", "probeid", "idref"}) - {
-    "id",
-    "accession",
-}
-SAMPLE_HEADERS = frozenset(
-    {"cell", "cells", "cellid", "barcode", "barcodes", "sample", "samples", "sampleid", "entityid"}
-)
+GENE_HEADERS = {*SYMBOL_COLUMNS, *ID_COLUMNS, "gene", "genes", "probe", "probeid", "idref"} - {"id", "accession"}
+SAMPLE_HEADERS = {"cell", "cells", "cellid", "cellindex", "barcode", "barcodes", "sample", "samples", "sampleid"}
+SAMPLE_HEADERS |= {"entityid"}
 
 
 @dataclass(frozen=True)
 class Hints:
-    """What the options reveal about a table."""
+    """What the options reveal about a matrix."""
 
     genes_in: GenesIn | None = None
     sample_columns: Collection[str] = ()
-    """Named by --labels, --batch or --split-by."""
+    """Folded names of the columns that options such as --labels ask for."""
     metadata_cells: Collection[str] = frozenset()
     """Every cell of the --metadata table, folded. Sample names are among them."""
     genes: Collection[str] = frozenset()
-    """Folded names of genes that the table is known to hold."""
+    """Folded names of genes that the matrix is known to hold."""
 
 
-def orient(source: str, corner: str, rows: Sequence[str] | None, columns: Sequence[str], hints: Hints) -> GenesIn:
-    """Weigh the evidence, strongest first. `rows` is None if the rows have no names."""
+def orient(layer: Layer, source: str, hints: Hints) -> Layer:
+    """The strongest evidence that tells the axes apart decides. A format's own word yields only to the names."""
     if hints.genes_in:
-        return hints.genes_in
-    wanted = {name.casefold() for name in hints.sample_columns}
-    votes = [  # positive for genes in rows
-        any(n.casefold() in hints.genes for n in rows or []) - any(n.casefold() in hints.genes for n in columns),
-        _lean(rows or [], columns, lambda name: name.casefold() in hints.metadata_cells) * -1,
-        _lean(rows or [], columns, GENE_NAME.fullmatch) - _lean(rows or [], columns, SAMPLE_NAME.fullmatch),
-        (column_key(corner) in GENE_HEADERS) - (column_key(corner) in SAMPLE_HEADERS),
-        _holds_known_genes(rows or []) - _holds_known_genes(columns),
-        any(name.casefold() in wanted for name in rows or []) - any(c.casefold() in wanted for c in columns),
-        -1 if rows is None or are_row_numbers(rows) else 0,
-    ]
-    for vote in votes:
-        if abs(vote) >= 0.5:
-            return "rows" if vote > 0 else "columns"
+        return layer if hints.genes_in == layer.genes_in else layer.turned()
+    leanings = _evidence(layer.features, layer.declared, hints) - _evidence(layer.samples, layer.declared, hints)
+    if len(telling := leanings[np.abs(leanings) >= 0.5]):
+        return layer if telling[0] > 0 else layer.turned()
+    if layer.declared:
+        return layer
+    rows, columns = (listing(list(axis.index), 3) for axis in (layer.samples, layer.features))
     raise GenepanelError(
-        f"cannot tell whether the genes of {source} are its rows ({listing(rows or [], 3)}) or its columns "
-        f"({listing(columns, 3)}). Give --genes-in rows or --genes-in columns."
+        f"cannot tell whether the genes of {source} are its rows ({rows}) or its columns ({columns}). "
+        "Give --genes-in rows or --genes-in columns."
     )
 
 
-def _lean(rows: Sequence[str], columns: Sequence[str], matches: Callable[[str], object]) -> float:
-    """How much more of the row names match than of the column names."""
-    shares = [sum(bool(matches(name)) for name in names) / max(len(names), 1) for names in (rows, columns)]
-    return shares[0] - shares[1]
-
-
-def _holds_known_genes(names: Sequence[str]) -> bool:
-    """Two families, since one (CD8A, CD8B) could as well name sorted samples."""
-    return len({name[:2].upper() for name in names if GENE_FAMILY.fullmatch(name)}) >= 2
+def _evidence(axis: pd.DataFrame, declared: bool, hints: Hints) -> np.ndarray:
+    """That this axis is the genes, strongest first, each from -1 to 1."""
+    names = as_text(axis.index[:60_000])
+    by_names = [share(names, GENE_NAME) - share(names, SAMPLE_NAME), holds_known_genes(names)]
+    if declared:
+        return np.array(by_names, float)
+    folded, header = [name.casefold() for name in names], column_key(str(axis.index.name or ""))
+    numbered = are_row_numbers(names)
+    return np.array(
+        [
+            -any(str(column).casefold() in hints.sample_columns for column in axis),
+            any(name in hints.genes for name in folded),
+            -np.mean([name in hints.metadata_cells for name in folded]) * (not numbered),
+            by_names[0],
+            (header in GENE_HEADERS) - (header in SAMPLE_HEADERS),
+            by_names[1],
+            any(name in hints.sample_columns for name in folded),
+            -numbered,
+        ],
+        float,
+    )

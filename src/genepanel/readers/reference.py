@@ -1,30 +1,41 @@
 """What a reader returns, and what the rest of the program knows of the input."""
 
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from genepanel.options import Values
-from genepanel.readers.matrix import Matrix
+from genepanel.options import GenesIn, Values
+from genepanel.readers.matrix import Matrix, transposed
+
+Slots = Callable[[], dict[str, dict[str, Any]]]
+"""Reads what a file holds about its cells beyond their table: `obsm`, `obsp` and `uns`, where it has them."""
 
 
 @dataclass(frozen=True)
-class StoredLayer:
-    """One of a file's matrices, with its features as the file describes them."""
+class Layer:
+    """One of a file's matrices, as samples × features, with both as the file describes them."""
 
+    format: str
     name: str
+    """With the assay, modality or table in front, as in RNA/counts, if the file can hold several."""
     matrix: Matrix
     features: pd.DataFrame
-
-
-@dataclass(frozen=True)
-class Contents:
-    format: str
-    layers: list[StoredLayer]
     samples: pd.DataFrame
     """Indexed by sample name, or by a RangeIndex where the file names none."""
-    warnings: list[str] = field(default_factory=list)
+    genes_in: GenesIn = "columns"
+    """Where the features lie in the file."""
+    declared: bool = True
+    """Whether the format says which axis is the genes, as a plain table does not."""
+    slots: Slots = dict
+
+    def turned(self) -> "Layer":
+        """With the samples and the features exchanged."""
+        axes = {"features": self.samples, "samples": self.features}
+        genes_in: GenesIn = "rows" if self.genes_in == "columns" else "columns"
+        return replace(self, matrix=transposed(self.matrix), genes_in=genes_in, slots=dict, **axes)
 
 
 @dataclass(frozen=True)
@@ -54,5 +65,8 @@ class Reference:
     samples: pd.DataFrame
     dropped: dict[str, int] = field(default_factory=dict)
     """How many features of each kind were left out as not being genes."""
+    partial: bool = False
+    """Whether the values are only a part of each cell's counts."""
+    slots: Slots = dict
     files: np.ndarray | None = None
     """Of joined references, the one that each sample came from."""

@@ -1,35 +1,38 @@
 """Rows of text from a delimited file or a workbook, however it was saved."""
 
 import csv
-import gzip
 import io
+import os
 import re
 import sys
 import warnings
 import zipfile
-import zlib
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from statistics import median
-from typing import BinaryIO
 
 from charset_normalizer import from_bytes
+from xopen import xopen
 
 from genepanel.errors import GenepanelError
-from genepanel.limits import free_memory
+from genepanel.limits import check_memory
 
 STDIN = Path("-")
 MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "<na>", "null", "none", "-", "--", "---", "?", "."})
 SEPARATORS = "\t;,|"
-MEMORY_PER_BYTE = 16  # the text and its lines, and up to three sparse copies of values as short as "1,"
+TEXT_COPIES = 16  # the text and its lines, and up to three sparse copies of values as short as "1,"
+R_COPIES = 6
+SMALLER = "Save it as a sparse h5ad, which is read in blocks, or keep fewer cells."
+PIECE = 1 << 22
 
+R_DATA = re.compile(rb"RD[XAB]\d\n|X\n\0\0\0[\2\3]|B\n[\2\3]\0|A\r?\n[23]\r?\n\d{6}\r?\n")
 UNREADABLE = {
-    b"\xd0\xcf\x11\xe0": ("an old Excel file", "Save it as xlsx or CSV."),
-    b"X\n\0\0": ("an R object", "Export it as h5ad or as a 10x folder."),
-    b"RDX": ("an R workspace", "Export it as h5ad or as a 10x folder."),
-    b"\x89HDF": ("a compressed or piped HDF5 file", "Unpack it, and give its path."),
+    re.compile(rb"\xd0\xcf\x11\xe0"): "is an old Excel file. Save it as xlsx or CSV.",
+    re.compile(rb"\x89HDF"): "is a compressed or piped HDF5 file. Unpack it, and give its path.",
+    R_DATA: "holds R data, which can only be a reference. Save the table with write.csv.",
 }
 
 Row = tuple[int, list[str]]
@@ -78,14 +81,21 @@ def display_name(path: Path) -> str:
     return "stdin" if path == STDIN else path.name or str(path)
 
 
+def is_r_data(content: bytes) -> bool:
+    return R_DATA.match(content) is not None
+
+
 def read_tables(path: Path) -> Sequence[Table]:
+    return parse_tables(read_bytes(path), display_name(path))
+
+
+def parse_tables(content: bytes, name: str) -> Sequence[Table]:
     """The table in a text file, or every sheet of a workbook that holds anything."""
-    name, content = display_name(path), _read_bytes(path)
     if content.startswith(b"PK\x03\x04"):
-        return _read_workbook(content, path)
-    for signature, (kind, remedy) in UNREADABLE.items():
-        if content.startswith(signature):
-            raise GenepanelError(f"{name} is {kind}, which genepanel does not read. {remedy}")
+        return _read_workbook(content, name)
+    for signature, refusal in UNREADABLE.items():
+        if signature.match(content):
+            raise GenepanelError(f"{name} {refusal}")
     decoded = from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=0.5).best()
     text = "\0" if decoded is None else str(decoded)
     if "\0" in text:
@@ -104,14 +114,12 @@ def filled(cells: Iterable[str]) -> int:
     return sum(1 for cell in cells if cell.strip())
 
 
-def _read_workbook(content: bytes, path: Path) -> list[Sheet]:
+def _read_workbook(content: bytes, name: str) -> list[Sheet]:
     from openpyxl import load_workbook
 
-    name = display_name(path)
     try:
         with zipfile.ZipFile(io.BytesIO(content)) as archive, warnings.catch_warnings():
-            if sum(member.file_size for member in archive.infolist()) > (limit := text_limit()):
-                raise _too_large(path, limit)
+            check_memory(name, sum(member.file_size for member in archive.infolist()), TEXT_COPIES, SMALLER)
             warnings.simplefilter("ignore")  # about styles, which do not matter here
             sheets = []
             for sheet in load_workbook(io.BytesIO(content), read_only=True, data_only=True).worksheets:
@@ -128,44 +136,29 @@ def _read_workbook(content: bytes, path: Path) -> list[Sheet]:
     return sheets
 
 
-def text_limit() -> int:
-    """The most bytes of text that can be parsed in the memory now free."""
-    return free_memory() // MEMORY_PER_BYTE
-
-
-def _read_bytes(path: Path) -> bytes:
-    limit = text_limit()
+def read_bytes(path: Path) -> bytes:
+    """Unpacked, if it is compressed. Reading stops as soon as the content is past its limit."""
+    name, pieces = display_name(path), []
     try:
-        if path == STDIN:
-            content = _read_up_to(sys.stdin.buffer, limit)
-        elif path.stat().st_size > limit:
-            raise _too_large(path, limit)
-        else:
-            content = path.read_bytes()
-        if content.startswith(b"\x1f\x8b"):
-            content = _read_up_to(gzip.GzipFile(fileobj=io.BytesIO(content)), limit)
+        # By descriptor, so that the content tells the compression, and not a name that a browser left unchanged.
+        with (
+            nullcontext(sys.stdin.buffer) if path == STDIN else open(os.open(path, os.O_RDONLY), "rb") as file,  # noqa: PTH123
+            xopen(file, "rb", threads=0) as stream,
+        ):
+            size = 0 if path == STDIN else path.stat().st_size
+            while piece := stream.read(PIECE):
+                pieces.append(piece)
+                size = max(size, (len(pieces) - 1) * PIECE + len(piece))
+                check_memory(name, size, R_COPIES if is_r_data(pieces[0]) else TEXT_COPIES, SMALLER)
     except FileNotFoundError:
         raise GenepanelError(f"{path} does not exist. Check the path.") from None
-    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-        raise GenepanelError(f"{display_name(path)} is cut short or damaged. Copy it again.") from error
-    except OSError as error:
+    except (PermissionError, IsADirectoryError) as error:
         raise GenepanelError(f"{path} cannot be read: {error.strerror}.") from error
-    if len(content) > limit:
-        raise _too_large(path, limit)
-    return content
-
-
-def _read_up_to(stream: BinaryIO | gzip.GzipFile, limit: int) -> bytes:
-    """In pieces, since `read(limit)` would allocate the whole limit."""
-    piece = 1 << 24
-    return b"".join(islice(iter(lambda: stream.read(piece), b""), limit // piece + 1))
-
-
-def _too_large(path: Path, limit: int) -> GenepanelError:
-    return GenepanelError(
-        f"{display_name(path)} holds over {limit / 2**20:,.0f} MiB of text, the limit with the memory now free. "
-        "Save it as a sparse h5ad, which is read in blocks, or keep fewer cells."
-    )
+    except GenepanelError:
+        raise
+    except Exception as error:  # each compression library has errors of its own
+        raise GenepanelError(f"{name} is cut short or damaged. Copy it again.") from error
+    return b"".join(pieces)
 
 
 def _find_separator(lines: list[str]) -> str:
@@ -181,4 +174,10 @@ def _find_separator(lines: list[str]) -> str:
     best = max(scores, key=scores.__getitem__)
     if scores[best] > len(unquoted) / 3:
         return best
-    return " " if sum(" " in line.strip() for line in unquoted) > len(unquoted) / 2 else "\t"
+    # Under a header of one bare word, spaces are part of the names.
+    spaced = [" " in line.strip() for line in unquoted]
+    return (
+        " "
+        if sum(spaced) > len(spaced) / 2 and (spaced[0] or unquoted[0] == "x" or median(map(len, unquoted)) > 60)
+        else "\t"
+    )

@@ -1,11 +1,17 @@
-"""Telling counts from intensities, logs and scaled values."""
+"""Telling counts from intensities, logs and scaled values, by the marks that each step leaves on them."""
+
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
+from genepanel.errors import GenepanelError
 from genepanel.options import Values
 
 LARGEST_LOG = 30  # log2 of a billion
+JUDGED_CELLS = 500
+ENOUGH_VALUES = 200  # fewer say nothing by their distribution
+LOG_BASES = (np.e, 2, 10)
 
 DESCRIPTIONS: dict[Values, str] = {
     "counts": "raw counts",
@@ -15,39 +21,160 @@ DESCRIPTIONS: dict[Values, str] = {
 }
 
 
-def judge_values(block: sparse.csr_matrix) -> Values:
+class Verdict(NamedTuple):
+    kind: Values
+    proved: bool = False
+    """Whether the values bear a mark of this kind, beyond lying in its range."""
+    in_doubt: bool = False
+    """Whether they could as well be counts."""
+
+    def allows(self, asked: Values) -> bool:
+        """Whether the values may be called this. Logs would otherwise be logged again."""
+        if self.kind not in ("log", "scaled") or asked in ("log", "scaled") or self.in_doubt:
+            return True
+        return asked == "linear" and not self.proved
+
+
+def judge_values(block: sparse.csr_matrix) -> Verdict:
     """The kind of values in some rows of cells by genes."""
-    if not np.isfinite(block.data).all():
-        block = block.copy()
-        block.data[~np.isfinite(block.data)] = 0
-        block.eliminate_zeros()
+    block = _finite(block[:: 1 + block.shape[0] // (JUDGED_CELLS + 1)])
     values = block.data
     if not len(values):
-        return "counts"
+        return Verdict("counts")
     if values.min() < 0:
         return _judge_signed(block)
-    if (values == np.round(values)).all():
-        return "counts"
-    return "linear" if values.max() > LARGEST_LOG or _is_rescaled_counts(block) else "log"
+    if _is_whole(values).all():
+        return Verdict("counts" if _varies_like_counts(block) else "linear", True)
+    small = values.max() <= LARGEST_LOG
+    if small and any(_is_normalised(_unlogged(block, base)) for base in LOG_BASES):
+        return Verdict("log", True)
+    # RSEM and kallisto share out only the reads that map to several genes, and leave most counts whole.
+    if np.mean(np.abs(values - values.round()) < 1e-3) > 0.3 and _varies_like_counts(block):
+        return Verdict("counts", True)
+    if _is_normalised(block):
+        return Verdict("linear", True)
+    if _has_single_molecules(values) and _varies_like_counts(block):
+        # Their logs lie near 1 as well, but never reach far.
+        return Verdict("counts", True) if values.max() > 12 else Verdict("log", in_doubt=True)
+    zeros = 1 - block.nnz / np.prod(block.shape)
+    if zeros > 0.2 and _has_unit_variances(block):
+        return Verdict("scaled", True)
+    shallow, deep = np.quantile(block.sum(1).A1, [0.1, 0.9])
+    countable = bool(zeros > 0.01 and len(values) >= ENOUGH_VALUES and deep > 2 * shallow)
+    long_tail = bool(np.mean((values - values.mean()) ** 3) > 4 * values.std() ** 3)  # which no logarithm leaves
+    return Verdict("log" if small else "linear", in_doubt=countable and long_tail)
 
 
-def _judge_signed(block: sparse.csr_matrix) -> Values:
-    mean = np.asarray(block.mean(0)).ravel()
-    root_mean_square = np.sqrt(np.asarray(block.power(2).mean(0)).ravel())
-    varies = root_mean_square > 0
-    if np.median(np.abs(mean[varies]) / root_mean_square[varies]) < 0.15:
-        return "scaled"
+def on_one_scale(cells: sparse.csr_matrix, source: str | None) -> sparse.csr_matrix:
+    """Refuses a matrix that was stacked from studies that store different things.
+
+    Without a `source` to name in the refusal, it gives the cells of the commoner scale.
+    """
+    full = cells if (enough := np.diff(cells.indptr) >= 8).all() else cells[enough]
+    if full.shape[0] < 2:
+        return cells
+    starts, known = full.indptr[:-1], np.nan_to_num(full.data)
+    lowest, highest, totals = (way.reduceat(known, starts) for way in (np.minimum, np.maximum, np.add))
+    whole, signed = np.logical_and.reduceat(_is_whole(known), starts), lowest < 0
+    divisions = [whole] if np.mean(whole & (lowest == 1)) > 0.05 else []  # normalising leaves a few cells whole
+    if not signed.any():
+        divisions += [_above_gap(highest), _above_gap(totals)]
+    elif (np.diff(full.indptr)[~signed] < 0.9 * full.shape[1]).all():  # a dense row may lack negatives by chance
+        divisions += [signed]
+    for part in (part for part in divisions if min(part.sum(), (~part).sum()) >= max(2, 0.005 * len(part))):
+        one, other = (judge_values(full[np.flatnonzero(rows)[:JUDGED_CELLS]]).kind for rows in (part, ~part))
+        two_totals = one == "linear" and _is_constant(totals[part]) and _is_constant(totals[~part])
+        if one == other and not (two_totals and not _is_constant(totals)):
+            continue
+        if source is None:
+            return full[part if part.mean() > 0.5 else ~part]
+        raise GenepanelError(
+            f"the samples of {source} are on two scales: some hold {DESCRIPTIONS[one]} up to "
+            f"{highest[part].max():,.0f}, and others {DESCRIPTIONS[other]} up to {highest[~part].max():,.0f}. "
+            "Keep one of the two, or name a matrix of counts with --layer."
+        )
+    return cells
+
+
+def _above_gap(sizes: np.ndarray) -> np.ndarray:
+    """Flags the larger of two groups that lie far apart, if there are such."""
+    rising = np.sort(sizes[sizes > 0])
+    steps = rising[1:] / rising[:-1]
+    return sizes > (rising[steps.argmax()] if steps.max(initial=0) > 4 else np.inf)
+
+
+def _finite(block: sparse.csr_matrix) -> sparse.csr_matrix:
+    block = block.astype(np.float64)
+    block.data[~np.isfinite(block.data)] = 0
+    block.eliminate_zeros()
+    return block[np.diff(block.indptr) > 0]
+
+
+def _is_whole(values: np.ndarray) -> np.ndarray:
+    return values == values.round()
+
+
+def _is_constant(totals: np.ndarray) -> bool:
+    return bool(np.ptp(np.quantile(totals, [0.1, 0.9])) < 0.005 * np.median(totals))
+
+
+def _unlogged(block: sparse.csr_matrix, base: float) -> sparse.csr_matrix:
+    return (block * np.log(base)).expm1()
+
+
+def _moments(block: sparse.csr_matrix) -> tuple[np.ndarray, np.ndarray]:
+    """The mean and the variance of each gene that has any value."""
+    mean, square = block.mean(0).A1, block.power(2).mean(0).A1
+    return mean[square > 0], (square - mean**2)[square > 0]
+
+
+def _judge_signed(block: sparse.csr_matrix) -> Verdict:
+    mean, variance = _moments(block)
+    if np.median(np.abs(mean) / np.sqrt(variance + mean**2)) < 0.15:
+        return Verdict("scaled", True)
     if np.abs(block.data).max() <= LARGEST_LOG:
-        return "log"
+        return Verdict("log")
     # Background subtraction leaves small negative values beside large intensities.
-    return "linear" if np.quantile(block.data, 0.95) > 3 * LARGEST_LOG else "scaled"
+    return Verdict("linear" if np.quantile(block.data, 0.95) > 3 * LARGEST_LOG else "scaled")
 
 
-def _is_rescaled_counts(block: sparse.csr_matrix) -> bool:
-    """Shallow counts divided by library size stay small, but are multiples of one step in each cell."""
+def _varies_like_counts(block: sparse.csr_matrix) -> bool:
+    """Counts vary at least as much as Poisson's, and thin out towards their largest. Measures and pixels need not."""
+    values, sums, depths = block.data, block.sum(0).A1, block.sum(1).A1
+    if len(values) < ENOUGH_VALUES or block.shape[0] < 10:
+        return True
+    if values.max() == 1:  # 0 and 1 alone, where chance would have given many a 2
+        return bool(block.shape[0] * np.sum((sums / len(depths)) ** 2) / 2 < 10)
+    saturated = values.max() >= 10 and np.mean(values >= 0.9 * values.max()) > 0.05
+    frequent = (sums > len(depths)) & (sums < sums.sum() / 2)
+    shares = sums[frequent] / sums.sum()
+    pearson = (block.power(2).T @ (1 / depths))[frequent] / shares - sums[frequent]
+    return not saturated and np.sum(pearson < 0.5 * len(depths) * (1 - shares)) <= 0.15 * frequent.sum()
+
+
+def _is_normalised(block: sparse.csr_matrix) -> bool:
+    """Every cell has the same total, or holds counts times a factor of its own."""
+    if min(block.shape) >= 10 and _is_constant(block.sum(1).A1):
+        return True
     verdicts = []
-    for row in np.split(block.data, block.indptr[1:-1])[:200]:
-        steps = np.unique(row / row.min()) if len(row) else row
+    for row in np.split(block.data, block.indptr[1:-1])[:: 1 + block.shape[0] // 100]:
+        steps, repeats = np.unique(row, return_counts=True)
+        # Values that were merely rounded have steps too, but seldom repeat their smallest.
         if len(steps) > 2:
-            verdicts.append(np.abs(steps - np.round(steps)).max() < 0.01)
+            multiples = steps[:4] / steps[0]
+            whole = np.abs(multiples - multiples.round()).max() < 0.06 and 1.5 < multiples[1] < 4.5
+            verdicts.append(whole and repeats[0] >= max(2, 0.05 * len(row)))
     return bool(verdicts) and bool(np.mean(verdicts) > 0.5)
+
+
+def _has_single_molecules(values: np.ndarray) -> bool:
+    """SoupX and its like take a little from each count, so the many ones of a cell stay near 1."""
+    ones = np.mean((values > 0.55) & (values < 1.25))
+    return bool(len(values) >= ENOUGH_VALUES and ones > 0.25 and ones > 2.5 * np.mean(values < 0.45))
+
+
+def _has_unit_variances(block: sparse.csr_matrix) -> bool:
+    """As scaling without centring leaves them. Only the genes that many of these cells have can show it."""
+    detected = np.bincount(block.indices, minlength=block.shape[1])
+    spreads = np.sqrt(_moments(block[:, detected >= max(30, np.quantile(detected, 0.5))])[1])
+    return len(spreads) >= 10 and bool(np.abs(np.quantile(spreads, [0.25, 0.75]) - 1).max() < 0.12)

@@ -11,11 +11,11 @@ from genepanel.output.folder import REPORT, check_output, write_output
 from genepanel.output.tsv import as_tsv
 from genepanel.output.work_folder import remove_work, work_path
 from genepanel.papers.simulated import KINDS
-from genepanel.run.run import SPLIT, Comparison, Run
+from genepanel.run.run import PANEL, SPLIT, Comparison, Run
 from genepanel.run.schema import PanelGene, Record, SelectReport, TrialPair
 
 PAGE, SCORES = "report.html", "scores.tsv"
-RUN_FILES = ("panel.txt", "panel.tsv", SCORES, "imputation.tsv", "stability.tsv", SPLIT, MODEL, PAGE, REPORT)
+RUN_FILES = (PANEL, "panel.tsv", SCORES, "imputation.tsv", "stability.tsv", SPLIT, MODEL, PAGE, REPORT)
 CHARTS = (
     *("loss", "accuracy", "accuracy_against_loss", "time", "frequency", "elimination", "spread"),
     *("linear_models", "error_curve", *(f"wins_{kind}" for kind in KINDS)),
@@ -38,7 +38,7 @@ def run_files(result: Run) -> dict[str, bytes]:
 
     report = result.report
     texts = {
-        "panel.txt": "".join(f"{gene}\n" for gene in result.panel),
+        PANEL: "".join(f"{gene}\n" for gene in result.panel),
         "panel.tsv": _panel_table(report.genes),
         PAGE: panel_page(result),
     }

@@ -5,9 +5,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from genepanel.errors import GenepanelError
+from genepanel.errors import GenepanelError, listing
 from genepanel.readers.gene_list import GeneList, read_gene_list
-from genepanel.run.run import Run, is_run_folder, read_run
+from genepanel.run.run import PANEL, Run, is_run_folder, read_run
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -18,8 +18,21 @@ class RunList(GeneList):
 
 
 def panel_list(run: Run, name: str | None = None) -> RunList:
+    _check_unedited(run)
     ids = {gene.gene: gene.gene_id for gene in run.report.genes if gene.gene_id}
     return RunList(name or run.name, run.panel, ids, run=run, by_fold=run.report.folds.panels)
+
+
+def _check_unedited(run: Run) -> None:
+    """Whoever edits panel.txt expects the edit to count, but the folder's figures and codebook are not about it."""
+    if run.folder is None or not (path := run.folder / PANEL).is_file():
+        return
+    lines = path.read_text(errors="replace").splitlines()
+    if lines != run.panel and (changed := sorted(set(read_gene_list(path).genes) ^ set(run.panel))):
+        raise GenepanelError(
+            f"{path} was edited, and differs from its run in {listing(changed)}. Give that file in place of the "
+            "folder, or move it out to use the run's own panel."
+        )
 
 
 def stored_lists(run: Run) -> dict[str, RunList]:

@@ -1,8 +1,11 @@
 """Reading the data of an earlier run as that run did."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from genepanel.data.folds import TEST
 from genepanel.data.sample import Sample, read_sample
@@ -10,6 +13,8 @@ from genepanel.errors import GenepanelError, UsageError
 from genepanel.feedback import Messages
 from genepanel.options import BY_CELL, DataOptions, EvaluateOptions, Model, flag, validated
 from genepanel.readers.load import Data, load_reference
+from genepanel.readers.matrix import ColumnSubset
+from genepanel.readers.names import loose_name
 from genepanel.readers.reference import Reference
 from genepanel.readers.table import STDIN, column_key
 from genepanel.run.run import Run
@@ -51,7 +56,7 @@ def replay_sample(
     """Refuses data whose values, labels, batches or donors have changed."""
     if options.metadata and options.metadata != STDIN and not options.metadata.exists():
         raise GenepanelError(f"the metadata of {run.name} is no longer at {options.metadata}. Put it back.")
-    reference, parts = load_reference(data, options, messages), run.read_split()["part"].to_numpy()
+    reference, parts = _read_as_before(run, data, options, messages), run.read_split()["part"].to_numpy()
     remedy = f"Give the original with --data, or evaluate this file with --panel {run.name}."
     other = GenepanelError(f"{reference.name} is not the data that {run.name} was made from. {remedy}")
     if len(parts) != reference.matrix.shape[0]:
@@ -70,6 +75,29 @@ def replay_sample(
         if same_column and (changed or (option == "labels" and _type_sizes_differ(run, sample))):
             raise GenepanelError(f"the {things} of {reference.name} have changed since {run.name} was made. {remedy}")
     return reference, sample
+
+
+def _read_as_before(run: Run, data: Data, options: DataOptions, messages: Messages) -> Reference:
+    """A run of format 1 keeps the matrix, the kind of values and the genes that its version saw in the file."""
+    stored = run.report.input
+    if run.report.schema_version > 1 or not run.folder or not (run.folder / "model.h5").is_file():
+        return load_reference(data, options, messages)
+    from genepanel.models.model_file import read_genes  # a plain export can do without torch
+
+    layer = options.layer or (stored.matrix if len(stored.paths) < 2 else None)
+    # Version 1 heeded --genes-in only for tables, and a copy in another format names its matrix otherwise.
+    reading = {"values": stored.values, "genes_in": options.genes_in if stored.matrix == "table" else None}
+    try:
+        reference = load_reference(data, options.model_copy(update=reading | {"layer": layer}), Messages(), (), True)
+    except GenepanelError:
+        return load_reference(data, options, messages)
+    then, columns = read_genes(run.folder), list[int]()
+    for column, aliases in enumerate(zip(reference.genes.names, reference.genes.ids, strict=True)):
+        if len(columns) < len(then) and loose_name(then.names[len(columns)]) in map(loose_name, aliases):
+            columns.append(column)
+    if len(columns) < stored.genes:  # the model lacks genes that had many gaps
+        return load_reference(data, options, messages)
+    return replace(reference, matrix=ColumnSubset(reference.matrix, np.array(columns)), genes=then)
 
 
 def read_again(run: Run, moved: "Data | None" = None) -> tuple[Sample, EvaluateOptions]:

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from genepanel.models.panel_model import PanelModel
     from genepanel.run.plot_data import PlotData
 
-SPLIT = "split.tsv"
+PANEL, SPLIT = "panel.txt", "split.tsv"
 RESULT_COLUMNS = {
     "loss": Score.LOSS,
     "linear_loss": Score.LINEAR_LOSS,

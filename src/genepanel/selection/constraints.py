@@ -14,8 +14,10 @@ from genepanel.errors import GenepanelError, UsageError, listing, suggestion
 from genepanel.feedback import Messages
 from genepanel.options import LIST_OPTIONS, ConstraintOptions, flag
 from genepanel.readers.columns import Groups
+from genepanel.readers.features import NO_SYMBOL
 from genepanel.readers.gene_list import GeneList
 from genepanel.readers.gene_match import GeneIndex, Matched
+from genepanel.readers.names import share, split_name
 from genepanel.selection.suitability import apply_rules, default_rules
 
 NEAR_TIE = 1.15  # a preferred gene wins unless another gains this many times as much
@@ -68,13 +70,19 @@ def resolve_constraints(
     for name in ("min_mean", "max_mean", "budget"):
         if getattr(options, name) is not None and sample.values != "counts":
             raise GenepanelError(f"{flag(name)} is in raw counts, but {sample.name} has none. Leave it out.")
+        if getattr(options, name) is not None and sample.partial and strict:
+            raise GenepanelError(
+                f"{flag(name)} needs a cell's whole counts, and this matrix has a part. Check --layer."
+            )
     index = GeneIndex(sample.genes, sample.name, split.variances) if lists else None
     found = {
-        name: index.match(genes, options.ignore_missing or not strict, messages, name != "candidates" or not strict)
+        name: index.match(
+            genes, options.ignore_missing or not strict, messages, name != "candidates" or not strict, name == "include"
+        )
         for name, genes in lists.items()
         if index
     }
-    columns = {name: found.get(name, Matched([], [])).columns for name in LIST_OPTIONS}
+    columns = {name: found.get(name, Matched({})).columns for name in LIST_OPTIONS}
     names, included = pd.Series(sample.genes.names), columns["include"]
     if repeated := list(names[included][names[included].duplicated()]):
         raise GenepanelError(
@@ -89,7 +97,8 @@ def resolve_constraints(
     if "candidates" in lists:
         rules["--candidates"] = ~named("candidates") & ~named("include")
     for pattern in options.exclude_pattern:
-        matches = names.str.fullmatch(translate(pattern), case=False).to_numpy(bool)
+        spellings = dict.fromkeys([pattern, split_name(pattern)[0], pattern.replace(".", "-")])
+        matches = names.str.fullmatch("|".join(map(translate, spellings)), case=False).to_numpy(bool)
         rules[f"--exclude-pattern {pattern}"] = matches & ~named("include")
         if not matches.any():
             messages.warn(f"--exclude-pattern {pattern} matches no gene.")
@@ -114,6 +123,11 @@ def resolve_constraints(
             rules["the default that --keep-abundant lifts"] = np.any(list(left_out.values()), 0)
         for note in notes:
             messages.note(note)
+        if share(list(names), NO_SYMBOL) > 0.5 and not all(map(str.isdecimal, names)):
+            messages.warn(
+                f"The genes of {sample.name} have IDs and no symbols ({listing(list(names), 2)}), so mitochondrial, "
+                "ribosomal, sex and stress genes could not be recognised. Add their symbols, or --exclude them."
+            )
 
     allowed, removed = ~named("include"), {}
     for rule, broken in rules.items():

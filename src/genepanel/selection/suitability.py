@@ -10,13 +10,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from genepanel.readers.names import find_dates
+
 
 def _whole_names(*patterns: str) -> re.Pattern[str]:
     return re.compile("|".join(patterns), re.IGNORECASE)
 
 
 # Whole names, so that RPS6KA1, RPS6KB1, RPS19BP1 and the like stay candidates.
-MITOCHONDRIAL_OR_RIBOSOMAL = _whole_names(r"MT-.+|RP[LS]\d+[AXY]?\d?L?|RPLP[012]|RPSA|RPL22L1|MALAT1")
+MITOCHONDRIAL_OR_RIBOSOMAL = _whole_names(
+    r"MT[-:._].+|(MT)?(ND[1-6]|ND4L|CYTB|ATP[68])|COX[123]|MT(CO[123]|CYB|RNR[12])",  # farm animals have no prefix
+    r"NDUO-[1-6]|NDFL-4|CTC-[123]|CTB-1|ATP-6|MTCE\.\d+|ATMG\d+|Q0\d{3}|COB|OLI1",  # worm, Arabidopsis, yeast
+    r"RP[LS]\d+[AXY]?\d?L?|RP[LS]\d+A?[AB]|RP[LS]-\d+(\.\d)?|RLA-[012]|RPLP[012]|RPSA|RPL22L1|MALAT1",
+)
 SEX = _whole_names(
     "XIST|TSIX|SRY|UTY|ZFY[12]?|DDX3Y|EIF1AY|EIF2S3Y|KDM5D|JARID1D|NLGN4Y|PCDH11Y|PRKY|RPS4Y[12]|TBL1Y|TMSB4Y",
     r"TXLNGY|CYORF15[AB]|UBA1Y|USP9Y|AMELY|TTTY\d+[A-Z]?|TSPY\d+|RBMY\w*|DAZ[1-4]|LNCRNA:ROX[12]|ROX[12]",
@@ -81,6 +87,7 @@ def default_rules(names: Sequence[str], levels: np.ndarray | None) -> list[Rule]
     """The firmest first."""
     rules = [
         Rule("mitochondrial, ribosomal-protein and MALAT1 genes", matching(MITOCHONDRIAL_OR_RIBOSOMAL, names)),
+        Rule("genes whose names a spreadsheet made dates", np.isin(names, find_dates(names))),
         Rule("sex genes", matching(SEX, names)),
         Rule("genes with clone or predicted names", matching(CLONE_OR_PREDICTED, names)),
         Rule("dissociation-stress genes", matching(DISSOCIATION_STRESS, names)),

@@ -1,41 +1,64 @@
 """Which reader a path needs. The content decides wherever it can, as names mislead."""
 
+import re
 import zlib
 from collections.abc import Callable
 from pathlib import Path
 
 import h5py
 
-from genepanel.errors import GenepanelError
-from genepanel.readers.formats.annotated import open_hdf5, read_h5ad, read_zarr
+from genepanel.errors import GenepanelError, listing
+from genepanel.feedback import Messages
+from genepanel.readers.formats.annotated import open_hdf5, read_h5ad, read_h5mu, read_zarr
 from genepanel.readers.formats.loom import read_loom
-from genepanel.readers.formats.tenx import find_matrix, is_matrix_market, matrix_groups, read_10x_h5, read_10x_mtx
+from genepanel.readers.formats.matrix_market import is_matrix_market, read_matrix_market
+from genepanel.readers.formats.r_containers import read_r
+from genepanel.readers.formats.tenx import matrix_groups, read_10x_h5
 from genepanel.readers.formats.text import read_text
-from genepanel.readers.formats.vendors import find_table, with_cell_table
+from genepanel.readers.formats.vendors import with_cell_table
 from genepanel.readers.orientation import Hints
-from genepanel.readers.reference import Contents
-from genepanel.readers.table import STDIN, read_tables
+from genepanel.readers.reference import Layer
+from genepanel.readers.table import STDIN, display_name, is_r_data, parse_tables, read_bytes
+
+COUNTS_FILE = re.compile(
+    r"[^.].*(\.mtx|_matrix\.h5|_matrices_h5\.h5)(\.gz)?|(?!\.).*(cell_by_gene|exprMat_file)\.csv(\.gz)?"
+)
+# Raw matrices hold empty droplets beside the cells, and kallisto writes each part of the counts beside their total.
+PREFERRED = (r"(?<!un)filtered|cell_feature_matrix", r"all-(sample|well)", r"\.total\.mtx")
 
 
-def read_contents(path: Path, hints: Hints, layer: str | None) -> Contents:
-    if path.is_dir() and not _is_zarr(path):
-        path = find_table(path) or find_matrix(path)
-    return with_cell_table(_read_file(path, hints, layer), path)
-
-
-def _is_zarr(path: Path) -> bool:
-    return (path / ".zgroup").exists() or (path / "zarr.json").exists()
-
-
-def _read_file(path: Path, hints: Hints, layer: str | None) -> Contents:
+def read_layers(path: Path, hints: Hints, layer: str | None, messages: Messages) -> list[Layer]:
     if path != STDIN and not path.exists():
         raise GenepanelError(f"{path} does not exist. Check the path.")
+    if path.is_dir() and not any((path / mark).exists() for mark in (".zgroup", "zarr.json")):
+        path = _find_counts(path)
+    return [with_cell_table(one, path, messages) for one in _read_file(path, hints, layer, messages)]
+
+
+def _find_counts(folder: Path) -> Path:
+    """In a folder, or in the usual places below a pipeline's output folder."""
+    for depth in ("*", "*/*", "*/*/*"):
+        found = [str(p.relative_to(folder)) for p in sorted(folder.glob(depth)) if COUNTS_FILE.fullmatch(p.name)]
+        found = [name for name in found if name == name.removesuffix(".gz") or name.removesuffix(".gz") not in found]
+        for pattern in PREFERRED:
+            found = [name for name in found if re.search(pattern, name)] or found
+        if len(found) > 1:
+            raise GenepanelError(f"{folder} holds several matrices ({listing(found, 4)}). Name those that you mean.")
+        if found:
+            return folder / found[0]
+    raise GenepanelError(
+        f"{folder} is a folder, but neither a zarr store nor the output of a pipeline: it has no matrix.mtx or table "
+        "of counts."
+    )
+
+
+def _read_file(path: Path, hints: Hints, layer: str | None, messages: Messages) -> list[Layer]:
     try:
         if path.is_dir():
             return read_zarr(path)
         if is_matrix_market(path):
-            return read_10x_mtx(path)
-        if path.is_file() and (path.suffix in (".h5ad", ".h5", ".loom") or h5py.is_hdf5(path)):
+            return [read_matrix_market(path, hints.genes_in)]
+        if path.is_file() and (path.suffix in (".h5ad", ".h5", ".h5mu", ".loom") or h5py.is_hdf5(path)):
             return _hdf5_reader(path)(path)
     except PermissionError as error:
         raise GenepanelError(f"{path} cannot be read: permission denied.") from error
@@ -43,15 +66,18 @@ def _read_file(path: Path, hints: Hints, layer: str | None) -> Contents:
         raise GenepanelError(
             f"{path} cannot be read ({error}). It may be cut short; copy or export it again."
         ) from error
-    return read_text(read_tables(path), hints, layer)
+    content, name = read_bytes(path), display_name(path)
+    if is_r_data(content):
+        return read_r(content, name, messages)
+    return [read_text(parse_tables(content, name), hints, layer)]
 
 
-def _hdf5_reader(path: Path) -> Callable[[Path], Contents]:
+def _hdf5_reader(path: Path) -> Callable[[Path], list[Layer]]:
     with open_hdf5(path) as root:
-        if "obs" in root and "mod" not in root:
-            return read_h5ad
+        if "obs" in root:
+            return read_h5mu if "mod" in root else read_h5ad
         if "row_attrs" in root:
             return read_loom
         if matrix_groups(root):
             return read_10x_h5
-    raise GenepanelError(f"{path.name} is an HDF5 file, but not h5ad, loom or a 10x matrix. Export its RNA as h5ad.")
+    raise GenepanelError(f"{path.name} is an HDF5 file, but not h5ad, h5mu, loom or 10x's. Export its RNA as h5ad.")

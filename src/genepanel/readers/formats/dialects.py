@@ -4,10 +4,15 @@ from dataclasses import replace
 from itertools import islice
 
 import numpy as np
+import pandas as pd
 
 from genepanel.errors import GenepanelError
-from genepanel.readers.grid import Grid, read_grid
-from genepanel.readers.table import Sheet, Table, column_key
+from genepanel.readers.grid import read_grid
+from genepanel.readers.matrix import MemoryMatrix
+from genepanel.readers.reference import Layer
+from genepanel.readers.table import Sheet, Table, column_key, is_comment
+
+GCT_GAP = "-666"
 
 
 def _first_cell(table: Table) -> str:
@@ -18,43 +23,66 @@ def is_gct(table: Table) -> bool:
     return _first_cell(table) in ("#1.2", "#1.3")
 
 
-def read_gct(table: Table) -> Grid:
+def read_gct(table: Table) -> Layer:
     """Line 2 gives the genes, the samples, and in version 1.3 the annotations of each."""
-    top = list(islice(table.rows(), 2))
-    sizes = [int(cell) for cell in top[-1][1] if cell.strip().isdecimal()]
-    if len(sizes) not in (2, 4):
+    skipped, line = list(islice(table.rows(), 2))[-1]
+    if len(sizes := [int(cell) for cell in line if cell.strip().isdecimal()]) not in (2, 4):
         raise GenepanelError(f"line 2 of {table.name} should give the numbers of genes and samples, as GCT requires.")
     genes, samples, gene_annotations, sample_annotations = (*sizes, 1, 0)[:4]
-    skipped = top[-1][0]
     if isinstance(table, Sheet):
         table = replace(table, cells=[[] for _ in range(skipped)] + table.cells[skipped:])
     else:
         table = replace(table, lines=[""] * skipped + table.lines[skipped:])
-    grid = read_grid(table, lambda index, header: index <= gene_annotations, sample_annotations)
-    if sum(1 for _ in table.rows()) - 1 - sample_annotations < genes or grid.values.shape[1] != samples:
+    layer = read_grid(table, lambda index, header: index <= gene_annotations, sample_annotations).turned()
+    if sum(1 for _ in table.rows()) - 1 - sample_annotations < genes or len(layer.samples) != samples:
         raise GenepanelError(
-            f"{table.name} announces {genes:,} genes and {samples:,} samples, but holds {grid.values.shape[0]:,} "
-            f"and {grid.values.shape[1]:,}. It may be cut short; if it was edited, correct line 2."
+            f"{table.name} announces {genes:,} genes and {samples:,} samples, but holds {len(layer.features):,} "
+            f"and {len(layer.samples):,}. It may be cut short; if it was edited, correct line 2."
         )
-    return grid
+    values = layer.matrix.take(np.arange(samples))
+    values.data[values.data == float(GCT_GAP)] = np.nan
+    features, described = (
+        axis.mask(axis.isin([GCT_GAP, f"{GCT_GAP}.0"]), "") for axis in (layer.features, layer.samples)
+    )
+    return Layer("GCT", "table", MemoryMatrix(values), features, described, "rows")
 
 
 def is_series_matrix(table: Table) -> bool:
     return _first_cell(table).startswith("!Series_")
 
 
+def read_series_matrix(table: Table) -> Layer:
+    if sum(not is_comment(cells) for _, cells in table.rows()) < 2:
+        raise GenepanelError(
+            f"{table.name} describes samples but holds no values, as is usual for RNA-seq. "
+            "Take the counts from the series' supplementary files, and give this file as --metadata."
+        )
+    if not any(cells[0].startswith("!series_matrix_table_end") for _, cells in table.rows()):
+        raise GenepanelError(f"{table.name} is cut short: its table has no end line. Download it again.")
+    layer = read_grid(table, lambda index, header: index == 0).turned()
+    described = {name: cells for name, cells in series_samples(table).items() if len(cells) == len(layer.samples)}
+    samples = pd.DataFrame(described, layer.samples.index)
+    return replace(layer, format="GEO series matrix", samples=samples, declared=True)
+
+
 def series_samples(table: Table) -> dict[str, list[str]]:
-    """The !Sample_ lines by name. Characteristics are split by key, as their order varies between samples."""
+    """The !Sample_ lines by name. Characteristics are split by key, as their order varies between samples.
+
+    Those of a second channel end in _ch2, and a key that one sample repeats is numbered.
+    """
     described: dict[str, list[str]] = {}
     for _, (tag, *cells) in table.rows():
         if tag.startswith("!series_matrix_table_begin"):
             break
         if tag.startswith("!Sample_characteristics"):
+            channel = tag.removeprefix("!Sample_characteristics").removesuffix("_ch1")
             for sample, cell in enumerate(cells):
                 key, colon, value = cell.partition(":")
+                name, number = (key.strip() if colon else "characteristics") + channel, 1
+                while cell and described.setdefault(name + f"_{number}" * (number > 1), [""] * len(cells))[sample]:
+                    number += 1
                 if cell:
-                    column = described.setdefault(key.strip() if colon else "characteristics", [""] * len(cells))
-                    column[sample] = value.strip() if colon else cell
+                    described[name + f"_{number}" * (number > 1)][sample] = value.strip() if colon else cell
         elif tag.startswith("!Sample_"):
             described.setdefault(tag.removeprefix("!Sample_"), cells)
     return described
@@ -65,11 +93,11 @@ def cosmx_name(fov: str, cell: str) -> str:
     return f"{fov}_{cell}"
 
 
-def without_unassigned(grid: Grid) -> Grid:
-    """Name the cells of a CosMx table, and drop cell 0 of each field: the transcripts outside any cell."""
-    columns = {column_key(name): cells for name, cells in grid.text_columns}
-    kept = np.flatnonzero(np.array(columns["cellid"]) != "0")
-    named = [("cell", list(map(cosmx_name, columns["fov"], columns["cellid"])))]
-    named += [(name, cells) for name, cells in grid.text_columns if name != "cell"]
-    text_columns = [(name, [cells[row] for row in kept]) for name, cells in named]
-    return replace(grid, values=grid.values[kept], text_columns=text_columns, named_rows=True)
+def as_cosmx(layer: Layer) -> Layer:
+    """If it is such a table: with its cells named, and without cell 0 of each field, the transcripts outside cells."""
+    columns = {column_key(str(name)): cells for name, cells in layer.samples.items()}
+    if not {"fov", "cellid"} <= set(columns):
+        return layer
+    kept, names = (columns["cellid"] != "0").to_numpy(), map(cosmx_name, columns["fov"], columns["cellid"])
+    samples = layer.samples.set_axis(pd.Index(list(names), name="cell"))[kept]
+    return Layer("CosMx table", "table", MemoryMatrix(layer.matrix.take(np.flatnonzero(kept))), layer.features, samples)

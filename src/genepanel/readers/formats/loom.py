@@ -10,13 +10,13 @@ from genepanel.errors import GenepanelError
 from genepanel.limits import MOST_FEATURES, MOST_SAMPLES, check_limit
 from genepanel.readers.formats.annotated import open_hdf5
 from genepanel.readers.matrix import StoredMatrix
-from genepanel.readers.reference import Contents, StoredLayer
+from genepanel.readers.reference import Layer
 
 GENE_ATTRIBUTES = ("Gene", "var_names", "gene_names", "gene_name", "Accession", "gene")
 CELL_ATTRIBUTES = ("CellID", "obs_names", "cell_names")
 
 
-def read_loom(path: Path) -> Contents:
+def read_loom(path: Path) -> list[Layer]:
     with open_hdf5(path) as root:
         genes, cells = root["matrix"].shape
         check_limit(path.name, genes, MOST_FEATURES)
@@ -26,11 +26,8 @@ def read_loom(path: Path) -> Contents:
         keys = {"matrix": "matrix"} | {name: f"layers/{name}" for name in root.get("layers", [])}
     if isinstance(features.index, pd.RangeIndex):
         raise GenepanelError(f"{path.name} does not name its genes. Add a row attribute called Gene.")
-    layers = [
-        StoredLayer(name, StoredMatrix(open_hdf5, path, key, "dense by gene", (cells, genes)), features)
-        for name, key in keys.items()
-    ]
-    return Contents("loom", layers, samples)
+    matrices = {name: StoredMatrix(open_hdf5, path, key, "dense by gene", (cells, genes)) for name, key in keys.items()}
+    return [Layer("loom", name, matrix, features, samples, "rows") for name, matrix in matrices.items()]
 
 
 def _attributes(group: h5py.Group, length: int, index_names: tuple[str, ...]) -> pd.DataFrame:

@@ -1,14 +1,14 @@
 """The output folders of Xenium, MERSCOPE and CosMx: counts in one file, and the cells' places in another."""
 
 from dataclasses import replace
-from fnmatch import fnmatch
 from pathlib import Path
 
 import pandas as pd
 
-from genepanel.errors import GenepanelError, listing
+from genepanel.errors import GenepanelError
+from genepanel.feedback import Messages
 from genepanel.readers.formats.dialects import cosmx_name
-from genepanel.readers.reference import Contents
+from genepanel.readers.reference import Layer
 
 # The ending of the counts' name, and those of the tables that may lie beside it.
 LAYOUTS = {
@@ -19,28 +19,7 @@ LAYOUTS = {
 }
 
 
-def find_table(folder: Path) -> Path | None:
-    """The counts of MERSCOPE or CosMx, in this folder or in one for a region or a slide below it."""
-    for depth in ("*", "*/*"):
-        paths = [path for path in sorted(folder.glob(depth)) if not path.name.startswith(".")]
-        found = [
-            p
-            for p in paths
-            for end in LAYOUTS
-            if end.endswith(".csv") and fnmatch(p.name.removesuffix(".gz"), f"*{end}")
-        ]
-        found = [path for path in found if path.suffix != ".gz" or path.with_suffix("") not in found]
-        if len(found) > 1:
-            names = [str(path.relative_to(folder)) for path in found]
-            raise GenepanelError(
-                f"{folder} holds several tables of counts ({listing(names, 4)}). Name the one you mean."
-            )
-        if found:
-            return found[0]
-    return None
-
-
-def with_cell_table(contents: Contents, counts: Path) -> Contents:
+def with_cell_table(layer: Layer, counts: Path, messages: Messages) -> Layer:
     """Adds the columns of the vendor's table of cells, if one lies beside the counts."""
     counts = counts.parent if counts.parent.name.endswith("cell_feature_matrix") else counts
     name = counts.name.removesuffix(".gz")
@@ -48,20 +27,19 @@ def with_cell_table(contents: Contents, counts: Path) -> Contents:
         counts.with_name(name.removesuffix(end) + own) for end in LAYOUTS if name.endswith(end) for own in LAYOUTS[end]
     )
     if (path := next((path for path in beside if path.is_file()), None)) is None:
-        return contents
+        return layer
     try:
         table = _read_cells(path)
     except (OSError, ValueError, EOFError) as error:
         raise GenepanelError(f"{path} cannot be read ({error}). Copy or export it again.") from error
-    samples, names = contents.samples, contents.samples.index.astype(str)
+    samples, names = layer.samples, layer.samples.index.astype(str)
     if table.index.has_duplicates or not (known := names.isin(table.index)).any():
-        return replace(
-            contents, warnings=[*contents.warnings, f"{path.name} does not name these cells, and was not used."]
-        )
-    warnings = [] if known.all() else [f"{(~known).sum():,} cells are not in {path.name}, and have no coordinates."]
+        messages.warn(f"{path.name} does not name these cells, and was not used.")
+        return layer
+    if not known.all():
+        messages.warn(f"{(~known).sum():,} cells are not in {path.name}, and have no coordinates.")
     added = table.drop(columns=[*samples.columns, samples.index.name], errors="ignore").reindex(names)
-    samples = pd.concat([samples, added.set_axis(samples.index)], axis=1)
-    return replace(contents, samples=samples, warnings=contents.warnings + warnings)
+    return replace(layer, samples=pd.concat([samples, added.set_axis(samples.index)], axis=1))
 
 
 def _read_cells(path: Path) -> pd.DataFrame:

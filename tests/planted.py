@@ -13,6 +13,7 @@ from sklearn.metrics import balanced_accuracy_score
 
 import genepanel
 from genepanel.assay.platform import Assay
+from genepanel.data.design import Design
 from genepanel.data.expression import Expression
 from genepanel.data.folds import TEST
 from genepanel.data.profiles import Profiles
@@ -76,7 +77,7 @@ def dense(expression):
 def problem_of(values, device="cpu"):
     """Every row a training cell and a validation cell, and every column a candidate."""
     expression, genes = Expression.of(sparse.csr_matrix(values.astype(np.float32))), values.shape[1]
-    cells = Cells(expression, expression, None, None, None, np.ones(len(values)))
+    cells = Cells(expression, expression, None, Design(), None, np.ones(len(values)))
     return Problem(cells, np.arange(genes), np.ones(genes), torch.device(device), 0, Assay(0.5), validation=cells)
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, Literal, TypeVar, get_args
+from typing import Annotated, Any, Literal, TypeVar, get_args
 
 from pydantic import (
     BaseModel,
@@ -11,6 +11,7 @@ from pydantic import (
     PositiveInt,
     ValidationError,
     ValidationInfo,
+    field_serializer,
     field_validator,
     model_validator,
 )
@@ -22,6 +23,7 @@ PAPER_TEST_FRACTION = 0.2
 BY_CELL = "none"
 
 Values = Literal["counts", "linear", "log", "scaled"]
+PanelSize = Annotated[int, Field(ge=1, le=MOST_PANEL_GENES)]
 Recipe = Literal["fast", "paper"]
 GenesIn = Literal["rows", "columns"]
 
@@ -29,13 +31,19 @@ GenesIn = Literal["rows", "columns"]
 class Options(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
-    @field_validator("exclude_pattern", "type_weight", "set", "drop", mode="before", check_fields=False)
+    @field_validator(
+        "exclude_pattern", "type_weight", "set", "drop", "labels", "target_type", mode="before", check_fields=False
+    )
     @classmethod
     def _as_list(cls, given: Any) -> Any:
         """From Python, one item or a dict is the natural way to give a repeatable option."""
         if isinstance(given, Mapping):
             return [f"{name}={value}" for name, value in given.items()]
-        return [given] if isinstance(given, str) else given
+        return [given] if isinstance(given, str) else [] if given is None else given
+
+    @field_serializer("labels", check_fields=False)
+    def _one_as_text(self, columns: list[str]) -> list[str] | str | None:
+        return columns if len(columns) > 1 else next(iter(columns), None)
 
 
 class ReadOptions(Options):
@@ -60,7 +68,9 @@ class ReadOptions(Options):
 class InputOptions(ReadOptions):
     """Types, batches and donors"""
 
-    labels: str | None = Field(default=None, description="Column that holds cell types.")
+    labels: list[str] = Field(default=[], description="Column that holds cell types. Repeat it for finer levels.")
+    condition: str | None = Field(default=None, description="Column of a treatment or disease to see within each type.")
+    target_type: list[str] = Field(default=[], description="A type to find, at the cost of all others. Repeatable.")
     batch: str | None = Field(default=None, description="Column that holds batches, to correct with ComBat.")
     split_by: str | None = Field(
         default=None, description="Column whose groups stay whole, or none. Default: a column of 5 or more donors."
@@ -68,7 +78,13 @@ class InputOptions(ReadOptions):
 
     @property
     def columns(self) -> list[str]:
-        return [name for name in (self.labels, self.batch, self.split_by) if name]
+        return [name for name in (*self.labels, self.condition, self.batch, self.split_by) if name]
+
+    @model_validator(mode="after")
+    def _targets_are_types(self) -> "InputOptions":
+        if self.target_type and not self.labels:
+            raise ValueError("--target-type needs --labels")
+        return self
 
 
 class PrepareOptions(Options):
@@ -164,13 +180,13 @@ class SearchOptions(ConstraintOptions, EvaluateOptions):
 class SelectOptions(SearchOptions):
     """Choosing genes"""
 
-    k: int = Field(ge=1, le=MOST_PANEL_GENES, description="Number of genes in the panel.")
+    k: PanelSize | Literal["auto"] = Field(description="Number of genes in the panel, or auto.")
     method: str = Field(default="forward-rae", description="How to choose them; see `genepanel methods`.")
     pilot: Path | None = Field(default=None, description="Counts measured in this tissue, which show what genes work.")
 
     @property
     def largest_k(self) -> int:
-        return self.k
+        return 1 if self.k == "auto" else self.k
 
 
 class ExportOptions(DataOptions):
@@ -220,7 +236,7 @@ class ImputeOptions(MachineOptions, ReadOptions):
 class AnnotateOptions(ReadOptions):
     """The reference"""
 
-    labels: str | None = Field(default=None, description="Column of the reference that holds cell types.")
+    labels: list[str] = Field(default=[], description="Column of the reference that holds cell types. Repeatable.")
     reference_layer: str | None = Field(default=None, description="Its matrix to use. Default: counts if any.")
     reference_metadata: Path | None = Field(default=None, description="Table with a row for each of its cells.")
     seed: int = Field(default=0, ge=0, description="Seed of the samples of cells that the fit uses.")
@@ -283,4 +299,6 @@ def validated(model: type[Model], given: Mapping[str, Any], spell: Callable[[str
             first["input"] if isinstance(first["input"], str | int | float) else f"(a {type(first['input']).__name__})"
         )
         reason = first["msg"].replace("Input should", "it must")
+        if (model, name) == (SelectOptions, "k"):
+            reason = f"it must be auto, or a whole number from 1 to {MOST_PANEL_GENES:,}"
         raise UsageError(f"{spell(name)} {shown}: {reason}.") from None

@@ -1,7 +1,7 @@
 """The fit of one measurement, and the labels that follow from it."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 from scipy.special import softmax
@@ -30,6 +30,8 @@ class Labels:
     confidence: np.ndarray
     too_few_counts: np.ndarray
     fits_no_type: np.ndarray
+    coarser: list[np.ndarray] = field(default_factory=list)
+    """For each coarser level, the confidence that the best type is right at that level."""
 
     @property
     def unassigned(self) -> np.ndarray:
@@ -73,8 +75,10 @@ class Annotator:
         temperature, populations = fit_temperature(mixture, seen), Populations.fit(mixture, seen, seed)
         return cls(settings, verdicts, used, *detection, mismatch, mixture, temperature, populations)
 
-    def label(self, blocks: Iterable[np.ndarray], positions: Positions | None = None) -> Labels:
-        """`blocks` are the counts of all cells in order, a piece at a time."""
+    def label(
+        self, blocks: Iterable[np.ndarray], positions: Positions | None = None, parents: Sequence[Sequence[str]] = ()
+    ) -> Labels:
+        """`blocks` are the counts of all cells, in pieces. `parents` names each type at each coarser level."""
         mixture, pieces = self.mixture, []
         for block in blocks:
             counts = block[:, self.used]
@@ -84,13 +88,17 @@ class Annotator:
         if positions is not None and self.settings.neighbours:
             log_odds = with_neighbours(log_odds, positions.places, positions.sections, self.settings.neighbours)
         best, few = log_odds.argmax(1), totals < FEWEST_COUNTS
-        confidence = self._confidence(log_odds, best, np.where(few, 1, matches))
-        confidence[(totals == 0) | (self.mismatch is not None)] = 1 / len(mixture.shares)
+        chances, trust = self._chances(log_odds, np.where(few, 1, matches))
+        blind, confidences = (totals == 0) | (self.mismatch is not None), []
+        for names in (np.arange(len(mixture.shares)), *parents):
+            family = np.unique(np.asarray(names), return_inverse=True)[1]
+            confidence = trust * np.sum(chances, 1, where=family == family[best, None])
+            confidences.append(np.where(blind, 1 / (family.max() + 1), confidence).astype(np.float32))
         misfit = (matches < POOR_MATCH) | (self.mismatch is not None)
-        return Labels(best, confidence.astype(np.float32), few, misfit & ~few)
+        return Labels(best, confidences[0], few, misfit & ~few, confidences[1:])
 
-    def _confidence(self, log_odds: np.ndarray, best: np.ndarray, matches: np.ndarray) -> np.ndarray:
-        """Overwrites `log_odds`, which may be the largest array in memory."""
+    def _chances(self, log_odds: np.ndarray, matches: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Of each type, and how far a cell's can be trusted. Overwrites `log_odds`, to spare memory."""
         usualness, genes = 1 - self.mixture.literalness, len(self.mixture.observed)
         # In usual tissue all genes are misled by the same neighbours, so more of them add less than they seem to.
         log_odds /= np.sqrt(self.temperature) * max(1, genes / INDEPENDENT_GENES) ** (SHARED_ERROR * usualness)
@@ -98,7 +106,7 @@ class Annotator:
         log_odds += np.log(self.mixture.shares).astype(np.float32) * usualness / 2
         # A population that is unlike its best type may be of another, which the odds know nothing of.
         trust = matches**MATCH_POWER * self.populations.typical**PLATFORM_POWER
-        return softmax(log_odds, 1)[np.arange(len(best)), best] * trust
+        return softmax(log_odds, 1), trust
 
 
 def _most_informative(means: np.ndarray, counts: np.ndarray) -> np.ndarray:

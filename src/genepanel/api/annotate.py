@@ -19,7 +19,7 @@ from genepanel.data.folds import TEST
 from genepanel.data.sample import Sample, read_sample
 from genepanel.data.split import preprocess
 from genepanel.errors import GenepanelError, UsageError, listing
-from genepanel.exports.cell_files import UNASSIGNED, carried_annotations, label_columns, write_counts
+from genepanel.exports.cell_files import UNASSIGNED, carried_annotations, write_counts
 from genepanel.feedback import Messages, Progress, no_progress
 from genepanel.models.model_file import read_model
 from genepanel.models.panel_model import TypeProfiles
@@ -40,6 +40,7 @@ if TYPE_CHECKING:
 GROUPS = "cell_groups.csv"
 FILES = ("cells.tsv", "probes.tsv", CELLS, GROUPS, PAGE, REPORT)
 FEWEST_FOR_A_PROFILE = 5
+SURE = 0.5  # below it a label is more likely wrong than right
 REPEATED = "repeats another column"
 
 
@@ -95,7 +96,8 @@ def annotate(
         raise GenepanelError(f"{data.name} cannot be typed, as {annotator.mismatch}.")
     carried = carried_annotations(data)
     positions = find_positions(data.samples, carried["obsm"])
-    labels = annotator.label(measurement.blocks(progress), positions)
+    labels = annotator.label(measurement.blocks(progress), positions, known.parents)
+    cells = _cell_table(labels, known, data.samples.index)
 
     report = AnnotateReport(
         command_line=command_line,
@@ -107,15 +109,12 @@ def annotate(
         mean_confidence=float(labels.confidence.mean()),
         too_few_counts=int(labels.too_few_counts.sum()),
         fits_no_type=int(labels.fits_no_type.sum()),
-        types=_count_types(labels, known.types),
+        types=_count_types(cells, known.types),
         probes=_describe_probes(measurement, annotator),
         notes=messages.notes,
         warnings=messages.warnings,
     )
     _advise(report, run if isinstance(run, Run) else None, measurement, annotator, known)
-    cells = label_columns(labels, known.types).rename(columns={"predicted_label": "best_label"})
-    cells.insert(0, "cell", data.samples.index.astype(str))
-    cells.insert(1, "predicted_label", _or_unassigned(cells["best_label"], cells.pop(UNASSIGNED)))
     if out is not None:
         from genepanel.report.annotation_page import annotation_page  # matplotlib is slow to import
 
@@ -148,7 +147,7 @@ def _check_folder(out: Path, inputs: Mapping[str, Iterable[object]], force: bool
 
 def _profiles_of_run(run: Run, options: AnnotateOptions) -> TypeProfiles:
     for name in ("labels", "reference_layer", "reference_metadata"):
-        if (given := getattr(options, name)) is not None and given != run.report.options.get(name):
+        if (given := options.model_dump()[name]) is not None and given != run.report.options.get(name):
             raise UsageError(f"{flag(name)} describes a reference, but {run.name} has its types already. Leave it out.")
     model = run.model or (run.folder and read_model(run.folder, torch.device("cpu")))
     if not model:
@@ -169,7 +168,7 @@ def _profiles_of_run(run: Run, options: AnnotateOptions) -> TypeProfiles:
 
 
 def read_profiles(reference: Input, options: AnnotateOptions, messages: Messages) -> TypeProfiles:
-    if options.labels is None:
+    if not options.labels:
         raise UsageError("annotate needs a run folder, or a reference with --labels.")
     given = {"layer": options.reference_layer, "metadata": options.reference_metadata, "labels": options.labels}
     reading = validated(DataOptions, given | {"seed": options.seed, "split_by": BY_CELL})
@@ -190,17 +189,27 @@ def _tissue_means(annotator: Annotator, sample: np.ndarray, types: list[str]) ->
     return grouped.mean()[grouped.size() >= FEWEST_FOR_A_PROFILE]
 
 
-def _or_unassigned(best: pd.Series, unassigned: pd.Series) -> pd.Series:
-    return best.cat.set_categories([*best.cat.categories, UNASSIGNED]).mask(unassigned, UNASSIGNED)
+def _cell_table(labels: Labels, known: TypeProfiles, names: pd.Index) -> pd.DataFrame:
+    """A cell whose type is unsure takes the finest label that is sure, or else the coarsest."""
+    best = pd.Categorical.from_codes(labels.best, known.types)
+    predicted, sure = np.array(known.types, object)[labels.best], labels.confidence.copy()
+    for parents, confidence in zip(known.parents, labels.coarser, strict=True):
+        wider = (sure < SURE) & (confidence > sure)  # a type without siblings keeps its name
+        predicted[wider], sure[wider] = np.array(parents, object)[labels.best[wider]], confidence[wider]
+    predicted[labels.unassigned] = UNASSIGNED
+    categories = dict.fromkeys([*known.types, *(name for level in known.parents for name in level), UNASSIGNED])
+    columns = {"cell": names.astype(str), "predicted_label": pd.Categorical(predicted, list(categories))}
+    columns |= {"best_label": best, "confidence": labels.confidence}
+    return pd.DataFrame(columns | ({"predicted_confidence": sure} if known.parents else {}))
 
 
-def _count_types(labels: Labels, types: list[str]) -> list[TypeCount]:
-    assigned = ~labels.unassigned
-    cells = np.bincount(labels.best[assigned], minlength=len(types))
-    confidence = np.bincount(labels.best[assigned], labels.confidence[assigned], len(types)) / cells.clip(1)
+def _count_types(cells: pd.DataFrame, types: list[str]) -> list[TypeCount]:
+    groups = cells.iloc[:, -1].groupby(cells["predicted_label"], observed=False)
+    found = pd.DataFrame({"cells": groups.size(), "mean": groups.mean()}).drop(UNASSIGNED)
     return [
-        TypeCount(type=types[code], cells=cells[code], mean_confidence=confidence[code] if cells[code] else None)
-        for code in np.argsort(-cells, kind="stable")
+        TypeCount(type=name, cells=count, mean_confidence=mean if count else None, coarse=name not in types)
+        for name, count, mean in found.sort_values("cells", ascending=False, kind="stable").itertuples()
+        if count or name in types
     ]
 
 

@@ -199,7 +199,7 @@ def _score_all(
         for place, (key, panel) in enumerate(panels.items()):
             progress("Scoring", (done + place / len(panels)) / study.folds.count)
             outcomes += scorer.score(key, panel, structure=False)
-    table, names = ScoreTable(outcomes, study.sample, options.labels, options.seed), study.sample.genes.names
+    table, names = ScoreTable(outcomes, study.sample, options.seed), study.sample.genes.names
     chosen = {(fit.key.panel, fit.key.k): fit.by_fold[0] for fit in finished}
     experiments = run_experiments(study.space(0).split, chosen, options, study.whole.device, work, progress)
     if work.resumed:

@@ -6,21 +6,36 @@ from statistics import fmean
 import numpy as np
 import pandas as pd
 
+from genepanel.assay.platform import Assay
+from genepanel.data.folds import Folds
 from genepanel.errors import counted
 from genepanel.models.panel_model import PanelModel
 from genepanel.run.plot_data import plot_data
 from genepanel.run.run import Run
-from genepanel.run.schema import ConstraintUse, PanelGene, Stability, TrialPair
+from genepanel.run.schema import (
+    ConfusedPair,
+    ConstraintUse,
+    EvaluateReport,
+    PanelGene,
+    SelectReport,
+    Stability,
+    TrialPair,
+)
+from genepanel.run.scores import ceiling
 from genepanel.scoring.gene_accuracy import gene_accuracy, validation_accuracy
+from genepanel.scoring.pairs import Remedies, confused_pairs
 from genepanel.scoring.scorer import PanelKey, View
 from genepanel.scoring.table import ScoreTable
-from genepanel.selection.backups import find_backups, linear_gains
+from genepanel.selection.backups import find_backups
+from genepanel.selection.extension import extend
+from genepanel.selection.roles import describe_roles
 from genepanel.selection.space import SearchSpace
 from genepanel.selection.stability import Equivalence, pairwise_agreement, selection_frequency
 from genepanel.selection.suitability import cautions
 from genepanel.selection.trials import Choice
+from genepanel.selection.worth import find_worths, linear_gains
 
-ROLE_COMPONENTS = 15
+ROLE_COMPONENTS, GENES_TO_ADD = 15, 10
 
 
 def find_equivalence(space: SearchSpace, panel: list[int], trials: Sequence[list[int]]) -> Equivalence:
@@ -84,9 +99,10 @@ def complete(
     split, report = space.split, run.report
     sample, in_role = split.sample, equivalence.frequency(panel, trials) if equivalence else {}
     report.genes = _describe_genes(space, panel, label_weight, selection_frequency(trials), in_role)
+    report.genes_to_add = list(sample.genes.names[extend(space, panel, GENES_TO_ADD)])
     if split.cells.counts:
-        counts = np.pad(space.profiles.counts[:, panel], ((0, 0), (0, len(space.constraints.unscored))))
-        report.mean_counts = dict(zip(space.profiles.groups.names, counts.tolist(), strict=True))
+        counts = np.pad(space.profiles.by_state.counts[:, panel], ((0, 0), (0, len(space.constraints.unscored))))
+        report.mean_counts = dict(zip(space.profiles.by_state.groups.names, counts.tolist(), strict=True))
         report.loads = _loads(space, panel)
     views: dict[str, View] = {"": "reference", "assayed_": "assayed"}
     source = "test" if report.folds.one_split else "folds"
@@ -107,9 +123,46 @@ def complete(
     for prefix, one in accuracies.items():
         genes |= {f"{prefix}r2": one.r2, f"{prefix}correlation": one.correlation}
     run.table, run.imputation = table.frame, pd.DataFrame(genes).assign(variance=split.variances)
-    confusion = table.confusions.get((key, "assayed" if split.cells.counts else "reference"))
-    if sample.labels and confusion is not None:
-        run.confusion = pd.DataFrame(confusion, sample.labels.names, sample.labels.names)
+    if (key, _typed_view(space), table.finest) in table.typed:
+        run.confusion = table.confusion(key, _typed_view(space), table.finest)
+
+
+def _typed_view(space: SearchSpace) -> View:
+    return "assayed" if space.split.cells.counts else "reference"
+
+
+def describe_limits(
+    report: SelectReport | EvaluateReport,
+    space: SearchSpace,
+    folds: Folds,
+    panel: list[int],
+    fold_panels: Sequence[list[int]],
+    table: ScoreTable,
+    key: PanelKey,
+) -> None:
+    """Add what more genes could do: for all types, and for each pair that the panel confuses."""
+    report.ceiling = ceiling(table, [report] if isinstance(report, SelectReport) else report.panels)
+    sample, typed = space.split.sample, table.typed.get((key, _typed_view(space), table.finest))
+    if typed is None or sample.labels is None:
+        return
+    allowed = space.constraints.allowed
+    remedies = Remedies(space.split, folds, panel, fold_panels, allowed, Assay(space.options.detection), table)
+    for pair in confused_pairs(table, typed, sample.labels, sample.design.targets):
+        first, second = (sample.labels.names[code] for code in pair.types)
+        one = ConfusedPair(
+            first=first,
+            second=second,
+            first_cells=pair.cells[0],
+            second_cells=pair.cells[1],
+            first_as_second=pair.mistaken[0],
+            second_as_first=pair.mistaken[1],
+            share=pair.share,
+            interval=pair.interval,
+        )
+        if remedy := remedies.find(pair.types):
+            one.error, one.gain, one.gain_interval = remedy.error, remedy.gain, remedy.interval
+            one.gene = None if remedy.gene is None else sample.genes.names[remedy.gene]
+        report.confused_pairs.append(one)
 
 
 def _describe_genes(
@@ -121,10 +174,11 @@ def _describe_genes(
     expression = (
         cells.weights @ cells.counts.columns(panel) / cells.weights.sum() if cells.counts else split.mean[panel]
     )
-    problem = space.swap_problem(panel, label_weight)
-    pool = problem.candidates
-    worths = find_backups(problem, np.searchsorted(pool, panel).tolist(), constraints.allowed[pool])
-    doubts = cautions(list(names), profiles.levels, panel)
+    backups, roles = find_backups(space, panel), describe_roles(space, panel)
+    pool = np.union1d(panel, [one.gene for own in backups for one in own]).astype(int)
+    places = [np.searchsorted(pool, [one.gene for one in own]).tolist() for own in backups]
+    worths = find_worths(space.among(pool, label_weight), np.searchsorted(pool, panel).tolist(), places)
+    doubts = cautions(list(names), profiles.by_state.levels, panel)
     genes = [
         PanelGene(
             rank=place + 1,
@@ -137,20 +191,28 @@ def _describe_genes(
             frequency=frequency.get(column, 0) if frequency else None,
             role_frequency=in_role.get(column, 0) if frequency else None,
             expression=expression[place],
-            peak_expression=profiles.counts[:, column].max() if cells.counts else None,
+            peak_expression=profiles.by_state.counts[:, column].max() if cells.counts else None,
             marks=profiles.marked(column),
             cautions=doubts[place],
-            backups=list(names[pool[worths[place].backups]]),
+            backups=[names[one.gene] for one in backups[place]],
+            backup_correlations=[one.correlation for one in backups[place]],
+            separates=roles[place].separates,
+            reason=roles[place].reason,
             swap_costs=worths[place].swap_costs,
         )
         for place, column in enumerate(panel)
     ]
     unscored = enumerate(constraints.unscored, len(panel) + 1)
-    return genes + [PanelGene(rank=rank, gene=name, status="unscored") for rank, name in unscored]
+    return genes + [
+        PanelGene(rank=rank, gene=name, status="unscored", reason="was included, and is not in the reference")
+        for rank, name in unscored
+    ]
 
 
 def _loads(space: SearchSpace, panel: list[int]) -> dict[str, float]:
-    return dict(zip(space.profiles.groups.names, space.profiles.counts[:, panel].sum(1).tolist(), strict=True))
+    return dict(
+        zip(space.profiles.by_state.groups.names, space.profiles.by_state.counts[:, panel].sum(1).tolist(), strict=True)
+    )
 
 
 def describe_constraints(space: SearchSpace, panel: list[int]) -> list[ConstraintUse]:
@@ -173,11 +235,11 @@ def describe_constraints(space: SearchSpace, panel: list[int]) -> list[Constrain
         chosen = len(panel) - len(constraints.included)
         add(
             "--include",
-            f"{len(constraints.included) + len(constraints.unscored):,} genes, and {chosen:,} chosen",
+            f"{counted(len(constraints.included) + len(constraints.unscored), 'gene')}, and {chosen:,} chosen",
             chosen,
         )
     if options.min_mean is not None or options.max_mean is not None:
-        peaks = profiles.counts[:, panel].max(0)
+        peaks = profiles.by_state.counts[:, panel].max(0)
         if options.min_mean is not None:
             effect = f"the faintest in the panel is {names[panel[peaks.argmin()]]}, at {peaks.min():.3g}"
             add(f"--min-mean {options.min_mean:g}", effect, peaks.min() - options.min_mean)
@@ -193,7 +255,7 @@ def describe_constraints(space: SearchSpace, panel: list[int]) -> list[Constrain
         add(f"--min-markers {options.min_markers}", effect, markers.min() - options.min_markers)
     for option, genes in (("--prefer", constraints.preferences.preferred), ("--focus", constraints.preferences.focus)):
         if genes:
-            add(option, f"{len(set(genes) & set(panel)):,} of its {len(genes):,} genes are in the panel")
+            add(option, f"the panel has {len(set(genes) & set(panel)):,} of its {counted(len(genes), 'gene')}")
     if options.type_weight:
         add("--type-weight", ", ".join(options.type_weight))
     return list(uses.values())

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from genepanel.api.arguments import Genes, Input, PathLike, as_data, as_gene_list, check_one_stdin, warn
-from genepanel.api.describe import complete
+from genepanel.api.describe import complete, describe_limits
 from genepanel.api.export import mean_counts_of
 from genepanel.api.study import Study, baselines_of, start_job
 from genepanel.data.folds import Folds
@@ -164,10 +164,13 @@ class _Evaluation:
             report.differences = differences(table, [pair for pair in pairs if set(pair) <= set(fair)])
             report.warnings += score_warnings(report.panels, report)
         result = Run(report, split_table(study.sample, folds, self.columns[first]), table and table.frame)
+        if table and first in plans:
+            fold_panels = [self.index.match(own, True, Messages()).columns for own in by_fold]
+            describe_limits(report, study.whole, folds, self.columns[first], fold_panels, table, first)
         if in_full:
             progress("Describing the panel", 0)
             constraints = replace(study.whole.constraints, included=[], unscored=self.missing[first])
-            space, label_weight = replace(study.whole, constraints=constraints), float(options.labels is not None)
+            space, label_weight = replace(study.whole, constraints=constraints), float(bool(options.labels))
             complete(result, space, self.columns[first], label_weight, table, first)
             if len(scores) > 1:
                 report.notes.append(

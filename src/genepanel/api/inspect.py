@@ -78,7 +78,8 @@ def _inspect(data: Data, options: InputOptions) -> Inspection:
 
 def _describe_columns(reference: Reference, options: InputOptions) -> list[SampleColumn]:
     """Those that divide the samples into groups, with the likely labels and batches first."""
-    given = {role: name for role in LIKELY_NAMES if (name := getattr(options, role))}
+    named = {"labels": next(reversed(options.labels), None), "condition": options.condition, "batch": options.batch}
+    given = {role: name for role, name in named.items() if name}
     roles = {role: str(find_column(reference, flag(role), name).name) for role, name in given.items()}
     if donors := donor_column(reference, options):
         roles["split_by"] = donors
@@ -107,8 +108,10 @@ def _suggest(data: Data, options: InputOptions, reference: Reference, columns: l
     samples, genes = reference.matrix.shape
     words = ["genepanel", "select", *(str(s) if isinstance(s, Path) else "DATA" for s in as_sources(data))]
     words += ["--k", str(max(1, min(20, samples // 4, genes // 2)))]
-    chosen = {flag(name): value for name, value in options if name in InputOptions.model_fields and value is not None}
+    chosen = {flag(name): value for name, value in options if name in InputOptions.model_fields and value}
     chosen |= {
         f"--{column.role}": column.name for column in columns if column.role and f"--{column.role}" not in chosen
     }
-    return shlex.join([*words, *(str(word) for pair in chosen.items() for word in pair)])
+    for option, value in chosen.items():
+        words += [str(word) for one in (value if isinstance(value, list) else [value]) for word in (option, one)]
+    return shlex.join(words)

@@ -1,5 +1,6 @@
 """Replace genes whose probes failed, and keep the rest of the panel."""
 
+import dataclasses
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,9 @@ from genepanel.report.folders import check_run_folder, write_run
 from genepanel.run.lists import RunList, panel_list, stored_lists
 from genepanel.run.replay import locate_data, replay_options
 from genepanel.run.run import Run
+from genepanel.run.schema import Replacement, SelectReport
+from genepanel.selection.backups import substitutes
+from genepanel.selection.constraints import LOST
 from genepanel.selection.settings import configure
 
 
@@ -32,7 +36,7 @@ def replace(
     progress: Progress = no_progress,
     **options: Any,
 ) -> Run:
-    """Search again under the run's own options, with every other gene fixed.
+    """Put a substitute in each gene's place, or failing one the best gene to add, under the run's own options.
 
     `reference` is needed only if the run's data has moved, or was never a file.
     """
@@ -54,20 +58,39 @@ def replace(
     check_run_folder(out, force)
     with start_job(settings, progress) as job:
         study = Study.open(data, settings, lists, job, earlier, measured=settings.pilot)
+        study = dataclasses.replace(study, recommended_k=getattr(earlier.report, "recommended_k", None))
+        names, kept = study.sample.genes.names, len(study.whole.constraints.included)
+        found = {names[old]: new for old, new in substitutes(study.whole, len(panel)).items()}
+        swaps: list[Replacement] = []
 
         def in_the_gaps(columns: list[int]) -> list[int]:
-            kept = len(study.whole.constraints.included)
-            arranged = columns[:kept]
-            for place, column in zip(places, columns[kept:], strict=True):
-                arranged.insert(place, column)
-                job.messages.note(f"{study.sample.genes.names[column]} replaces {panel[place].gene}.")
+            arranged, fillers = columns[:kept], iter(columns[kept + len(found) :])
+            for place, old in ((place, panel[place].gene) for place in places):
+                arranged.insert(place, new := found[old] if old in found else next(fillers))
+                swaps.append(Replacement(old=old, new=names[new], substitute=old in found))
             return arranged
 
-        result = design(study, method, settings, job, arrange=in_the_gaps)
+        result = design(study, method, job, arrange=in_the_gaps)
+    _report_swaps(result, swaps)
     if out is not None:
         write_run(result, Path(out), force)
     warn(result.report.warnings)
     return result
+
+
+def _report_swaps(result: Run, swaps: list[Replacement]) -> None:
+    assert isinstance(result.report, SelectReport)
+    result.report.replacements, reasons = swaps, {gene.gene: gene.reason for gene in result.report.genes}
+    for swap in swaps:
+        if swap.substitute:
+            result.report.notes.append(
+                f"{swap.new} replaces {swap.old}: it has the same pattern, and {reasons[swap.new]}."
+            )
+        else:
+            result.report.warnings.append(
+                f"{swap.old} has no substitute in this reference. Its place goes to {swap.new}, the best gene to add, "
+                f"which {reasons[swap.new]}."
+            )
 
 
 def _lists_without(run: Run, failed: list[str]) -> dict[str, GeneList]:
@@ -75,6 +98,8 @@ def _lists_without(run: Run, failed: list[str]) -> dict[str, GeneList]:
     lists, panel = stored_lists(run), panel_list(run)
     kept, *by_fold = ([gene for gene in genes if gene not in failed] for genes in (panel.genes, *panel.by_fold))
     lists["include"] = RunList(run.name, kept, panel.ids, run=run, by_fold=by_fold)
+    lost = [[gene for gene in failed if gene in genes] for genes in panel.by_fold]
+    lists[LOST] = RunList(run.name, failed, panel.ids, run=run, by_fold=lost)
     earlier = lists.get("exclude") or RunList("", [], run=run, by_fold=[[]] * len(by_fold))
     excluded, *by_fold = ([*genes, *failed] for genes in (earlier.genes, *earlier.by_fold))
     lists["exclude"] = RunList(f"--exclude of {run.name}", excluded, run=run, by_fold=by_fold)

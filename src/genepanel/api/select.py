@@ -1,13 +1,13 @@
 """Choose a panel, and say how good and how stable it is."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from genepanel.api.arguments import Input, PathLike, as_data, as_source, check_one_stdin, take_lists, warn
-from genepanel.api.describe import complete, describe_constraints, describe_stability, find_equivalence
+from genepanel.api.describe import complete, describe_constraints, describe_limits, describe_stability, find_equivalence
 from genepanel.api.study import Job, Study, baselines_of, start_job
 from genepanel.errors import GenepanelError, UsageError, listing
 from genepanel.feedback import Progress, no_progress
@@ -23,6 +23,7 @@ from genepanel.run.schema import PanelScores, SelectReport
 from genepanel.run.scores import differences, panel_scores
 from genepanel.runners import Tick
 from genepanel.scoring.scorer import Outcome, PanelKey
+from genepanel.selection.constraints import LOST
 from genepanel.selection.settings import Method, configure
 from genepanel.selection.trials import Choice
 
@@ -32,10 +33,10 @@ if TYPE_CHECKING:
 
 def select(
     data: Input,
-    k: int,
+    k: int | Literal["auto"],
     *,
     method: str = "forward-rae",
-    labels: str | None = None,
+    labels: str | Sequence[str] | None = None,
     pilot: "AnnData | PathLike | None" = None,
     report: bool = True,
     annotate: bool = False,
@@ -61,12 +62,14 @@ def select(
     (configured,) = configure([settings.method], settings, lists)
     if measured is not None:
         check_one_stdin(*sources, measured)
-        if not configured.selector.plans or not configured.label_weight:
+        if not configured.selector.plans or not configured.label_weight or not settings.labels:
             raise UsageError("--pilot needs --method forward-rae, guided by --labels.")
+    if settings.target_type and not configured.selector.plans and configured.selector.labels != "required":
+        raise UsageError(f"{configured.name} cannot honour --target-type. Use --method forward-rae or markers.")
     check_run_folder(out, force)
     with start_job(settings, progress) as job:
-        study = Study.open(sources, settings, lists, job, measured=measured)
-        run = design(study, configured, settings, job, report)
+        study = Study.open(sources, settings, lists, job, measured=measured, sized=report or settings.k == "auto")
+        run = design(study, configured, job, report)
     if out is not None:
         write_run(run, Path(out), force)
     warn(run.report.warnings + (_annotate(data, run) if annotate else []))
@@ -86,13 +89,13 @@ class _Trial:
 def design(
     study: Study,
     method: Method,
-    options: SelectOptions,
     job: Job,
     report: bool = True,
     arrange: Callable[[list[int]], list[int]] = list,
 ) -> Run:
     """`arrange` may put the delivered panel in another order."""
-    whole, names, messages = study.whole, study.sample.genes.names, job.messages
+    whole, names, messages, options = study.whole, study.sample.genes.names, job.messages, study.whole.options
+    assert isinstance(options, SelectOptions)
     choice = _deliver(study, method, options, job, options.trials if report or not method.selector.refits else 1)
     panel = arrange(choice.panel)
     key = PanelKey(method.name, "panel", len(panel))
@@ -123,7 +126,8 @@ def design(
         **dict(scores),
         stability=stability,
         constraints=describe_constraints(whole, panel),
-        lists={name: list(listed.genes) for name, listed in study.lists.items()},
+        lists={name: list(listed.genes) for name, listed in study.lists.items() if name != LOST},
+        recommended_k=study.recommended_k,
     )
     if table:
         baselines = baselines_of(whole, [len(panel)])
@@ -134,15 +138,19 @@ def design(
     if report:
         job.progress("Describing the panel", 0)
         complete(run, whole, panel, method.label_weight, table, key, repeats, equivalence)
+        if table:
+            describe_limits(figures, study.whole, study.folds, panel, [trial.panel for trial in trials], table, key)
     return run
 
 
 def _deliver(study: Study, method: Method, options: SelectOptions, job: Job, trials: int) -> Choice:
     constraints, selector, messages = study.whole.constraints, method.selector, job.messages
-    included, slots = constraints.included, constraints.free_slots(options.k)
+    included, slots = constraints.included, constraints.free_slots(options.largest_k)
     if not slots and not included:
         raise GenepanelError(f"{study.sample.name} has none of the included genes, and --k leaves room for no other.")
-    choice = study.choose(method, options.k, None, trials, partial(job.progress, "Choosing genes"), job.runner)
+    choice = study.choose(method, options.largest_k, None, trials, partial(job.progress, "Choosing genes"), job.runner)
+    if options.condition and not (method.label_weight and selector.plans):
+        messages.note("The condition did not guide the choice. It only adds scores.")
     if options.labels and method.label_weight:
         messages.note(f"The labels guided the choice, with weight {method.label_weight:g}.")
     elif options.labels:
@@ -159,7 +167,7 @@ def _run_trials(
 ) -> tuple[Study, list[_Trial]]:
     """Also gives the study without any fold in which the search had no answer."""
     folds, stage = list(range(study.folds.count)), "Scoring" if study.one_split else "Running trials"
-    shared = study, method, options.k, key, delivered
+    shared = study, method, options.largest_k, key, delivered
     results = dict(job.runner.map(_run_trial, shared, folds, partial(job.progress, stage)))
     trials = {fold: trial for fold in folds if isinstance(trial := results[fold], _Trial)}
     if failures := [f"{results[fold]}".rstrip(".") for fold in folds if fold not in trials]:

@@ -15,7 +15,7 @@ from genepanel.compute import computing
 from genepanel.data.folds import DEFAULT_FOLDS, PARTS, TEST, Folds
 from genepanel.data.sample import Sample, read_sample
 from genepanel.data.split import preprocess
-from genepanel.errors import listing
+from genepanel.errors import counted, listing
 from genepanel.feedback import Messages, Progress
 from genepanel.limits import MOST_GROUPS
 from genepanel.options import CHOOSING_LISTS, DataOptions, ReadOptions, SearchOptions
@@ -32,11 +32,17 @@ from genepanel.runners import SERIAL, Runner, Tick, connect
 from genepanel.scoring.scorer import Outcome, PanelKey, Scorer
 from genepanel.scoring.table import ScoreTable
 from genepanel.seeds import derive_seed
+from genepanel.selection.backups import with_substitutes
+from genepanel.selection.constraints import LOST
+from genepanel.selection.extension import extend
 from genepanel.selection.pilot import Pilot
 from genepanel.selection.settings import Method
+from genepanel.selection.size import recommend_k
 from genepanel.selection.space import SearchSpace
+from genepanel.selection.top_markers import top_markers
 from genepanel.selection.trials import Choice, choose, choose_with_trials, pose
 
+CEILING_MARKERS, FEWEST_FURTHER, MOST_FURTHER = 200, 4, 200
 MOST_CURVES = 5  # more would not be legible
 FOLD_SHARE = 1 - 1 / DEFAULT_FOLDS  # of the cells, which a fold trains on
 
@@ -70,6 +76,7 @@ class Study:
     may_have_seen_cells: bool
     saw_other_cells: bool
     pilot: Pilot | None
+    recommended_k: int | None
     _latest: dict[int, SearchSpace] = field(default_factory=dict, init=False)
 
     @classmethod
@@ -82,10 +89,11 @@ class Study:
         earlier: Run | None = None,
         panels: Sequence[GeneList] = (),
         measured: "Source | None" = None,
+        sized: bool = False,
     ) -> "Study":
         """`lists` are by option. With `panels`, the folds suit those, and no constraint can refuse anything.
 
-        `measured` is a pilot.
+        `measured` is a pilot. `sized` asks for a recommended k, which then stands in for auto.
         """
         device, messages, choosing = job.device, job.messages, not panels
         job.progress("Reading", 0)
@@ -100,6 +108,15 @@ class Study:
         pilot = None
         if measured is not None:
             pilot = Pilot.of(load_reference(measured, ReadOptions(), messages, sample.genes.names), split)
+        recommended = None
+        if sized:  # as if --k were auto, since the default rules yield to a large one
+            auto = options.model_copy(update={"k": "auto"})
+            recommended = recommend_k(SearchSpace.of(split, auto, plain, device, Messages(), True, pilot))
+        if getattr(options, "k", None) == "auto":
+            options = options.model_copy(update={"k": recommended})
+            messages.note(
+                f"--k auto took {counted(recommended or 0, 'gene')}: more would add little in reference cells."
+            )
         whole = SearchSpace.of(split, options, plain, device, messages if choosing else Messages(), choosing, pilot)
         folds = planner.folds((panels[:1] if earlier else panels) or lists.values())
         stand_ins = {option: planner.stand_ins(listed, folds) for option, listed in lists.items()}
@@ -123,6 +140,7 @@ class Study:
             may_have_seen_cells=bool(doubtful),
             saw_other_cells=any(map(planner.saw_other_cells, panels[:1] or lists.values())),
             pilot=pilot,
+            recommended_k=recommended,
         )
 
     @property
@@ -149,32 +167,42 @@ class Study:
         self, method: Method, k: int, fold: int | None, trials: int, tick: Tick, runner: Runner = SERIAL
     ) -> Choice:
         """Without this fold, or with None the delivered panel. `trials` and `runner` serve only one split."""
-        seed = self.whole.options.seed
+        seed, space = self.whole.options.seed, with_substitutes(self.whole if fold is None else self.space(fold), k)
         if self.one_split:
-            return choose_with_trials(method, self.whole, k, trials, tick, runner)
+            return choose_with_trials(method, space, k, trials, tick, runner)
         if fold is None:
-            return choose(method.selector, pose(method, self.whole, k, FOLD_SHARE), derive_seed(seed, "panel"), tick)
-        return choose(method.selector, pose(method, self.space(fold), k), derive_seed(seed, "trial", fold), tick)
+            return choose(method.selector, pose(method, space, k, FOLD_SHARE), derive_seed(seed, "panel"), tick)
+        return choose(method.selector, pose(method, space, k), derive_seed(seed, "trial", fold), tick)
 
     def only(self, folds: list[int]) -> "Study":
         return replace(self, folds=self.folds.only(folds), fold_lists=[self.fold_lists[fold] for fold in folds])
 
     def score(self, fold: int, panels: Mapping[PanelKey, list[int]], baselines: Sequence[int]) -> list[Outcome]:
-        """These panels, and the baselines of these sizes, in full."""
+        """These panels, and the baselines of these sizes, in full. The curve of the first panel goes on past it."""
         space = self.space(fold)
         scorer, others = Scorer(space.split, fold, space.options, space.device), baselines_of(space, baselines)
         outcomes = []
         for place, (key, genes) in enumerate([*panels.items(), *others.items()]):
             outcomes += scorer.score(key, genes, by_gene=not place)
             if place < MOST_CURVES if key in panels else key.k == max(baselines):
-                outcomes += scorer.score_curve(key, genes)
+                outcomes += scorer.score_curve(
+                    key, genes if place else genes + extend(space, genes, self._further(key))
+                )
             if key in panels and place < MOST_CURVES:
                 outcomes += scorer.forecast(key, genes)
+        if baselines and (train := space.split.train).labels:
+            varying = np.flatnonzero(space.split.variances > 0)
+            outcomes.append(scorer.ceiling(varying[top_markers(train, varying, CEILING_MARKERS)].tolist()))
         return outcomes
+
+    def _further(self, key: PanelKey) -> int:
+        """How many genes the curve goes past a panel: as many again, and at least to the recommended size."""
+        wanted = max(min(key.k, MOST_FURTHER), FEWEST_FURTHER, (self.recommended_k or 0) - key.k)
+        return min(wanted, len(self.sample) // 2)
 
     def tabulate(self, outcomes: Sequence[Outcome]) -> ScoreTable | None:
         options = self.whole.options
-        return ScoreTable(outcomes, self.sample, options.labels, options.seed) if outcomes else None
+        return ScoreTable(outcomes, self.sample, options.seed) if outcomes else None
 
     def provenance(
         self, options: DataOptions, table: ScoreTable | None, panels: Sequence[list[str]], messages: Messages
@@ -192,7 +220,11 @@ class Study:
             folds.cells = [int(self.folds.cells(fold).sum()) for fold in range(self.folds.count)]
             folds.donors, folds.intervals_from = table.donors, "donors" if table.resamples_donors else "cells"
             folds.lists = [
-                {option: list(own.genes) for option, own in lists.items() if own != self.lists[option]}
+                {
+                    option: list(own.genes)
+                    for option, own in lists.items()
+                    if option != LOST and own != self.lists[option]
+                }
                 for lists in self.fold_lists
             ]
         return {

@@ -1,9 +1,10 @@
 """The one model of the platform, which the search, the scores and the saved model share."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import sparse
 
 OWN_NOISE = 0.15  # a marker misleads by its signal in the other type far more than by being patchy in its own
 
@@ -16,9 +17,22 @@ class TypeMoments:
     variances: np.ndarray
     counted: bool
     """Whether they are of log1p counts at equal depth. Other values have no scale that noise could be read from."""
+    starts: np.ndarray | None = None
+    """Where rows are one type under several conditions, the first row of each type."""
 
     def of_genes(self, genes: np.ndarray | slice) -> "TypeMoments":
-        return TypeMoments(self.means[:, genes], self.variances[:, genes], self.counted)
+        return replace(self, means=self.means[:, genes], variances=self.variances[:, genes])
+
+    def over_rows(self, reduction: np.ufunc, values: np.ndarray) -> np.ndarray:
+        """Over all types, or for each row over the conditions of its own type."""
+        if self.starts is None:
+            return reduction.reduce(values, 0)
+        return reduction.reduceat(values, self.starts).repeat(np.diff(self.starts, append=len(values)), 0)
+
+    def spread(self) -> np.ndarray:
+        """The variance of each gene's means."""
+        rows = self.over_rows(np.add, np.ones_like(self.means[:, :1]))
+        return self.over_rows(np.add, np.square(self.means - self.over_rows(np.add, self.means) / rows)) / rows
 
     def contrast(self, rivals: np.ndarray) -> np.ndarray:
         """Types × rivals × genes: by how many deviations a type stands above each of its rivals, or 0.
@@ -26,7 +40,8 @@ class TypeMoments:
         A difference survives best where the gene is at its highest, so one between two lower types is discounted.
         """
         means, variances = self.means, self.variances
-        height = (means - means.min(0)) / np.ptp(means, axis=0).clip(1e-12)
+        lowest, highest = (self.over_rows(end, means) for end in (np.minimum, np.maximum))
+        height = (means - lowest) / (highest - lowest).clip(1e-12)
         noise = np.sqrt(OWN_NOISE * variances[:, None] + (1 - OWN_NOISE) * variances[rivals])
         return height[:, None] * (means[:, None] - means[rivals]).clip(0) / noise.clip(1e-12)
 
@@ -48,6 +63,11 @@ class Assay:
             measured[:, place] = np.random.default_rng([seed, gene]).binomial(molecules, self.detection)
         return measured
 
+    def thin(self, counts: sparse.csr_matrix, seed: int) -> sparse.csr_matrix:
+        """The same for all genes at once, from one stream."""
+        seen = np.random.default_rng(seed).binomial(counts.data.round().astype(np.int64), self.detection)
+        return sparse.csr_matrix((seen.astype(np.float32), counts.indices, counts.indptr), counts.shape)
+
     def expected(self, counts: np.ndarray) -> np.ndarray:
         return self.detection * counts
 
@@ -67,14 +87,20 @@ class Assay:
         """The moments to expect. Drift counts as noise, so no gene can settle a pair of types alone."""
         if reference.counted:
             counts = np.expm1(reference.means)
-            rates = self.detection * (counts + self.spill * counts.mean(0))
+            spill = self.spill if reference.starts is None else 0  # two conditions never lie in one section
+            rates = self.detection * (counts + spill * counts.mean(0))
             means = np.log1p(rates)
             # By the delta method: the reference's variance, thinned, and the Poisson noise that it does not yet hold.
             thinned = self.detection**2 * (reference.variances * (1 + counts) ** 2 - counts)
             variances = (thinned + rates) / (1 + rates) ** 2 + 1e-3
         else:
             means, variances = reference.means, reference.variances / self.detection
-        return TypeMoments(means, variances + self.drift**2 * means.var(0), reference.counted)
+        expected = replace(reference, means=means)
+        return replace(expected, variances=variances + self.drift**2 * expected.spread())
 
     def contrast(self, reference: TypeMoments, rivals: np.ndarray) -> np.ndarray:
-        return self.in_tissue(reference).contrast(rivals)
+        """A condition shows as well by a fall as by a rise, since the cell's type is known by other genes."""
+        expected = self.in_tissue(reference)
+        if reference.starts is None:
+            return expected.contrast(rivals)
+        return expected.contrast(rivals) + replace(expected, means=-expected.means).contrast(rivals)

@@ -64,8 +64,9 @@ def _option(name: str, field: FieldInfo, panel: str | None) -> inspect.Parameter
     names = [flag(name)] if field.annotation is bool else []
     option = typer.Option(*names, help=field.description, rich_help_panel=panel)
     default = inspect.Parameter.empty if field.is_required() else field.default
-    # The model parses lists, so that they can be written with commas.
-    annotation: Any = Annotated[list[str] if get_origin(field.annotation) is list else field.annotation, option]
+    # The model parses lists, so that they can be written with commas, and a number that may be a word.
+    kind = list[str] if get_origin(field.annotation) is list else str if name == "k" else field.annotation
+    annotation: Any = Annotated[kind, option]
     return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
 
 

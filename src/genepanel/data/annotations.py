@@ -1,30 +1,14 @@
-"""The cell types, batches and donors of a reference."""
+"""The batches and donors of a reference."""
 
 import pandas as pd
 
 from genepanel.errors import GenepanelError
-from genepanel.feedback import Messages
 from genepanel.limits import MOST_GROUPS
 from genepanel.options import BY_CELL, InputOptions
-from genepanel.readers.columns import NO_LABEL, Groups, as_groups, find_column, is_donor_column
+from genepanel.readers.columns import Groups, as_groups, find_column, is_donor_column
 from genepanel.readers.reference import Reference
 
 FEWEST_DONORS = 5
-
-
-def read_labels(reference: Reference, column: str, messages: Messages) -> Groups:
-    labels = as_groups(find_column(reference, "--labels", column), NO_LABEL)
-    labelled = int((labels.codes >= 0).sum())
-    if len(labels.names) < 2:
-        raise GenepanelError(f"--labels {column} needs two types or more, but has {len(labels.names)}.")
-    if len(labels.names) > min(MOST_GROUPS, labelled / 2):
-        raise GenepanelError(
-            f"--labels {column} has {len(labels.names):,} values among {labelled:,} samples, so it does not look "
-            f"like cell types (the limit is {MOST_GROUPS:,}, and one for every two samples). Choose another column."
-        )
-    if unlabelled := len(labels.codes) - labelled:
-        messages.note(f"{unlabelled:,} samples have no label. They count for imputation, and not for cell types.")
-    return labels
 
 
 def read_batches(reference: Reference, column: str | None) -> Groups | None:
@@ -48,11 +32,12 @@ def donor_column(reference: Reference, options: InputOptions) -> str | None:
         by_cell = options.split_by.casefold() == BY_CELL
         return None if by_cell else str(find_column(reference, "--split-by", options.split_by).name)
     # Donors that are themselves to be told apart could never be recognised if they were held out.
-    labels = find_column(reference, "--labels", options.labels).name if options.labels else None
+    labels = [find_column(reference, "--labels", name).name for name in options.labels]
+    labels += [find_column(reference, "--condition", options.condition).name] if options.condition else []
     counts = {
         str(name): len(as_groups(values).names)
         for name, values in reference.samples.items()
-        if is_donor_column(str(name)) and name != labels
+        if is_donor_column(str(name)) and name not in labels
     }
     # Of several, the coarsest keeps the others whole too.
     return min((name for name in counts if counts[name] >= FEWEST_DONORS), key=counts.__getitem__, default=None)

@@ -1,17 +1,21 @@
 """How each gene behaves in each cell type, or in each cluster when there are no labels."""
 
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 import torch
 
 from genepanel.data.clusters import cluster_cells
+from genepanel.data.design import Design
+from genepanel.data.expression import Moments
 from genepanel.data.split import Cells, Split
 from genepanel.readers.columns import Groups
 from genepanel.seeds import derive_seed
 
 CLUSTERS, CELLS_PER_CLUSTER, CLUSTERED_GENES = 12, 40, 2000
-MARKER_CONTRAST = 1.0  # standard deviations within types
+MARKER_CONTRAST, RESPONSE = 1.0, 0.5  # standard deviations within types
+FEWEST_TO_RESPOND = 5
 
 
 class Profiles:
@@ -42,6 +46,24 @@ class Profiles:
         return Groups([f"cluster {number + 1}" for number in range(len(by_size))], by_size[codes])
 
     @cached_property
+    def by_state(self) -> "Profiles":
+        """With each type under each condition as a group, since it is then that genes must be seen, or crowd."""
+        states, design = self.cells.design.states, self.cells.design
+        if states is None or design.conditions is None or states.sizes().max() < FEWEST_TO_RESPOND:
+            return self
+        enough = np.append(states.sizes() >= FEWEST_TO_RESPOND, False)[states.codes]
+        kept = Groups(states.names, np.where(enough, states.codes, -1))
+        return Profiles(self.split, replace(self.cells, design=Design({"state": kept})))
+
+    @cached_property
+    def moments(self) -> Moments:
+        return self.cells.expression.moments(self.groups.codes, len(self.groups.names))
+
+    @property
+    def means(self) -> np.ndarray:
+        return self.moments.means
+
+    @cached_property
     def counts(self) -> np.ndarray:
         """Mean raw counts in a cell."""
         assert self.cells.counts is not None
@@ -54,14 +76,13 @@ class Profiles:
             return self.counts
         if self.split.sample.values != "log":
             return None
-        means = self.cells.expression.moments(self.groups.codes, len(self.groups.names)).means
-        logs = (means * self.split.spread + self.split.mean).clip(0)
+        logs = (self.means * self.split.spread + self.split.mean).clip(0)
         return np.expm1(logs) if self.cells.single_cell else np.exp2(logs)  # arrays come in log2
 
     @cached_property
     def contrast(self) -> np.ndarray:
         """How far a gene stands above the typical other group, or 0 where it does not mark this one."""
-        moments = self.cells.expression.moments(self.groups.codes, len(self.groups.names))
+        moments = self.moments
         variances = moments.squares / moments.sizes[:, None]
         # The lower median, so that of two groups the higher one is marked.
         raised = moments.means - np.sort(moments.means, 0)[(len(variances) - 1) // 2]
@@ -70,6 +91,22 @@ class Profiles:
         beyond_chance = raised > 3 * noise / np.sqrt(moments.sizes[:, None])
         marks = (raised > MARKER_CONTRAST * noise) & (raised > raised.max(0) / 2) & beyond_chance
         return np.where(marks, raised / noise, 0)
+
+    @cached_property
+    def response(self) -> np.ndarray:
+        """Types × conditions × genes: how far a gene stands above the type's lowest condition, or 0 if not clearly."""
+        states, conditions = self.cells.design.states, self.cells.design.conditions
+        if states is None or conditions is None:
+            return np.zeros((0, 0, self.cells.expression.shape[1]))
+        moments = self.cells.expression.moments(states.codes, len(states.names))
+        sizes = moments.sizes.reshape(-1, len(conditions.names), 1)
+        means, squares = (x.reshape(*sizes.shape[:2], -1) for x in (moments.means, moments.squares))
+        usable = sizes >= FEWEST_TO_RESPOND
+        lowest = np.where(usable, means, np.inf).argmin(1, keepdims=True)
+        raised = means - np.take_along_axis(means, lowest, 1)
+        noise = np.sqrt(squares.sum(1, keepdims=True) / sizes.sum(1, keepdims=True).clip(1)).clip(1e-6)
+        error = noise * np.sqrt(1 / sizes.clip(1) + 1 / np.take_along_axis(sizes, lowest, 1).clip(1))
+        return np.where(usable & (raised > RESPONSE * noise) & (raised > 4 * error), raised / noise, 0)
 
     def marked(self, gene: int) -> list[str]:
         """The groups that a gene marks, clearest first."""

@@ -6,11 +6,12 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from genepanel.data.annotations import donor_column, read_batches, read_donors, read_labels
+from genepanel.data.annotations import donor_column, read_batches, read_donors
+from genepanel.data.design import Design, read_design
 from genepanel.data.folds import TEST, TRAIN, VALIDATION, split_samples
 from genepanel.data.identity import cell_checksums, groups_fingerprint, values_fingerprint
 from genepanel.data.sampling import draw_sample, survey_cells
-from genepanel.errors import GenepanelError
+from genepanel.errors import GenepanelError, listing
 from genepanel.feedback import Messages, Progress, no_progress
 from genepanel.limits import FEWEST_SAMPLES
 from genepanel.options import DataOptions, Values
@@ -37,7 +38,7 @@ class Sample:
     raw: sparse.csr_matrix
     weights: np.ndarray
     """How many cells of the reference each one stands for."""
-    labels: Groups | None
+    design: Design
     batches: Groups | None
     donors: Groups | None
     donor_column: str | None
@@ -57,8 +58,12 @@ class Sample:
 
     def __getitem__(self, cells: np.ndarray) -> "Sample":
         arrays = {name: getattr(self, name) for name in ("raw", "weights", "checksums", "rows")}
-        groups = {name: getattr(self, name) for name in ("labels", "batches", "donors")}
+        groups = {name: getattr(self, name) for name in ("design", "batches", "donors")}
         return replace(self, **{name: part[cells] for name, part in (arrays | groups).items() if part is not None})
+
+    @property
+    def labels(self) -> Groups | None:
+        return self.design.labels
 
     @property
     def one_split(self) -> bool:
@@ -80,7 +85,8 @@ def read_sample(
 ) -> Sample:
     """`parts` replays the split of an earlier run."""
     size, replayed = reference.matrix.shape[0], parts is not None
-    labels = read_labels(reference, options.labels, messages) if options.labels else None
+    design = read_design(reference, options, messages)
+    labels = design.labels
     batches, column = read_batches(reference, options.batch), donor_column(reference, options)
     if size < FEWEST_SAMPLES:
         raise GenepanelError(
@@ -98,7 +104,7 @@ def read_sample(
         survey = survey_cells(reference.matrix, list(reference.genes.names), parts, options.seed, runner, progress)
         if len(infinite := np.flatnonzero(survey.infinite)[:1000]):
             _refuse_infinities(reference.matrix.take(infinite), infinite, reference)
-        rows, weights = draw_sample(survey, parts, labels, batches, options.max_cells, options.seed)
+        rows, weights = draw_sample(survey, parts, design.states, batches, options.max_cells, options.seed)
         fingerprint = survey.fingerprint
         kept = ["unusual cells", *["rare types"] * bool(labels), *["every batch"] * bool(batches)]
         messages.note(
@@ -113,7 +119,8 @@ def read_sample(
         raise GenepanelError(f"{reference.name} has negative values, so they are not counts. Check --values.")
     # Files may be renamed, so joined ones count only by how they divide the cells.
     divided = batches if reference.files is None or not batches else Groups([], pd.factorize(batches.codes)[0])
-    columns = {"labels": labels, "batch": divided, "split_by": donors}
+    columns = {"labels": labels, "condition": design.conditions, "batch": divided, "split_by": donors}
+    columns |= {f"labels {column}": groups for column, groups in design.coarser.items()}
     sample = Sample(
         name=reference.name,
         values=reference.values,
@@ -121,7 +128,7 @@ def read_sample(
         genes=reference.genes,
         raw=raw,
         weights=weights,
-        labels=labels and labels[rows],
+        design=design[rows],
         batches=batches and batches[rows],
         donors=donors and donors[rows],
         donor_column=column,
@@ -186,7 +193,7 @@ def _check_size(sample: Sample, options: DataOptions) -> None:
         )
     if sample.labels and np.count_nonzero(sample.labels[sample.parts != TEST].sizes()) < 2:
         raise GenepanelError(
-            f"the training samples hold fewer than two types of --labels {options.labels}. "
+            f"the training samples hold fewer than two types of --labels {listing(options.labels)}. "
             "Change --split-by or --labels."
         )
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from genepanel.data.batches import correct_batches
 from genepanel.data.components import principal_axes
+from genepanel.data.design import Design
 from genepanel.data.expression import Expression, Moments, adjusted
 from genepanel.data.folds import VALIDATION, split_samples
 from genepanel.data.normalise import Normaliser
@@ -26,7 +27,7 @@ class Cells:
     """Before batch correction, which a new measurement cannot have."""
     counts: Expression | None
     """As stored, if they are counts."""
-    labels: Groups | None
+    design: Design
     batches: Groups | None
     weights: np.ndarray
     """How many cells of the reference each one stands for."""
@@ -39,10 +40,14 @@ class Cells:
             self.expression[rows],
             self.normalised[rows],
             self.counts and self.counts[rows],
-            self.labels and self.labels[rows],
+            self.design[rows],
             self.batches and self.batches[rows],
             self.weights[rows],
         )
+
+    @property
+    def labels(self) -> Groups | None:
+        return self.design.labels
 
     @property
     def single_cell(self) -> bool:
@@ -64,6 +69,11 @@ class Cells:
     @cached_property
     def centred(self) -> Expression:
         return self.expression.shifted(-self.moments.means[0])
+
+    def correlations(self, genes: list[int]) -> np.ndarray:
+        """These genes × all genes."""
+        lengths = np.sqrt(self.moments.squares[0]).clip(1e-12)
+        return self.centred.transposed_times(self.centred.columns(genes)).T / lengths / lengths[genes, None]
 
     @cached_property
     def axes(self) -> np.ndarray:
@@ -116,7 +126,7 @@ def preprocess(sample: Sample, held_out: np.ndarray, options: DataOptions, messa
     expression = normalised = Expression.of(normaliser.transform(raw))
     groups, scales, offsets = expression.groups, np.ones_like(expression.offsets), expression.offsets
     if sample.batches:
-        groups, scales, offsets = correct_batches(normalised, sample.batches, sample.labels, train, messages)
+        groups, scales, offsets = correct_batches(normalised, sample.batches, sample.design.states, train, messages)
         expression = adjusted(normalised.stored, groups, scales, offsets)
         steps.append(f"ComBat on {options.batch or 'the files'}")
     moments = expression[train].moments(weights=sample.weights[train])
@@ -130,5 +140,5 @@ def preprocess(sample: Sample, held_out: np.ndarray, options: DataOptions, messa
     if sample.values == "counts":
         gapped = np.isnan(raw.data).any()
         counts = Expression.of(Normaliser.filling(raw[train], None, False).transform(raw) if gapped else raw)
-    cells = Cells(expression.shifted(-mean / spread), normalised, counts, sample.labels, sample.batches, sample.weights)
+    cells = Cells(expression.shifted(-mean / spread), normalised, counts, sample.design, sample.batches, sample.weights)
     return Split(sample, cells, held_out, normaliser, mean, spread, variances, steps, options.seed)

@@ -22,9 +22,15 @@ PAPER_SUBTYPES = Schedule((16,), 1e-3, 32, patience=5, most_checks=2000)
 PAPER_CLASSIFIERS = 10
 
 
-def fit_classifier(split: Split, inputs: Tensor, recipe: Recipe) -> StackedNetwork | None:
-    """From the training cells' inputs to logits. Only the paper's recipe gives a stack of more than one."""
-    labels, seed = split.train.labels, derive_seed(split.seed, "classifier")
+def fit_classifier(split: Split, inputs: Tensor, recipe: Recipe, level: str | None = None) -> StackedNetwork | None:
+    """From the training cells' inputs to logits. Only the paper's recipe gives a stack of more than one.
+
+    `level` names a column of labels other than the finest.
+    """
+    labels, seed = (
+        split.train.design.levels[level] if level else split.train.labels,
+        derive_seed(split.seed, "classifier"),
+    )
     if labels is None or not labels.sizes().any():
         return None
     if recipe == "paper":

@@ -49,6 +49,10 @@ def model_bytes(model: PanelModel) -> bytes:
             root.create_dataset(
                 "profiles/types", data=np.array(model.profiles.types, object), dtype=h5py.string_dtype()
             )
+            for place, names in enumerate(model.profiles.parents):
+                root.create_dataset(
+                    f"profiles/parents/{place}", data=np.array(names, object), dtype=h5py.string_dtype()
+                )
     return content.getvalue()
 
 
@@ -89,7 +93,10 @@ def _read(root: h5py.File, device: torch.device) -> PanelModel:
     genes = Genes(root["genes"].asstr()[()], root["gene_ids"].asstr()[()])
     profiles = None
     if stored := root.get("profiles"):
-        profiles = TypeProfiles(stored.attrs["source"], genes, list(stored["types"].asstr()[()]), stored["means"][()])
+        parents = [list(stored[f"parents/{place}"].asstr()[()]) for place in range(len(stored.get("parents", ())))]
+        profiles = TypeProfiles(
+            stored.attrs["source"], genes, list(stored["types"].asstr()[()]), stored["means"][()], parents
+        )
     model = PanelModel(
         **{name: root.attrs[name] for name in ATTRIBUTES},
         **{name: root[name][()] for name in ARRAYS},

@@ -1,7 +1,7 @@
 """The fitted model: all that is needed to go from a panel's measurements to every gene and a cell type."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import torch
@@ -38,6 +38,8 @@ class TypeProfiles:
     types: list[str]
     means: np.ndarray
     """Types × genes: counts in a cell, or for other values their linear level. NaN where it was not stored."""
+    parents: list[list[str]] = field(default_factory=list)
+    """For each coarser level, from fine to coarse: the name there of each type."""
 
     @classmethod
     def of(cls, split: Split) -> "TypeProfiles | None":
@@ -53,7 +55,7 @@ class TypeProfiles:
         shares = Expression.of(raw).moments(groups.codes, count, weights).means
         cells_in, size_of = (np.bincount(groups.codes + 1, x * cells.weights, count + 1)[1:] for x in (1, sizes))
         means = shares * (size_of / cells_in / shares.sum(1).clip(1e-9))[:, None]
-        return cls(sample.name, sample.genes, groups.names, means.astype(np.float32))
+        return cls(sample.name, sample.genes, groups.names, means.astype(np.float32), cells.design.parent_names(groups))
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from genepanel.errors import listing
-from genepanel.report.wording import SCORE_NAMES, direction, headline
+from genepanel.report.wording import SCORE_NAMES, direction, headline, tested_types
 from genepanel.run.schema import PanelReport, PanelScores, Score
 
 FEW_OF_A_TYPE = 5
@@ -22,7 +22,7 @@ def score_warnings(panels: Sequence[PanelScores], report: PanelReport) -> list[s
     if (cells := sum(report.folds.cells)) < FEW_IN_ALL:
         warnings.append(f"With only {cells} samples scored, every score is rough.")
     if typing := scored[0].best_typing:
-        tested = [one for one in typing.recall if one.type not in typing.untested]
+        tested = tested_types(typing)
         if few := [f"{one.type} ({one.test_cells})" for one in tested if one.test_cells < FEW_OF_A_TYPE]:
             warnings.append(f"Too few cells to judge these types: {listing(few)}.")
         if typing.untested:

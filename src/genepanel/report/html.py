@@ -6,10 +6,20 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from genepanel.errors import counted
 from genepanel.report import panel_charts, prose
 from genepanel.report.charts import Chart, drawing
 from genepanel.report.terminal import input_lines
-from genepanel.report.wording import SCORE_NAMES, describe_difference, headline
+from genepanel.report.wording import (
+    SCORE_NAMES,
+    decimals,
+    describe_difference,
+    describe_remedy,
+    describe_scope,
+    describe_size,
+    headline,
+    percent,
+)
 from genepanel.run.run import Run
 from genepanel.run.schema import CompareReport, PanelScores, Record, Report, Score, SelectReport
 
@@ -29,11 +39,12 @@ def panel_page(result: Run) -> str:
     stability = report.stability if isinstance(report, SelectReport) else None
     panels = [scores] if isinstance(report, SelectReport) else report.panels
     scored = [one for one in (*panels, *report.baselines) if one.imputation] if scores.imputation else []
+    recommended = report.recommended_k if isinstance(report, SelectReport) else None
     kind = plot_data.kind if plot_data else "type"
     with drawing():
         charts = {
             "dots": list(panel_charts.dot_plots(plot_data.dots if plot_data else None, kind)),
-            "sizes": list(panel_charts.size_curves(scored)),
+            "sizes": list(panel_charts.size_curves(scored, report.ceiling, recommended)),
             "confusion": list(panel_charts.confusion_chart(result)),
             "embedding": list(panel_charts.embedding_chart(plot_data.embeddings if plot_data else None, kind)),
             "accuracy": list(panel_charts.accuracy_chart(result)),
@@ -43,14 +54,18 @@ def panel_page(result: Run) -> str:
     return _render(
         "panel.html",
         report,
-        title=f"{len(scores.panel):,} genes for {report.input.name}",
+        title=f"{counted(len(scores.panel), 'gene')} for {report.input.name}",
         subtitle=f"Chosen by {scores.name}" if stability else f"The panel {scores.name}",
         answers=[
             prose.how_good(scores, scored[1:], report),
-            prose.which_types(scores),
+            prose.which_types(scores, report),
+            *([prose.which_conditions(scores, report)] if report.options.get("condition") else []),
+            *([prose.how_many(scores, report, recommended)] if recommended else []),
             prose.how_stable(stability),
         ],
         scores=scores,
+        scope=describe_scope(report, scored) if scored else "",
+        size=describe_size(scores, report) if scores.curve else "",
         scored=scored,
         columns={name: path for name, path in COLUMNS.items() if scores.figure(path) is not None},
         comparisons=[describe_difference(d) for d in report.differences if d.score == headline(scores)],
@@ -73,6 +88,7 @@ def comparison_page(report: CompareReport, charts: list[Chart]) -> str:
         subtitle=f"Panel sizes {', '.join(map(str, sorted(report.options['k'])))}",
         answers=prose.comparison_answers(report),
         results=finished,
+        scope=describe_scope(report, finished),
         columns={name: path for name, path in COLUMNS.items() if finished[0].figure(path) is not None},
         method_notes=list(dict.fromkeys((result.name, note) for result in finished for note in result.notes)),
         charts=charts,
@@ -124,6 +140,7 @@ def render_page(template: str, report: Record, **context: Any) -> str:
         lstrip_blocks=True,
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    environment.filters |= {"percent": percent, "decimals": decimals, "counted": counted, "remedy": describe_remedy}
     environment.filters["base64"] = lambda content: base64.b64encode(content).decode()
     environment.filters["pixels"] = lambda png: int.from_bytes(png[16:20])  # the width field of a PNG
     return environment.get_template(template).render(report=report, **context)

@@ -6,12 +6,14 @@ import numpy as np
 from matplotlib.lines import Line2D
 from matplotlib.patheffects import withStroke
 from matplotlib.ticker import MaxNLocator
+from scipy.interpolate import PchipInterpolator
+from scipy.optimize import isotonic_regression
 
 from genepanel.report.charts import COLOURS, GREY, Chart, as_png, look, new_figure, shorten
-from genepanel.report.wording import SCORE_NAMES, headline
+from genepanel.report.wording import POOR_RECALL, SCORE_NAMES, headline, percent
 from genepanel.run.plot_data import DotPlot, Embeddings
 from genepanel.run.run import Run
-from genepanel.run.schema import PanelScores, Stability
+from genepanel.run.schema import Ceiling, PanelScores, Stability
 
 GENES_PER_CHART = 50
 MOST_GROUPS = 80  # more cannot be labelled legibly
@@ -42,27 +44,39 @@ def dot_plots(dots: DotPlot | None, kind: str) -> Iterator[Chart]:
         yield Chart("dots", f"Expression by {kind}{part}", caption, as_png(figure))
 
 
-def size_curves(panels: Sequence[PanelScores]) -> Iterator[Chart]:
+def size_curves(panels: Sequence[PanelScores], ceiling: Ceiling | None, recommended: int | None) -> Iterator[Chart]:
     drawn = [panel for panel in panels if len(panel.curve) > 1]
     if not drawn:
         return
     scores = {"loss": "imputation loss"}
     if drawn[0].curve[0].balanced_accuracy is not None:
-        scores["balanced_accuracy"] = SCORE_NAMES[headline(drawn[0])]
-    figure = new_figure(3.9 * len(scores) + 1.4, 3.2)
+        scores = {"balanced_accuracy": SCORE_NAMES[headline(drawn[0])]} | scores
+    figure, own = new_figure(3.9 * len(scores) + 1.6, 3.2), len(drawn[0].panel)
     for place, (score, label) in enumerate(scores.items(), 1):
-        axes = figure.add_subplot(1, len(scores), place, xlabel="leading genes used", ylabel=label)
+        axes = figure.add_subplot(1, len(scores), place, xlabel="genes", ylabel=label)
         axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
         for index, panel in enumerate(drawn):
-            axes.plot([p.k for p in panel.curve], [getattr(p, score) for p in panel.curve], **look(index))
-    figure.legend(axes.lines, [shorten(panel.name) for panel in drawn], loc="outside right upper")
-    caption = "Where a curve flattens, more genes add little. A lower loss is better"
-    yield Chart(
-        "sizes",
-        "Score against panel size",
-        caption + (", and a higher accuracy." if len(scores) > 1 else "."),
-        as_png(figure),
-    )
+            sizes, values = [p.k for p in panel.curve], np.array([getattr(p, score) for p in panel.curve], float)
+            axes.plot(sizes, values, label=shorten(panel.name), **look(index, joined=False))
+            smooth = _smooth(sizes, values, score != "loss")
+            axes.plot(*smooth, color=look(index)["color"])
+            if not index and all(spans := [getattr(p, f"{score}_interval") for p in panel.curve]):
+                ends = (np.interp(smooth[0], sizes, end - values) + smooth[1] for end in np.transpose(spans))
+                axes.fill_between(smooth[0], *ends, color=COLOURS[0], alpha=0.15, linewidth=0)
+        axes.axvline(own, color=GREY, linewidth=0.8, label="this panel")
+        if recommended and recommended != own:
+            axes.axvline(recommended, color=GREY, linestyle=":", label="recommended")
+        if ceiling and score != "loss":
+            axes.axhline(ceiling.balanced_accuracy, color=GREY, linestyle="--", label="ceiling")
+    figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside right upper")
+    caption = "The band is the 95% interval. Where a curve flattens, more genes add little. A lower loss is better."
+    yield Chart("sizes", "Score against panel size", caption, as_png(figure))
+
+
+def _smooth(sizes: list[int], values: np.ndarray, rising: bool) -> tuple[np.ndarray, np.ndarray]:
+    """The nearest curve that only gets better with more genes."""
+    places = np.linspace(sizes[0], sizes[-1], 200)
+    return places, PchipInterpolator(sizes, isotonic_regression(values, increasing=rising).x)(places)
 
 
 def confusion_chart(result: Run) -> Iterator[Chart]:
@@ -81,11 +95,15 @@ def confusion_chart(result: Run) -> Iterator[Chart]:
     matrix.set_yticks(range(len(table)), [f"{shorten(name)} ({worst[name].test_cells})" for name in table.index])
     matrix.set(xlabel="taken for", ylabel="true type (cells scored)")
     recalls = [worst[name].recall for name in table.index]
-    bars.barh(range(len(table)), recalls, color=[COLOURS[recall < 0.5] for recall in recalls])
+    bars.barh(range(len(table)), recalls, color=[COLOURS[recall < POOR_RECALL] for recall in recalls])
+    for row in np.flatnonzero(np.array(recalls) < POOR_RECALL):  # a bar may be too short to see
+        bars.text(
+            recalls[row] + 0.03, row, percent(recalls[row]), color=COLOURS[1], va="center", weight="bold", size=7.5
+        )
     bars.set(xlim=(0, 1), xlabel="recall")
     figure.colorbar(image, ax=bars, label="share of the true type", shrink=min(1, 16 / len(table)), aspect=25)
     title = "Confusion and recall" + ", as assayed" * (result.scores.assayed is not None)
-    caption = "Each row shows what one type's cells were taken for. Orange bars are types found under half of the time."
+    caption = "Each row shows what one type's cells were taken for. Orange marks types found under half of the time."
     yield Chart("confusion", title, caption, as_png(figure))
 
 

@@ -1,20 +1,27 @@
-"""The sentences of the HTML report: the three answers, the methods paragraph and the citations."""
+"""The sentences of the HTML report: the answers, the methods paragraph and the citations."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from genepanel.errors import listing
+from genepanel.errors import counted, listing
 from genepanel.readers.values import DESCRIPTIONS
 from genepanel.report.wording import (
     POOR_RECALL,
+    SEEN_WELL,
+    describe_condition,
     describe_forecast,
+    describe_found,
     describe_imprecise,
+    describe_levels,
+    describe_missed,
     describe_recurrence,
-    describe_scope,
+    describe_size,
+    describe_targets,
     describe_untested,
     direction,
     headline,
+    percent,
     tested_types,
 )
 from genepanel.run.schema import (
@@ -77,19 +84,20 @@ def how_good(scores: PanelScores, others: Sequence[PanelScores], report: PanelRe
     verdict = "; ".join(clauses) or "no baseline of its size"
 
     def share(panel: PanelScores) -> str:
-        return f"{panel.figure(score):.0%}" if typed else f"{1 - panel.figure(score):.1%}"
+        return percent(panel.figure(score)) if typed else f"{1 - panel.figure(score):.1%}"
 
     rivals = ", ".join(f"{share(other)} for {BASELINE_NAMES.get(other.name, other.name)}" for other in others)
     explained = f"{1 - scores.imputation.loss:.1%} of the variation in all genes"
     detail = f"It accounts for {explained}, against {rivals}."
     if typed:
         low, high = scores.interval(score) or (0, 1)
+        counting = "each target and the rest together" if report.options.get("target_type") else "every type"
         view = "On reference cells, which are an upper bound for tissue, it" if scores.assayed else "It"
         detail = (
-            f"{view} names the right type for {share(scores)} of cells, with every type counting equally (likely "
-            f"{low:.0%} to {high:.0%}), against {rivals}. It accounts for {explained}."
+            f"{view} names the right type for {share(scores)} of cells, with {counting} counting equally (likely "
+            f"{percent(low)} to {percent(high)}), against {rivals}. It accounts for {explained}."
         )
-    detail += " " + describe_scope(report, [scores, *others])
+    detail = " ".join(filter(None, [detail, describe_levels(scores)]))
     poor = standing.get("random", 1) < 1 or -1 in standing.values()
     tone: Tone = "poor" if poor else "mixed" if 0 in standing.values() else "good"
     verdict = f"{verdict[0].upper()}{verdict[1:]}."
@@ -98,32 +106,50 @@ def how_good(scores: PanelScores, others: Sequence[PanelScores], report: PanelRe
     return Answer(question, verdict, detail, tone)
 
 
-def which_types(scores: PanelScores) -> Answer:
-    question = "Which cell types will it miss?"
+def which_types(scores: PanelScores, report: Report) -> Answer:
+    targeted = bool(report.options.get("target_type"))
+    question = "Will it find the target types?" if targeted else "Which cell types will it miss?"
     if (typing := scores.best_typing) is None:
         need = "held-out cells" if scores.imputation is None else "cell types, given with --labels"
         return Answer(question, "Not measured.", f"That needs {need}.", "unknown")
-    mistaken = {pair.type: pair.taken_for for pair in reversed(typing.most_confused)}
     tested, untested = tested_types(typing), describe_untested(typing)
-    poor = [one for one in tested if one.recall < POOR_RECALL]
-    worst = [
-        f"{one.type} ({one.recall:.0%} of {one.test_cells} found"
-        + (f", mostly taken for {mistaken[one.type]})" if one.type in mistaken else ")")
-        for one in poor or tested[:2]
-        if one.recall < 1
-    ]
-    if poor:
-        verdict, detail = (
-            f"{len(poor)} of {len(tested)} types are found less than half of the time.",
-            f"{listing(worst, 3)}.",
+    poor = [one for one in tested if min(one.recall, (one.precision or 0) if targeted else 1) < POOR_RECALL]
+    worst = [describe_found(one) for one in poor or tested[:2] if one.recall < 1]
+    if targeted:
+        recall, precision = (
+            min((getattr(one, name) or 0 for one in tested), default=0) for name in ("recall", "precision")
         )
+        verdict = f"Recall is {percent(recall)} or more, and precision {percent(precision)} or more."
+        detail = describe_targets(typing)
+    elif poor:
+        verdict, detail = describe_missed(len(poor), len(tested)), f"{listing(worst, 3)}.{describe_imprecise(typing)}"
     else:
         verdict = f"All {len(tested)} tested types are found at least half of the time."
         detail = f"The hardest: {listing(worst)}." if worst else "None of their cells was mistaken."
-    detail += describe_imprecise(typing)
+        detail += describe_imprecise(typing)
     doubts = len(poor) + len(typing.untested)
     tone: Tone = "poor" if 3 * doubts > len(tested) + len(typing.untested) else "mixed" if doubts else "good"
     return Answer(question, verdict + untested if tested else untested.strip(), detail if tested else "", tone)
+
+
+def which_conditions(scores: PanelScores, report: Report) -> Answer:
+    question = f"Will it see {report.options['condition']}?"
+    if (condition := scores.best_view.condition) is None:
+        return Answer(question, "Not measured.", "That needs a type with held-out cells of two conditions.", "unknown")
+    sure = [one for one in condition.by_type if one.interval[0] > condition.chance]
+    well, types = sum(one.balanced_accuracy >= SEEN_WELL for one in sure), len(condition.by_type)
+    verdict = (
+        f"Well in {well} of {types} types." if types > 1 else "Well." if well else "Weakly." if sure else "Not surely."
+    )
+    tone: Tone = "good" if well == types else "mixed" if sure else "poor"
+    return Answer(question, verdict, describe_condition(condition), tone)
+
+
+def how_many(scores: PanelScores, report: PanelReport, recommended: int) -> Answer:
+    own, detail = len(scores.panel), describe_size(scores, report) if scores.curve else ""
+    verdict = f"About {recommended:,}." if own < recommended else f"{own:,} will do."
+    detail += f" In reference cells, little is gained past {recommended:,}; in tissue, genes to spare are of use."
+    return Answer("How many genes are needed?", verdict, detail.strip(), "mixed" if own < recommended else "good")
 
 
 def how_stable(stability: Stability | None) -> Answer:
@@ -156,9 +182,9 @@ def comparison_answers(report: CompareReport) -> list[Answer]:
     if best.classification:
         score = headline(best)
         typist: MethodResult = max(results, key=lambda result: result.figure(score))
-        types = which_types(typist)
+        types = which_types(typist, report)
         luck = max(panel.figure(score) for panel in report.random_panels if panel.k == k)
-        detail = f"Balanced accuracy is {typist.figure(score):.0%}, and at most {luck:.0%} for random panels."
+        detail = f"Balanced accuracy is {percent(typist.figure(score))}, and at most {percent(luck)} for random panels."
         verdict, tone = (
             (f"{typist.name}.", types.tone) if typist.figure(score) > luck else ("None beats random genes.", "poor")
         )
@@ -177,19 +203,21 @@ def comparison_answers(report: CompareReport) -> list[Answer]:
 def annotation_answers(report: AnnotateReport) -> list[Answer]:
     cells, failed = report.input.samples, report.failed_probes
     found = [f"{one.type} {one.cells / cells:.1%}" for one in report.types if one.cells]
-    absent = [one.type for one in report.types if not one.cells]
+    absent, fine = [one.type for one in report.types if not one.cells], [one for one in report.types if not one.coarse]
     detail = f"{listing(found, 5)}." * bool(found) + f" Not found: {listing(absent, 5)}." * bool(absent)
     types = Answer(
-        "What are the cells?", f"{len(found)} of the reference's {len(report.types)} types.", detail, "unknown"
+        "What are the cells?", f"{len(fine) - len(absent)} of the reference's {len(fine)} types.", detail, "unknown"
     )
     unassigned, confidence = (report.fits_no_type + report.too_few_counts) / cells, report.mean_confidence
     detail = (
         f"{unassigned:.1%} of the cells are unassigned: {report.fits_no_type:,} fit no type, and "
         f"{report.too_few_counts:,} have too few counts."
     )
+    if coarse := sum(one.cells for one in report.types if one.coarse):
+        detail += f" {coarse / cells:.1%} have a coarser label, as their fine type is unsure."
     tone: Tone = "good" if confidence >= 0.8 else "mixed" if confidence >= 0.6 else "poor"
     sure = Answer(
-        "How sure are the labels?", f"About {confidence:.0%} of the best labels should be right.", detail, tone
+        "How sure are the labels?", f"About {percent(confidence)} of the best labels should be right.", detail, tone
     )
     judged = sum(probe.efficiency is not None for probe in report.probes)
     detail = f"{listing([f'{probe.gene} ({probe.verdict})' for probe in failed])}. They were left out of the typing."
@@ -233,7 +261,7 @@ def methods_paragraph(report: Report) -> str:
         text += f"Preprocessing, fitted on the training samples, was as follows: {'; '.join(report.preprocessing)}. "
     tool = f"genepanel {report.versions['genepanel']}"
     if report.command == "select":
-        text += f"A panel of {options['k']:,} genes was chosen with the {options['method']} method of {tool}. "
+        text += f"A panel of {counted(options['k'], 'gene')} was chosen with the {options['method']} method of {tool}. "
     else:
         text += f"Panels were {'chosen and ' * (report.command == 'compare')}scored with {tool}. "
     if folds.cells:
@@ -246,8 +274,11 @@ def methods_paragraph(report: Report) -> str:
             f"{imputer} predicted the other genes from the panel. Its squared error on the held-out samples, divided "
             "by their total variance, is the imputation loss. "
         )
+        levels = [options["labels"]] if isinstance(options["labels"], str) else options["labels"]
         classifier = "Ten neural networks" if paper else "Class-balanced logistic regression"
-        text += f"{classifier} predicted {options['labels']}. " if options["labels"] else ""
+        text += f"{classifier} predicted {' and '.join(levels)}. " if levels else ""
+        if options.get("condition"):
+            text += f"Within each type, linear discriminant analysis predicted {options['condition']}. "
         if source.values == "counts":
             text += (
                 f"For scores as assayed, the panel's counts were thinned to {options['detection']:.0%} and used "

@@ -12,9 +12,14 @@ from genepanel.readers.values import DESCRIPTIONS
 from genepanel.report.prose import annotation_answers
 from genepanel.report.wording import (
     SCORE_NAMES,
+    decimals,
+    describe_condition,
     describe_difference,
     describe_forecast,
+    describe_levels,
+    describe_pair,
     describe_scope,
+    describe_size,
     describe_stability,
     describe_types,
     headline,
@@ -79,16 +84,28 @@ def verdict(given: Sequence[PanelScores], report: PanelReport) -> RenderableType
     for panel in panels:
         prefix = f"{panel.name}: " if len(panels) > 1 else ""
         if typing := panel.best_typing:
-            lines.append(("Types", prefix + describe_types(typing)))
+            lines.append(("Types", prefix + describe_types(typing, bool(report.options.get("target_type")))))
+        if levels := describe_levels(panel):
+            lines.append(("Levels", prefix + levels))
+        if condition := panel.best_view.condition:
+            lines.append(("Condition", prefix + describe_condition(condition)))
         if by_donor := scores_by_donor(panel):
-            ranked = [f"{donor}: {value:.3f}" for donor, value in sorted(by_donor.items(), key=lambda item: item[1])]
+            ranked = [
+                f"{donor}: {decimals(value)}" for donor, value in sorted(by_donor.items(), key=lambda item: item[1])
+            ]
             shown = ranked if len(ranked) <= MOST_DONORS else [*ranked[:3], "…", *ranked[-3:]]
             lines.append(("By donor", f"{prefix}{SCORE_NAMES[score]} of {', '.join(shown)}"))
         if len(panel.curve) > 1:
             points = (
-                f"{p.k}: {p.loss if p.balanced_accuracy is None else p.balanced_accuracy:.3f}" for p in panel.curve
+                f"{p.k}: {decimals(p.loss if p.balanced_accuracy is None else p.balanced_accuracy)}"
+                for p in panel.curve
             )
             lines.append(("By size", f"{prefix}{SCORE_NAMES[score]} at {', '.join(points)}"))
+    recommended = (
+        f" Recommended: {report.recommended_k:,}." if isinstance(report, SelectReport) and report.recommended_k else ""
+    )
+    lines += [("More genes", describe_size(panels[0], report) + recommended)] if panels[0].curve else []
+    lines += [("Confused", describe_pair(pair)) for pair in report.confused_pairs[:2]]
     return Group(score_table([*panels, *report.baselines]), Text(LEGEND), "", facts(lines))
 
 
@@ -115,7 +132,7 @@ def annotation_summary(report: AnnotateReport) -> RenderableType:
     lines = [
         (
             "Input",
-            f"{source.name}: {source.samples:,} cells × {source.genes:,} genes, {placed}",
+            f"{source.name}: {source.samples:,} cells × {counted(source.genes, 'gene')}, {placed}",
         )
     ]
     lines += [("Note", note) for note in report.notes]
@@ -130,7 +147,7 @@ def inspection_summary(found: Inspection) -> RenderableType:
     ]
     gaps = f", with {found.missing_values:,} missing" if found.missing_values else ""
     lines = [
-        ("Input", f"{found.name} ({found.format}): {found.samples:,} samples × {found.genes:,} genes"),
+        ("Input", f"{found.name} ({found.format}): {found.samples:,} samples × {counted(found.genes, 'gene')}"),
         ("Matrix", f"{found.matrix} ({found.why})"),
         ("Values", f"{DESCRIPTIONS[found.scale]} that sum to {found.total:,.10g}{gaps}"),
         ("Genes", ", ".join(names) + ", …" * (found.genes > len(names))),
@@ -152,7 +169,7 @@ def input_lines(report: Report) -> list[tuple[str, str]]:
     values = DESCRIPTIONS[source.values]
     split = ", ".join(f"{size:,} {part}" for part, size in report.split.items() if size)
     return [
-        ("Input", f"{source.name}: {source.samples:,} samples × {source.genes:,} genes"),
+        ("Input", f"{source.name}: {source.samples:,} samples × {counted(source.genes, 'gene')}"),
         ("Matrix", f"{source.matrix}, {values} ({source.why})"),
         *([("Split", split)] if report.folds.one_split else []),
         ("Prepared", "; ".join(report.preprocessing) or "values used as they are"),
@@ -179,6 +196,6 @@ def score_table(panels: Sequence[PanelScores]) -> RenderableType:
         table.add_row(
             Text(scores.name),
             str(len(scores.panel)),
-            *("" if (x := scores.figure(path)) is None else f"{x:.3f}" for path in shown.values()),
+            *("" if (x := scores.figure(path)) is None else decimals(x) for path in shown.values()),
         )
     return table

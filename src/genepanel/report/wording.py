@@ -2,11 +2,15 @@
 
 from collections.abc import Sequence
 
+from genepanel.data.design import OTHERS
 from genepanel.errors import counted, listing
 from genepanel.run.schema import (
     ClassificationScores,
+    ConditionScores,
+    ConfusedPair,
     Difference,
     Forecast,
+    PanelReport,
     PanelScores,
     Report,
     Score,
@@ -19,7 +23,16 @@ SCORE_NAMES = {  # the first that a panel has is its headline
     Score.BALANCED_ACCURACY: "balanced accuracy",
     Score.LOSS: "loss",
 }
-POOR_RECALL = 0.5
+POOR_RECALL, SEEN_WELL = 0.5, 0.8
+
+
+def percent(share: float) -> str:
+    """Never rounded to all or to none."""
+    return "over 99%" if 0.995 <= share < 1 else "under 1%" if 0 < share <= 0.005 else f"{share:.0%}"
+
+
+def decimals(value: float) -> str:
+    return "0.999" if 0.9995 <= value < 1 else f"{value:.3f}"
 
 
 def headline(scores: PanelScores) -> Score:
@@ -50,9 +63,7 @@ def describe_difference(difference: Difference) -> str:
 
 
 def describe_forecast(forecast: Forecast) -> str:
-    return (
-        f"In tissue, expect {forecast.low:.0%} to {forecast.high:.0%} of an average type's cells to be named rightly."
-    )
+    return f"In tissue, expect {percent(forecast.low)} to {percent(forecast.high)} of an average type's cells to be named rightly."
 
 
 def describe_scope(report: Report, panels: Sequence[PanelScores]) -> str:
@@ -84,14 +95,86 @@ def describe_scope(report: Report, panels: Sequence[PanelScores]) -> str:
 
 
 def tested_types(typing: ClassificationScores) -> list[TypeRecall]:
-    return [one for one in typing.recall if one.type not in typing.untested]
+    """Beside target types, the others are not what the panel is for."""
+    return [one for one in typing.recall if one.type not in (*typing.untested, OTHERS)]
+
+
+def describe_found(one: TypeRecall) -> str:
+    """In counts, as a share of a few cells misleads."""
+    found = f"{one.found_cells:,} of {one.test_cells:,}" if one.found_cells is not None else percent(one.recall)
+    wrong = f", {one.taken_cells:,} taken for {one.taken_for}" if one.taken_for else ""
+    return f"{one.type} ({found} found{wrong})"
+
+
+def describe_targets(typing: ClassificationScores) -> str:
+    clauses = [
+        f"{one.type}: {percent(one.recall)} of {counted(one.test_cells, 'cell')} found, and "
+        + ("no cell so named" if one.precision is None else f"{percent(one.precision)} of those so named are right")
+        for one in tested_types(typing)
+    ]
+    return "".join(f"{clause}. " for clause in clauses).strip()
+
+
+def describe_levels(scores: PanelScores) -> str:
+    """Empty for one level."""
+    levels = scores.best_view.levels
+    named = [f"{percent(own.balanced_accuracy)} for {level}" for level, own in levels.items()]
+    return f"Balanced accuracy is {', and '.join(named)}." if len(levels) > 1 else ""
+
+
+def describe_condition(condition: ConditionScores) -> str:
+    weak = [
+        one for one in condition.by_type if one.balanced_accuracy < SEEN_WELL or one.interval[0] <= condition.chance
+    ]
+    text = f"Balanced accuracy is {percent(condition.balanced_accuracy)}, where guessing gives {condition.chance:.0%}."
+    if weak and len(condition.by_type) > 1:
+        named = [f"{one.type} ({percent(one.balanced_accuracy)}, {counted(one.cells, 'cell')})" for one in weak]
+        text += f" It is seen poorly, or not surely, in {listing(named, 4)}."
+    return text + f" Too few cells to say: {listing(condition.untested, 4)}." * bool(condition.untested)
+
+
+def describe_remedy(pair: ConfusedPair) -> str:
+    if pair.error is None or pair.gain is None or pair.gain_interval is None:
+        return "too few cells to say which gene would help"
+    if pair.gene is None:
+        return "no gene of this reference was found to help"
+    unsure = ", which could be chance" * (pair.gain_interval[0] <= 0)
+    return (
+        f"adding {pair.gene} cuts errors between the two from {pair.error:.1%} to {pair.error - pair.gain:.1%}{unsure}"
+    )
+
+
+def describe_pair(pair: ConfusedPair) -> str:
+    return (
+        f"{pair.first} is taken for {pair.second} in {pair.first_as_second:,} of {counted(pair.first_cells, 'cell')}, "
+        f"and the reverse in {pair.second_as_first:,} of {pair.second_cells:,}; {describe_remedy(pair)}."
+    )
+
+
+def describe_size(scores: PanelScores, report: PanelReport) -> str:
+    """What more genes would bring."""
+    last, own, text = scores.curve[-1], len(scores.panel), ""
+    if last.k > own and last.balanced_accuracy is not None and scores.best_typing:
+        gained = [name for point in scores.curve if point.k > own for name in point.types_gained]
+        text = (
+            f"From {counted(own, 'gene')} to {last.k:,}, balanced accuracy goes from "
+            f"{percent(scores.best_typing.balanced_accuracy)} to {percent(last.balanced_accuracy)}"
+            + f", and {listing(gained, 3)} would be found well too" * bool(gained)
+            + ". "
+        )
+    elif last.k > own and scores.imputation:
+        shares = f"{1 - scores.imputation.loss:.1%} to {1 - last.loss:.1%}"
+        text = f"From {counted(own, 'gene')} to {last.k:,}, the variation accounted for goes from {shares}. "
+    if report.ceiling:
+        text += f"No number of genes is likely to pass {percent(report.ceiling.balanced_accuracy)}."
+    return text.strip()
 
 
 def describe_untested(typing: ClassificationScores) -> str:
     """With a space before it, or empty."""
     if not typing.untested:
         return ""
-    missed = len(typing.recall) - len(tested_types(typing))
+    missed = sum(one.type in typing.untested for one in typing.recall)
     counts = " A type that no fold could learn counts as missed."
     return (
         f" {counted(len(typing.untested), 'type')} could not be tested: {listing(typing.untested, 8)}."
@@ -99,22 +182,26 @@ def describe_untested(typing: ClassificationScores) -> str:
     )
 
 
-def describe_types(typing: ClassificationScores) -> str:
+def describe_types(typing: ClassificationScores, targeted: bool) -> str:
     tested, text = tested_types(typing), ""
-    if poor := [f"{one.type} ({one.recall:.0%})" for one in tested if one.recall < POOR_RECALL]:
-        text = f"{len(poor)} of {len(tested)} types are found less than half of the time: {listing(poor, 5)}."
+    if targeted:
+        return describe_targets(typing) + describe_untested(typing)
+    if poor := [describe_found(one) for one in tested if one.recall < POOR_RECALL]:
+        text = f"{describe_missed(len(poor), len(tested))[:-1]}: {listing(poor, 5)}."
     elif tested:
         every = f"Each of the {len(tested)} tested types" if typing.untested else "Every type"
-        text = f"{every} is found at least half of the time; the hardest is {tested[0].type} ({tested[0].recall:.0%})."
-    text += describe_imprecise(typing) + describe_untested(typing)
-    pairs = [f"{pair.type} for {pair.taken_for} ({pair.share:.0%})" for pair in typing.most_confused[:2]]
-    return (f"{text} Most often mistaken: {'; '.join(pairs)}." if pairs else text).strip()
+        text = f"{every} is found at least half of the time; the hardest is {describe_found(tested[0])}."
+    return (text + describe_imprecise(typing) + describe_untested(typing)).strip()
+
+
+def describe_missed(poor: int, tested: int) -> str:
+    return f"{poor} of {counted(tested, 'type')} {'is' if poor == 1 else 'are'} found less than half of the time."
 
 
 def describe_imprecise(typing: ClassificationScores) -> str:
     """With a space before it, or empty. A rare type can be found well, and still be swamped by false calls."""
     precisions = sorted((one.precision, one.type) for one in tested_types(typing) if one.precision is not None)
-    wrong = [f"{name} ({precision:.0%} right)" for precision, name in precisions if precision < POOR_RECALL]
+    wrong = [f"{name} ({percent(precision)} right)" for precision, name in precisions if precision < POOR_RECALL]
     return f" Most cells given these names are something else: {listing(wrong, 3)}." if wrong else ""
 
 
@@ -123,9 +210,9 @@ def describe_recurrence(stability: Stability) -> str:
     assert stability.recurrence is not None
     assert stability.role_recurrence is not None
     besides = f"Apart from {counted(stability.included, 'gene')} that all were given, a" if stability.included else "A"
-    text = f"{besides} trial had {stability.recurrence:.0%} of this panel's genes"
+    text = f"{besides} trial had {percent(stability.recurrence)} of this panel's genes"
     if stability.role_recurrence > stability.recurrence + 0.005:
-        text += f", or {stability.role_recurrence:.0%} if genes that behave alike count as one"
+        text += f", or {percent(stability.role_recurrence)} if genes that behave alike count as one"
     text += f". Most trials had {len(stability.core) or 'none'} of them"
     return text + (f", and no trial had {listing(stability.unrepeated, 5)}." if stability.unrepeated else ".")
 

@@ -11,7 +11,7 @@ from genepanel.data.folds import TEST
 from genepanel.data.sample import Sample, read_sample
 from genepanel.errors import GenepanelError, UsageError
 from genepanel.feedback import Messages
-from genepanel.options import BY_CELL, DataOptions, EvaluateOptions, Model, flag, validated
+from genepanel.options import BY_CELL, DataOptions, EvaluateOptions, InputOptions, Model, flag, validated
 from genepanel.readers.load import Data, load_reference
 from genepanel.readers.matrix import ColumnSubset
 from genepanel.readers.names import loose_name
@@ -20,7 +20,7 @@ from genepanel.readers.table import STDIN, column_key
 from genepanel.run.run import Run
 
 FIXED_BY_THE_FOLDS = ("seed", "test_fraction", "split_by", "max_cells")
-COLUMNS = {"labels": "labels", "batch": "batches", "split_by": "donors"}
+COLUMNS = {"labels": "labels", "condition": "conditions", "batch": "batches", "split_by": "donors"}
 
 
 def replay_options(model: type[Model], run: Run, given: Mapping[str, Any]) -> Model:
@@ -34,6 +34,8 @@ def replay_options(model: type[Model], run: Run, given: Mapping[str, Any]) -> Mo
                 f"{flag(name)} cannot change for a run folder, whose folds are reused. "
                 f"Give the data and --panel {run.name}."
             )
+    if "labels" in given and given["labels"] not in (stored["labels"], [stored["labels"]]):
+        stored.pop("target_type", None)  # they are types of the run's own labels
     return validated(model, stored | dict(given))
 
 
@@ -67,14 +69,16 @@ def replay_sample(
         raise other
     for option, things in COLUMNS.items():
         # Another column may be asked for, but the same one must hold what it held.
-        same_column = (
-            option == "split_by"
-            or len({column_key(name or "") for name in (getattr(options, option), run.report.options[option])}) == 1
-        )
-        changed = option in stored and stored[option] != sample.fingerprints.get(option)
+        then = getattr(validated(InputOptions, {option: run.report.options.get(option)}), option)
+        same_column = option == "split_by" or _keys(getattr(options, option)) == _keys(then)
+        changed = any(own != sample.fingerprints.get(key) for key, own in stored.items() if key.split()[0] == option)
         if same_column and (changed or (option == "labels" and _type_sizes_differ(run, sample))):
             raise GenepanelError(f"the {things} of {reference.name} have changed since {run.name} was made. {remedy}")
     return reference, sample
+
+
+def _keys(columns: list[str] | str | None) -> set[str]:
+    return set(map(column_key, columns if isinstance(columns, list) else [columns or ""]))
 
 
 def _read_as_before(run: Run, data: Data, options: DataOptions, messages: Messages) -> Reference:

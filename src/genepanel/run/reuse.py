@@ -121,7 +121,7 @@ class FoldPlanner:
         if self.sample.one_split:
             test = sample.parts == TEST
             return Folds(np.where(test, 0, NO_FOLD), int(test.any()))
-        labels = sample.labels.codes if sample.labels else np.zeros(len(sample), int)
+        labels = states.codes if (states := sample.design.states) else np.zeros(len(sample), int)
         placed = np.full(len(sample), UNPLACED)
         if sample.donors and MISSING_GROUP in sample.donors.names:  # they could be anyone's, and so only train
             placed[sample.donors.codes == sample.donors.names.index(MISSING_GROUP)] = NO_FOLD

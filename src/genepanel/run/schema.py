@@ -54,12 +54,18 @@ class TypeRecall(BaseModel):
     precision: float | None = None
     """The share of the cells given this name that are of this type. None if no cell was."""
     test_cells: int
+    found_cells: int | None = None
+    taken_for: str | None = None
+    """Its commonest wrong name."""
+    taken_cells: int = 0
 
 
 class Confusion(BaseModel):
     type: str
     taken_for: str
     share: float
+    cells: int | None = None
+    """How many of the type's scored cells."""
 
 
 class ClassificationScores(BaseModel):
@@ -83,9 +89,32 @@ class StructureScores(BaseModel):
     nmi: float
 
 
+class ConditionOfType(BaseModel):
+    type: str
+    cells: int
+    balanced_accuracy: float
+    interval: Interval
+
+
+class ConditionScores(BaseModel):
+    """How well a cell's condition is told, given its type."""
+
+    balanced_accuracy: float
+    interval: Interval
+    chance: float
+    by_type: list[ConditionOfType]
+    """Worst first."""
+    untested: list[str]
+    """Types without cells of two conditions, both in and outside a fold."""
+
+
 class Scores(BaseModel):
     imputation: ImputationScores | None = None
     classification: ClassificationScores | None = None
+    """Of the finest level. With target types, all the others count as one."""
+    levels: dict[str, ClassificationScores] = {}
+    """By column of labels, from coarse to fine."""
+    condition: ConditionScores | None = None
     structure: StructureScores | None = None
 
 
@@ -94,6 +123,36 @@ class CurvePoint(BaseModel):
     loss: float
     balanced_accuracy: float | None
     """As assayed, for counts."""
+    loss_interval: Interval | None = None
+    balanced_accuracy_interval: Interval | None = None
+    types_gained: list[str] = []
+    """Those that are found well from this size on."""
+
+
+class Ceiling(BaseModel):
+    """The balanced accuracy that more genes are not likely to pass."""
+
+    balanced_accuracy: float
+    interval: Interval
+
+
+class ConfusedPair(BaseModel):
+    first: str
+    second: str
+    first_cells: int
+    second_cells: int
+    first_as_second: int
+    second_as_first: int
+    share: float
+    """The mean of the two shares that are mistaken."""
+    interval: Interval
+    gene: str | None = None
+    """The best to add. None if no gene helps, or if there are too few cells to say."""
+    error: float | None = None
+    """Of a choice between these two types alone. None if there are too few cells to say."""
+    gain: float | None = None
+    """By how much the best gene lowers that error."""
+    gain_interval: Interval | None = None
 
 
 class Difference(BaseModel):
@@ -136,7 +195,11 @@ class PanelScores(Scores):
     @property
     def best_typing(self) -> ClassificationScores | None:
         """As assayed where that is known, since it is what the experiment will give."""
-        return (self.assayed or self).classification
+        return self.best_view.classification
+
+    @property
+    def best_view(self) -> Scores:
+        return self.assayed or self
 
     def _part(self, score: Score) -> BaseModel | None:
         scores = self.assayed if score.view == "assayed" else self
@@ -163,6 +226,17 @@ class PanelGene(BaseModel):
     swap_costs: list[float] = []
     cautions: list[str] = []
     """Why it may be a poor probe."""
+    separates: list[str] = []
+    """The pairs of types that rest on it, as "higher > lower"."""
+    reason: str = ""
+    backup_correlations: list[float] = []
+
+
+class Replacement(BaseModel):
+    old: str
+    new: str
+    substitute: bool
+    """Whether the new gene has the old one's pattern. Otherwise it only fills its place."""
 
 
 class ConstraintUse(BaseModel):
@@ -276,6 +350,10 @@ class PanelReport(Report):
     """By type or cluster, for each of `genes`. A codebook rests on these alone. None if they were never stored."""
     lists: dict[str, list[str]] = {}
     """The gene lists of the options, as they were read."""
+    ceiling: Ceiling | None = None
+    confused_pairs: list[ConfusedPair] = []
+    genes_to_add: list[str] = []
+    """Those that would add most to the panel, in order. They stand in for no gene of it."""
     baselines: list[PanelScores] = []
     differences: list[Difference] = []
 
@@ -283,6 +361,9 @@ class PanelReport(Report):
 class SelectReport(PanelScores, PanelReport):
     command: str = "select"
     stability: Stability
+    recommended_k: int | None = None
+    """What `--k auto` would take."""
+    replacements: list[Replacement] = []
     constraints: list[ConstraintUse] = []
 
 
@@ -337,6 +418,8 @@ class TypeCount(BaseModel):
     cells: int
     """Those that were assigned."""
     mean_confidence: float | None
+    coarse: bool = False
+    """Whether this is a coarser label, for cells whose fine type is unsure."""
 
 
 class Probe(BaseModel):

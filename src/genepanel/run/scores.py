@@ -5,8 +5,12 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
+from genepanel.data.design import OTHERS, Design
 from genepanel.run.schema import (
+    Ceiling,
     ClassificationScores,
+    ConditionOfType,
+    ConditionScores,
     Confusion,
     CurvePoint,
     Difference,
@@ -19,33 +23,63 @@ from genepanel.run.schema import (
     TypeRecall,
 )
 from genepanel.scoring.bootstrap import interval
-from genepanel.scoring.scorer import TISSUES, PanelKey, View
-from genepanel.scoring.table import POOLED, ScoreTable
+from genepanel.scoring.scorer import CEILING, TISSUES, PanelKey, View
+from genepanel.scoring.table import CONDITION, POOLED, ScoreTable
 
-MOST_CONFUSED = 10
+MOST_CONFUSED, FOUND_WELL = 10, 0.8
 KEPT_AT_WORST = 0.71  # the least share of the score as assayed that a real tissue kept; simulation can be kinder
 
 
 def panel_scores(table: ScoreTable, key: PanelKey, genes: Iterable[str]) -> PanelScores:
     assayed = _view_scores(table, key, "assayed")
     typed: View = "assayed" if assayed.imputation else "reference"
-    points = [point for point in key.curve() if (point, "reference", "loss") in table.draws]
-    curve = [
-        CurvePoint(
-            k=point.leading or point.k,
-            loss=table.draws[point, "reference", "loss"][0],
-            balanced_accuracy=table.draws.get((point, typed, "balanced_accuracy"), [None])[0],
-        )
-        for point in ([*points, key] if points else [])
-    ]
     return PanelScores(
         **dict(_view_scores(table, key, "reference")),
         name=key.panel,
         panel=list(genes),
         assayed=assayed if assayed.imputation else None,
         forecast=_forecast(table, key),
-        curve=curve,
+        curve=_curve(table, key, typed),
     )
+
+
+def _curve(table: ScoreTable, key: PanelKey, view: View) -> list[CurvePoint]:
+    others = {point for point, _, _ in table.draws if point.leading and point._replace(leading=None) == key}
+    points, curve, earlier = sorted([*others, key] if others else [], key=lambda p: p.leading or p.k), [], set[str]()
+    typed = [point for point in points if (point, view, table.finest) in table.typed]
+    found = {point: _found_well(table.confusion(point, view, table.finest)) for point in typed}
+    for place, point in enumerate(points):
+        loss, accuracy = table.draws[point, "reference", "loss"], table.draws.get((point, view, "balanced_accuracy"))
+        lasting = set.intersection(*(found.get(later, set()) for later in points[place:]))
+        curve.append(
+            CurvePoint(
+                k=point.leading or point.k,
+                loss=loss[0],
+                loss_interval=interval(loss.clip(0)),
+                balanced_accuracy=None if accuracy is None else accuracy[0],
+                balanced_accuracy_interval=None if accuracy is None else interval(accuracy.clip(0, 1)),
+                types_gained=sorted(lasting - earlier),
+            )
+        )
+        earlier = lasting
+    return curve
+
+
+def _found_well(confusion: pd.DataFrame) -> set[str]:
+    cells = confusion.sum(axis=1)
+    return set(confusion.index[(np.diag(confusion) >= FOUND_WELL * cells) & (cells > 0)]) - {OTHERS}
+
+
+def ceiling(table: ScoreTable, panels: Iterable[PanelScores]) -> Ceiling | None:
+    """That of all genes, unless some panel was seen to do better."""
+    draws = [own for (key, _, metric), own in table.draws.items() if (key, metric) == (CEILING, "balanced_accuracy")]
+    if not draws:
+        return None
+    found = [Ceiling(balanced_accuracy=draws[0][0], interval=interval(draws[0].clip(0, 1)))]
+    for point in (point for one in panels for point in one.curve):
+        if point.balanced_accuracy is not None and point.balanced_accuracy_interval:
+            found.append(Ceiling(balanced_accuracy=point.balanced_accuracy, interval=point.balanced_accuracy_interval))
+    return max(found, key=lambda one: one.balanced_accuracy)
 
 
 def _forecast(table: ScoreTable, key: PanelKey) -> Forecast | None:
@@ -91,33 +125,71 @@ class _Rows:
 
 
 def _view_scores(table: ScoreTable, key: PanelKey, view: View) -> Scores:
-    rows, scores = _Rows(table.of(key, view)), Scores()
+    frame, design = table.of(key, view), table.sample.design
+    rows, scores = _Rows(frame[frame["level"].isin(["", table.finest])]), Scores()
     if "loss" in rows.pooled.index:
         scores.imputation = ImputationScores.model_validate(
             rows.figures("loss", "linear_loss") | rows.breakdowns("loss")
         )
     if "nmi" in rows.pooled.index:
         scores.structure = StructureScores.model_validate(rows.figures("neighbour_overlap", "nmi"))
-    if "accuracy" in rows.pooled.index:
-        scores.classification = _typing(rows, table.confusions[key, view])
+    for level in (level for level in design.levels if (key, view, level) in table.typed):
+        shares, counts = (table.confusion(key, view, level, weighted) for weighted in (True, False))
+        scores.levels[level] = _typing(_Rows(frame[frame["level"] == level]), shares, counts.round().astype(int))
+    scores.classification = scores.levels.get(table.finest)
+    if CONDITION in rows.pooled.index:
+        scores.condition = _condition(rows, design)
     return scores
 
 
-def _typing(rows: _Rows, confusion: np.ndarray) -> ClassificationScores:
+def _condition(rows: _Rows, design: Design) -> ConditionScores:
+    assert design.conditions is not None
+    own, cells = (
+        rows.frame[(rows.frame["metric"] == CONDITION) & (rows.frame["by"] == "type")],
+        rows.by("type", "condition_cells"),
+    )
+    by_type = [
+        ConditionOfType(
+            type=row.group, cells=int(cells[row.group]), balanced_accuracy=row.value, interval=(row.low, row.high)
+        )
+        for row in own.sort_values("value", kind="stable").itertuples()
+    ]
+    pooled = rows.pooled.loc[CONDITION]
+    return ConditionScores(
+        balanced_accuracy=pooled["value"],
+        interval=(pooled["low"], pooled["high"]),
+        chance=1 / len(design.conditions.names),
+        by_type=by_type,
+        untested=[name for name in (design.merged()[0] if design.labels else []) if name not in (*cells, OTHERS)],
+    )
+
+
+def _typing(rows: _Rows, confusion: pd.DataFrame, counts: pd.DataFrame) -> ClassificationScores:
+    """`confusion` is in cells of the reference, and `counts` in scored cells."""
     cells, trained, precision = (rows.by("type", metric) for metric in ("cells", "training_cells", "precision"))
+    wrong = counts.mask(np.eye(len(counts), dtype=bool), 0)
     recalls = [
-        TypeRecall(type=name, recall=recall, precision=precision.get(name), test_cells=int(cells[name]))
+        TypeRecall(
+            type=name,
+            recall=recall,
+            precision=precision.get(name),
+            test_cells=int(cells[name]),
+            found_cells=counts.at[name, name],
+            taken_for=wrong.loc[name].idxmax() if wrong.loc[name].any() else None,
+            taken_cells=wrong.loc[name].max(),
+        )
         for name, recall in rows.by("type", "recall").items()
     ]
+    pairs = most_confused(confusion.to_numpy() * np.array([[bool(trained[name])] for name in cells]), list(cells))
     return ClassificationScores.model_validate(
         rows.figures("accuracy", "balanced_accuracy")
         | rows.breakdowns("accuracy", "balanced_accuracy")
         | {
             "recall": sorted(recalls, key=lambda one: (one.recall, -one.test_cells)),
             "untested": [name for name in cells if not cells[name] or not trained[name]],
-            "most_confused": most_confused(
-                confusion * np.array([[bool(trained[name])] for name in cells]), list(cells)
-            ),
+            "most_confused": [
+                one.model_copy(update={"cells": int(counts.at[one.type, one.taken_for])}) for one in pairs
+            ],
         }
     )
 

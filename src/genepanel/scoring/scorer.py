@@ -9,18 +9,22 @@ import numpy as np
 import torch
 
 from genepanel.assay.platform import Assay
+from genepanel.data.expression import Expression
 from genepanel.data.split import Split
 from genepanel.models.classifier import fit_classifier
+from genepanel.models.discriminant import Discriminant, most_telling
 from genepanel.models.imputer import Imputer, fit_imputers
-from genepanel.models.inputs import PanelInputs
-from genepanel.options import EvaluateOptions
+from genepanel.models.inputs import PanelInputs, Standardiser
+from genepanel.options import EvaluateOptions, Recipe
 from genepanel.scoring.forecast import predict_in_tissue
 from genepanel.scoring.gene_accuracy import gene_sums
 from genepanel.scoring.structure import Structure
 from genepanel.seeds import derive_seed
 
 STRUCTURE_COMPONENTS = 50
-CURVE_SHARES = (0.1, 0.25, 0.5, 0.75)
+CURVE_SHARES, BASELINE_SHARES = (0.1, 0.2, 0.35, 0.5, 0.75), (0.2, 0.5)
+CONDITION_GENES, FEWEST_OF_A_CONDITION = 100, 3
+CEILING_SHRINK = 0.15  # so many inputs need a firmer ridge
 CURVE_UNITS = 128  # a curve takes a dozen fits in every fold
 
 View = Literal["reference", "assayed", "best tissue", "worst tissue"]
@@ -32,14 +36,13 @@ class PanelKey(NamedTuple):
     """A panel across the folds, each of which may fill it with other genes."""
 
     panel: str
-    role: Literal["panel", "baseline"]
+    role: Literal["panel", "baseline", "ceiling"]
     k: int
     leading: int | None = None
-    """For a point of the curve, how many of its first genes are used."""
+    """For a point of the curve, how many genes are used: its first ones, or all and the best to add."""
 
-    def curve(self) -> "list[PanelKey]":
-        sizes = {max(1, round(share * self.k)) for share in CURVE_SHARES} - {self.k}
-        return [self._replace(leading=size) for size in sorted(sizes)]
+
+CEILING = PanelKey("all genes", "ceiling", 0)
 
 
 @dataclass
@@ -53,14 +56,17 @@ class Outcome:
     """The test cells, as positions in the sample."""
     ratios: dict[str, tuple[np.ndarray, np.ndarray]] = field(default_factory=dict)
     """By metric: each cell's part in its numerator and in its denominator."""
-    predicted: np.ndarray | None = None
-    """Classifiers × cells."""
+    predicted: dict[str, np.ndarray] = field(default_factory=dict)
+    """By level of labels: classifiers × cells."""
+    conditions: np.ndarray | None = None
+    """The condition that each cell is given, knowing its type, or -1."""
     gene_sums: np.ndarray | None = None
 
 
 class Scorer:
     def __init__(self, split: Split, fold: int, options: EvaluateOptions, device: torch.device) -> None:
         self.split, self.fold, self.recipe, self.device = split, fold, options.recipe, device
+        self.levels = list(split.cells.design.levels)
         self.assays: dict[View, Assay | None] = {"reference": None}
         if split.cells.counts:
             self.assays["assayed"] = Assay(options.detection)
@@ -77,20 +83,26 @@ class Scorer:
                 outcome.gene_sums = gene_sums(self.split.test, imputer, corrected)
             if structure and len(outcome.rows) >= 4:
                 outcome.ratios |= self._structure.compare(corrected.distances_kept())
-            outcomes.append(replace(outcome, predicted=self._predict(measured)))
+            outcome.predicted, outcome.conditions = self._predict(measured, self.levels), self._conditions(measured)
+            outcomes.append(outcome)
         return outcomes
 
     def score_curve(self, key: PanelKey, panel: Sequence[int]) -> list[Outcome]:
-        """The loss and the headline's cell types, for the leading genes at a few sizes."""
+        """The loss and the headline's cell types at several sizes. `panel` may go on past its own genes."""
         outcomes, typed = [], list(self.assays)[-1]
-        for point in key.curve():
+        sizes = {max(1, round(share * key.k)) for share in (CURVE_SHARES if key.role == "panel" else BASELINE_SHARES)}
+        sizes |= {round(size) for size in np.geomspace(key.k, len(panel), 3 + (len(panel) > 3 * key.k))}
+        for point in (key._replace(leading=size) for size in sorted(sizes - {key.k})):
             genes, imputed = panel[: point.leading], self._start(point, "reference")
             inputs = self._inputs(genes, "reference")[1]
             imputed.ratios["loss"] = self._loss(fit_imputers(self.split, inputs, self.recipe, CURVE_UNITS)[0], inputs)
             outcomes.append(imputed)
             if self.split.cells.labels:
                 outcomes.append(
-                    replace(self._start(point, typed), predicted=self._predict(self._inputs(genes, typed)[0]))
+                    replace(
+                        self._start(point, typed),
+                        predicted=self._predict(self._inputs(genes, typed)[0], self.levels[-1:]),
+                    )
                 )
         return outcomes
 
@@ -101,8 +113,25 @@ class Scorer:
         outcomes, seed = [], derive_seed(self.split.seed, "forecast", self.fold)
         for view, (spill, drift) in TISSUES.items():
             predicted = predict_in_tissue(self.split, panel, replace(assay, spill=spill, drift=drift), seed)
-            outcomes.append(replace(self._start(key, view), predicted=predicted))
+            if predicted is not None:
+                outcomes.append(replace(self._start(key, view), predicted={self.levels[-1]: predicted}))
         return outcomes
+
+    def ceiling(self, markers: list[int]) -> Outcome:
+        """Cell types from all genes, as assayed for counts: their components, and the markers that those may miss."""
+        split, view = self.split, list(self.assays)[-1]
+        everything, genes = split.cells.normalised, self._inputs(markers, view)[0]
+        if (assay := self.assays[view]) and split.cells.counts:
+            thinned = assay.thin(split.cells.counts.stored, derive_seed(split.seed, "ceiling"))
+            everything = Expression.of(split.normaliser.transform(thinned))
+        components = everything.times(split.train.axes)
+        scaled = Standardiser.fit(components[~split.held_out], split.train.weights, self.device)(components)
+        train, test = (
+            CEILING_SHRINK * torch.cat([own, scaled[rows]], 1)
+            for own, rows in ((genes.train, ~split.held_out), (genes.test, split.held_out))
+        )
+        predicted = self._predict(replace(genes, train=train, test=test), self.levels[-1:], "fast")
+        return replace(self._start(CEILING, view), predicted=predicted)
 
     def _start(self, key: PanelKey, view: View) -> Outcome:
         return Outcome(key, view, self.fold, np.flatnonzero(self.split.held_out))
@@ -118,11 +147,32 @@ class Scorer:
             return measured, measured
         return measured, PanelInputs.of(self.split, panel, self.device, corrected=True)
 
-    def _predict(self, inputs: PanelInputs) -> np.ndarray | None:
-        classifier = fit_classifier(self.split, inputs.train, self.recipe)
-        if classifier is None:
+    def _predict(
+        self, inputs: PanelInputs, levels: Sequence[str], recipe: Recipe | None = None
+    ) -> dict[str, np.ndarray]:
+        predicted = {}
+        for level in levels:
+            if classifier := fit_classifier(self.split, inputs.train, recipe or self.recipe, level):
+                logits = classifier(inputs.test.expand(len(classifier.weights[0]), -1, -1))
+                predicted[level] = logits.argmax(2).cpu().numpy()
+        return predicted
+
+    def _conditions(self, inputs: PanelInputs) -> np.ndarray | None:
+        """By a model for each type, as one condition may show in other genes in each."""
+        train, test = self.split.train.design, self.split.test.design
+        if not (train.conditions and train.states and test.states):
             return None
-        return classifier(inputs.test.expand(len(classifier.weights[0]), -1, -1)).argmax(2).cpu().numpy()
+        count, given = len(train.conditions.names), np.full(len(test.states.codes), -1)
+        seen, unseen = inputs.train.cpu().numpy(), inputs.test.cpu().numpy()
+        enough = (train.states.sizes() >= FEWEST_OF_A_CONDITION).reshape(-1, count)
+        for type in np.flatnonzero(enough.sum(1) > 1):
+            states = type * count + np.flatnonzero(enough[type])
+            rows, scored = np.isin(train.states.codes, states), np.isin(test.states.codes, states)
+            genes = most_telling(seen[rows], train.conditions.codes[rows], CONDITION_GENES)
+            given[scored] = Discriminant.fit(seen[rows][:, genes], train.conditions.codes[rows])(
+                unseen[scored][:, genes]
+            )
+        return given
 
     def _loss(self, imputer: Imputer, inputs: PanelInputs) -> tuple[np.ndarray, np.ndarray]:
         """Each cell's squared error on the genes left out, and its squared distance from the training mean.

@@ -1,93 +1,83 @@
-"""What each gene of a panel is worth, and which genes could take its place.
+"""Substitutes: genes with the same pattern over the same types, that the constraints would let in."""
 
-All of it follows from one linear fit. With u the part of a panel gene that the others do not explain,
-dropping the gene loses ‖Yᵀu‖², and a candidate x then has the residual e + (uᵀx)u.
-"""
-
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
-import torch
-from torch import Tensor
+import pandas as pd
 
-from genepanel.compute import precise
-from genepanel.data.split import Cells
-from genepanel.selection.problem import Problem
+from genepanel.selection.feasibility import limit_rows
+from genepanel.selection.space import SearchSpace
 
-BACKUPS = 3
-RIDGE = 1e-3  # times the number of cells
-
-
-@dataclass(frozen=True)
-class Worth:
-    """In shares of the variance of all genes. Labels count as further genes when they guide the choice."""
-
-    loss_without: float
-    backups: list[int]
-    swap_costs: list[float]
+BACKUPS, CONSIDERED = 3, 10
+SAME_PATTERN = 0.8  # correlation across types
+FEWEST_TYPES = 4  # across fewer, unrelated genes correlate by chance
+TOGETHER, TOGETHER_WITHOUT_TYPES = 0.1, 0.5  # correlation across cells
+MOST_SHARED = 0.2  # of a panel may have one first backup
+GENES_AT_ONCE = 200
 
 
-def linear_gains(cells: Cells, panel: list[int]) -> np.ndarray:
-    """The share of all variance that each gene adds, in a linear fit, to the genes ranked above it."""
-    genes = cells.centred.columns(panel).astype(np.float64)
-    basis, triangle = np.linalg.qr(genes)
-    adds = np.abs(triangle.diagonal()) > 1e-5 * np.linalg.norm(genes, axis=0)[: basis.shape[1]]
-    explained = np.square(cells.centred.transposed_times(basis.astype(np.float32))).sum(0, dtype=np.float64)
-    return np.pad(explained * adds / cells.moments.squares.sum(), (0, len(panel) - len(adds)))
+class Backup(NamedTuple):
+    gene: int
+    correlation: float
+    """Across types, or across samples if there are too few types."""
 
 
-def find_backups(problem: Problem, panel: list[int], eligible: np.ndarray) -> list[Worth]:
-    """`panel` holds candidates, and `eligible` flags those that may be backups."""
-    fit = _LinearFit(problem, panel)
-    lost, regained, unrelated = fit.swap(problem.with_focus(problem.components))
-    lost_types, regained_types, unrelated_types = fit.swap(problem.targets[:, problem.components.shape[1] :])
-    # A backup gets no credit for types that its gene did not serve, or one marker would back up every gene.
-    lost, regained = lost + lost_types, regained + regained_types - unrelated_types
-    private = torch.minimum(problem.private, fit.lengths * problem.spread**2)
-    own = private[torch.arange(len(panel)), panel][:, None]
-    # A gene's private part comes back only as far as the backup follows it.
-    lost, regained = lost + own, regained + own * fit.along**2 / (fit.lengths + fit.ridge)
-    total = problem.total_variance * len(problem.cells)
-    losses, costs = (lost[:, 0] / total).cpu().numpy(), ((lost - regained - private) / total).cpu().numpy()
-    likenesses = ((regained - unrelated) / total).cpu().numpy()
-    costs[:, panel] = np.inf
-    costs[:, ~eligible] = np.inf
-
-    worths = []
-    for gene, loss, cost, likeness in zip(panel, losses, costs, likenesses, strict=True):
-        if limits := problem.limits:
-            slack = limits.room - limits.uses[:, panel].sum(1) + limits.uses[:, gene]
-            cost[(limits.uses > slack[:, None]).any(0)] = np.inf
-        # Of swaps that cost about the same, users want the gene that does the same job.
-        shortlist = np.argsort(cost - likeness, kind="stable")[:BACKUPS].tolist()
-        best = sorted((backup for backup in shortlist if cost[backup] < np.inf), key=cost.__getitem__)
-        worths.append(Worth(float(loss), best, cost[best].clip(0).tolist()))
-    return worths
+def find_backups(space: SearchSpace, panel: list[int]) -> list[list[Backup]]:
+    """For each gene, best first. Each meets the constraints if it is the only swap."""
+    found = list(_look_alikes(space, panel, panel))
+    firsts: Counter[int] = Counter()
+    for backups in sorted(filter(None, found), key=len):  # those with least choice come first
+        place = next((i for i, one in enumerate(backups) if firsts[one.gene] + 1 <= MOST_SHARED * len(panel)), 0)
+        backups.insert(0, backups.pop(place))
+        firsts[backups[0].gene] += 1
+    return [backups[:BACKUPS] for backups in found]
 
 
-class _LinearFit:
-    def __init__(self, problem: Problem, panel: list[int]) -> None:
-        self.inputs, self.genes = problem.standardised, problem.standardised[:, panel]
-        # A stock panel can outnumber the cells, and then needs a firm ridge to leave anything unexplained.
-        self.ridge = RIDGE * len(self.inputs) + len(panel) ** 2 / len(self.inputs)
-        gram = precise(self.genes.T @ self.genes) + self.ridge * torch.eye(len(panel), device=problem.device)
-        self.inverse = torch.cholesky_inverse(torch.linalg.cholesky(gram))
-        overlaps = precise(self.genes.T @ self.inputs)
-        weights, self.size = self.inverse @ overlaps, self.inverse.diagonal()[:, None].sqrt().float()
-        self.unexplained = (
-            (self.inputs.square().sum(0) - torch.linalg.vecdot(overlaps, weights, dim=0)).clamp_min(0).float()
-        )
-        self.weights = weights.float()  # panel × candidates, which is large for a stock panel
-        self.along = self.weights / self.size  # uᵀx
-        self.lengths = self.unexplained + self.along**2
+def substitutes(space: SearchSpace, k: int) -> dict[int, int]:
+    """For the lost genes that have one: a backup, so that all of them together meet the constraints."""
+    constraints, found = space.constraints, dict[int, int]()
+    lost = constraints.lost[: max(0, constraints.free_slots(k))]
+    for gene in lost:
+        (backups,) = _look_alikes(space, [gene], [*constraints.included, *(found.get(one, one) for one in lost)])
+        found |= {gene: backups[0].gene} if backups else {}
+    return found
 
-    def swap(self, targets: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """What dropping each gene loses, what each candidate then gains, and what it would gain anyway."""
-        explained = self.genes.T @ targets
-        leftover = self.inputs.T @ targets - self.weights.T @ explained  # Yᵀe
-        unique = (self.inverse @ precise(explained)).float() / self.size  # Yᵀu
-        lost, anyway = unique.square().sum(1, keepdim=True), leftover.square().sum(1)
-        regained = (anyway + 2 * self.along * (unique @ leftover.T) + self.along**2 * lost) / (
-            self.lengths + self.ridge
-        )
-        return lost, regained, anyway / (self.unexplained + self.ridge)
+
+def with_substitutes(space: SearchSpace, k: int) -> SearchSpace:
+    """With those included, so that a search fills only the places that have none."""
+    if not (taken := list(substitutes(space, k).values())):
+        return space
+    constraints, names = space.constraints, space.split.sample.genes.names
+    allowed = constraints.allowed & ~np.isin(names, names[taken])
+    return replace(space, constraints=replace(constraints, included=constraints.included + taken, allowed=allowed))
+
+
+def _look_alikes(space: SearchSpace, genes: Sequence[int], panel: list[int]) -> Iterator[list[Backup]]:
+    profiles, cells, names = space.profiles, space.split.train, pd.Index(space.split.sample.genes.names)
+    eligible = space.constraints.allowed & ~names.isin(names[panel]) & (space.split.variances > 0)
+    limits = limit_rows(profiles, [], space.options, np.arange(len(names)), space.strict)
+    # On both scales, since logs flatten what counts show, and under every condition as well as pooled.
+    patterns = [own.means for own in dict.fromkeys([profiles, profiles.by_state])]
+    patterns += [profiles.counts] if cells.counts else []
+    patterns = [_unit(means) for means in patterns if len(means) > 1]
+    typed = len(profiles.groups.names) >= FEWEST_TYPES
+    least = max(TOGETHER if typed else TOGETHER_WITHOUT_TYPES, min(4 / len(cells) ** 0.5, 0.8))
+    for start in range(0, len(genes), GENES_AT_ONCE):
+        block = list(genes[start : start + GENES_AT_ONCE])
+        for gene, together in zip(block, cells.correlations(block), strict=True):
+            alike = np.min([unit[:, gene] @ unit for unit in patterns] or [np.ones_like(together)], 0)
+            fit = np.flatnonzero(eligible & (alike >= SAME_PATTERN) & (together >= least))
+            if limits:
+                slack = limits.room - limits.uses[:, panel].sum(1) + limits.uses[:, gene]
+                fit = fit[(limits.uses[:, fit] <= slack[:, None]).all(0)]
+            fit = fit[np.argsort(-(alike[fit] ** 2) * together[fit], kind="stable")]
+            best = fit[~names[fit].duplicated()][:CONSIDERED].tolist()
+            yield [Backup(other, min(1.0, float((alike if typed else together)[other]))) for other in best]
+
+
+def _unit(means: np.ndarray) -> np.ndarray:
+    centred = means - means.mean(0)
+    return centred / np.linalg.norm(centred, axis=0).clip(1e-12)

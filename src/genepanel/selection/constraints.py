@@ -20,6 +20,7 @@ from genepanel.readers.gene_match import GeneIndex, Matched
 from genepanel.readers.names import share, split_name
 from genepanel.selection.suitability import apply_rules, default_rules
 
+LOST = "lost"  # among the gene lists, beside those of the options
 NEAR_TIE = 1.15  # a preferred gene wins unless another gains this many times as much
 
 
@@ -51,6 +52,8 @@ class Constraints:
     preferences: Preferences
     removed: dict[str, int]
     """How many genes each constraint ruled out, in the order applied."""
+    lost: list[int]
+    """Genes that are to be replaced by substitutes."""
 
     def free_slots(self, k: int) -> int:
         return k - len(self.included) - len(self.unscored)
@@ -103,9 +106,9 @@ def resolve_constraints(
         if not matches.any():
             messages.warn(f"--exclude-pattern {pattern} matches no gene.")
     if options.min_mean is not None:
-        rules[f"--min-mean {options.min_mean:g}"] = profiles.counts.max(0) < options.min_mean
+        rules[f"--min-mean {options.min_mean:g}"] = profiles.by_state.counts.max(0) < options.min_mean
     if options.max_mean is not None:
-        rules[f"--max-mean {options.max_mean:g}"] = profiles.counts.max(0) > options.max_mean
+        rules[f"--max-mean {options.max_mean:g}"] = profiles.by_state.counts.max(0) > options.max_mean
     for rule, broken in rules.items():
         if not strict and rule == "--exclude":  # a sibling of an included run may hold what the run does not
             included = [gene for gene in included if not broken[gene]]
@@ -115,7 +118,7 @@ def resolve_constraints(
         rules["--pilot"] = names.isin(names[failed_in_pilot]).to_numpy() & ~named("include") & ~named("prefer")
     unsuited = np.zeros(len(names), bool)
     if not options.keep_abundant:
-        defaults = default_rules(list(names), profiles.levels)
+        defaults = default_rules(list(names), profiles.by_state.levels, profiles.response.sum((0, 1)) > 0)
         unsuited = np.any([rule.genes for rule in defaults], 0)
         candidates = ~np.any([named("include"), split.variances <= 0, *rules.values()], 0)
         left_out, notes = apply_rules(defaults, candidates, named("prefer"), options.largest_k - len(included))
@@ -133,9 +136,16 @@ def resolve_constraints(
     for rule, broken in rules.items():
         removed[rule], allowed = int((allowed & broken).sum()), allowed & ~broken
     unscored = found["include"].missing if "include" in found else []
+    lost = found[LOST].columns if LOST in found else []
     preferences = Preferences(_priorities(sample.labels, options), columns["prefer"], columns["focus"])
     return Constraints(
-        allowed, (allowed | np.isin(range(len(names)), included), ~unsuited), included, unscored, preferences, removed
+        allowed,
+        (allowed | np.isin(range(len(names)), included), ~unsuited),
+        included,
+        unscored,
+        preferences,
+        removed,
+        lost,
     )
 
 

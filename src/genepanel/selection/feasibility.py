@@ -93,8 +93,9 @@ def limit_rows(
     """
     rows = []
     if options.budget is not None:
-        rows.append((profiles.counts[:, candidates], (options.budget - profiles.counts[:, included].sum(1)) * MARGIN))
-    budget_rows = len(profiles.counts) if rows else 0
+        counts = profiles.by_state.counts
+        rows.append((counts[:, candidates], (options.budget - counts[:, included].sum(1)) * MARGIN))
+    budget_rows = len(rows[0][0]) if rows else 0
     if options.min_markers:
         marks = profiles.contrast > 0
         available = marks[:, [*candidates, *included]].sum(1)
@@ -118,10 +119,10 @@ def panel_limits(
     included, groups = constraints.included, profiles.groups.names
     if (limits.room[: limits.budget_rows] < 0).any():
         worst = int(limits.room[: limits.budget_rows].argmin())
-        dearest = sorted(included, key=lambda gene: -profiles.counts[worst, gene])
+        dearest = sorted(included, key=lambda gene: -profiles.by_state.counts[worst, gene])
         raise GenepanelError(
             f"--include and --budget {options.budget:g} clash: the included genes alone sum to "
-            f"{profiles.counts[worst, included].sum():.3g} in {groups[worst]}, led by "
+            f"{profiles.by_state.counts[worst, included].sum():.3g} in {profiles.by_state.groups.names[worst]}, led by "
             f"{listing(list(names[dearest]), 3)}. Raise the budget, or drop genes."
         )
     if options.min_markers:

@@ -20,7 +20,7 @@ def configure(names: Sequence[str], options: SearchOptions, lists: Collection[st
     """`lists` names the options that hold gene lists."""
     classes = {name: selector_class(name) for name in names}
     settings = _parse_settings(options.set, classes)
-    if options.label_weight and options.labels is None:
+    if options.label_weight and not (options.labels or options.condition):
         raise UsageError("--label-weight needs --labels.")
     if options.label_weight and all(kind.labels == "never" for kind in classes.values()):
         raise UsageError(
@@ -29,8 +29,9 @@ def configure(names: Sequence[str], options: SearchOptions, lists: Collection[st
     asked = [flag(name) for name in PLANNING_OPTIONS if getattr(options, name) or name in lists]
     if asked and (unable := [name for name, kind in classes.items() if not kind.plans]):
         raise UsageError(f"{listing(unable)} cannot honour {' or '.join(asked)}. Use --method forward-rae.")
-    if options.type_weight and options.label_weight == 0:
-        raise UsageError("--type-weight has no effect at --label-weight 0. Drop one of the two.")
+    for name in ("type_weight", "target_type"):
+        if getattr(options, name) and options.label_weight == 0:
+            raise UsageError(f"{flag(name)} has no effect at --label-weight 0. Drop one of the two.")
     return [_configure(name, kind, settings[name], options) for name, kind in classes.items()]
 
 
@@ -41,9 +42,9 @@ def settings_of(kind: type[Selector]) -> list[str]:
 def _configure(name: str, kind: type[Selector], settings: dict[str, str], options: SearchOptions) -> Method:
     recipe = {"recipe": options.recipe} if "recipe" in kind.model_fields else {}
     selector = validated(kind, settings | recipe, lambda setting: f"--set {name}.{setting}")
-    if options.labels is None and kind.labels == "required":
+    if not options.labels and kind.labels == "required":
         raise UsageError(f"--method {name} needs --labels.")
-    if options.labels is None or kind.labels == "never":
+    if not (options.labels or (options.condition and kind.plans)) or kind.labels == "never":
         return Method(name, selector, 0)
     if kind.labels == "required":
         return Method(name, selector, 1)

@@ -66,7 +66,7 @@ class SearchSpace:
         if slots < 0:
             raise GenepanelError(f"--include has {k - slots:,} genes, but --k, which counts them, is {k}. Raise --k.")
         cells = train[~self.split.validation] if validated else train
-        if cells.labels and np.count_nonzero(cells.labels.sizes()) < 2:  # in a fold that holds all the other labels
+        if (states := cells.design.states) and np.count_nonzero(states.sizes()) < 2:  # the fold holds all the others
             label_weight = 0
         problem = self._posed(cells, self._candidates(cells, slots, k, label_weight > 0), label_weight)
         included, names = constraints.included, self.split.sample.genes.names
@@ -76,11 +76,15 @@ class SearchSpace:
         validation = train[self.split.validation] if validated else None
         return replace(problem, k=slots, included=np.array(included, int), limits=limits, validation=validation)
 
-    def swap_problem(self, panel: list[int], label_weight: float) -> Problem:
-        """With every gene of the panel as a candidate like any other, so that included genes get backups too."""
-        pool = np.union1d(self._candidates(self.split.train, 0, 1, label_weight > 0), panel).astype(int)
-        limits = limit_rows(self.profiles, [], self.options, pool)
-        return replace(self._posed(self.split.train, pool, label_weight), limits=limits)
+    def among(self, genes: np.ndarray, label_weight: float) -> Problem:
+        """With just these as candidates, whether they are included, allowed or neither."""
+        return self._posed(self.split.train, genes, label_weight)
+
+    def beyond(self, panel: list[int], guided: bool) -> Problem:
+        """With this panel included, and without the limits on a panel as a whole."""
+        pool, names = self._candidates(self.split.train, 0, 1, guided), pd.Index(self.split.sample.genes.names)
+        problem = self._posed(self.split.train, pool[~names[pool].isin(names[panel])], float(guided))
+        return replace(problem, included=np.array(panel, int))
 
     def pool_size(self, label_weight: float) -> int:
         """How many genes a panel is drawn from, which sets what agreement between trials is due to chance."""
@@ -162,7 +166,7 @@ class SearchSpace:
             if options.min_markers:
                 parts.append(order[self.profiles.contrast[:, order].any(0)])
             if options.budget is not None:  # the most variable genes are also the brightest
-                peaks = self.profiles.counts[:, order].max(0)
+                peaks = self.profiles.by_state.counts[:, order].max(0)
                 parts.append(order[peaks <= 2 * options.budget / k][: options.max_candidates // 3])
                 parts.append(order[np.argsort(peaks, kind="stable")[:slots]])
         return np.unique(np.concatenate(parts))

@@ -83,14 +83,14 @@ def too_dim(levels: np.ndarray) -> np.ndarray:
     return peak < min(DIM_SHARE * np.median(levels.sum(1)), np.quantile(peak, MOST_DIM))
 
 
-def default_rules(names: Sequence[str], levels: np.ndarray | None) -> list[Rule]:
-    """The firmest first."""
+def default_rules(names: Sequence[str], levels: np.ndarray | None, responsive: np.ndarray) -> list[Rule]:
+    """The firmest first. `responsive` flags the genes that show the condition under study."""
     rules = [
         Rule("mitochondrial, ribosomal-protein and MALAT1 genes", matching(MITOCHONDRIAL_OR_RIBOSOMAL, names)),
         Rule("genes whose names a spreadsheet made dates", np.isin(names, find_dates(names))),
-        Rule("sex genes", matching(SEX, names)),
+        Rule("sex genes", matching(SEX, names) & ~responsive),
         Rule("genes with clone or predicted names", matching(CLONE_OR_PREDICTED, names)),
-        Rule("dissociation-stress genes", matching(DISSOCIATION_STRESS, names)),
+        Rule("dissociation-stress genes", matching(DISSOCIATION_STRESS, names) & ~responsive),
     ]
     if levels is not None:
         rules.append(Rule("genes that are bright in every type", bright_everywhere(levels), ROOM_TO_CHOOSE))

@@ -8,7 +8,7 @@ PER_TYPE = 20
 
 
 def top_markers(cells: Cells, genes: np.ndarray, k: int) -> list[int]:
-    """Positions in `genes`: the best of each type, largest type first, then the second best, and so on."""
+    """Positions in `genes`: the best of each type or target, largest first, then the second best, and so on."""
     assert cells.labels is not None
     moments = cells.expression.moments(cells.labels.codes, len(cells.labels.names))
     if not moments.sizes.any():  # in a fold that holds every labelled cell
@@ -20,14 +20,17 @@ def top_markers(cells: Cells, genes: np.ndarray, k: int) -> list[int]:
     rest_variances = ((raw_squares.sum(0) - raw_squares) / others - rest**2).clip(0)
     # Both variances are over the type's size, as in scanpy's t-test_overestim_var: a marker must be rare elsewhere.
     t = (means - rest) / np.sqrt((squares / sizes + rest_variances) / sizes + 1e-9)
+    if (targets := cells.design.targets) is not None and targets[types].any():
+        t = t[targets[types]]
     in_turn = np.argsort(-t, axis=1, kind="stable")[:, :k].T.ravel()
     return list(dict.fromkeys(in_turn.tolist()))[:k]
 
 
 def clearest_markers(cells: Cells, eligible: np.ndarray) -> np.ndarray:
     """A rare type's marker has little variance over all cells, and would be filtered out."""
-    assert cells.labels is not None
-    by_type = cells.expression.moments(cells.labels.codes, len(cells.labels.names))
+    states = cells.design.states
+    assert states is not None
+    by_type = cells.expression.moments(states.codes, len(states.names))
     present = by_type.sizes >= 2
     sizes = by_type.sizes[present, None]
     noise = by_type.squares[present] / sizes + cells.variances + 1 / sizes

@@ -3,6 +3,8 @@
 for (const table of document.querySelectorAll("table.sortable")) {
   const headings = [...table.tHead.rows[0].cells];
   for (const [column, heading] of headings.entries()) {
+    heading.tabIndex = 0;
+    heading.addEventListener("keydown", ({ key }) => key === "Enter" && heading.click());
     heading.addEventListener("click", () => {
       const sign = heading.ariaSort === "ascending" ? -1 : 1;
       headings.forEach((other) => other.removeAttribute("aria-sort"));
@@ -15,6 +17,21 @@ for (const table of document.querySelectorAll("table.sortable")) {
     });
   }
 }
+
+for (const input of document.querySelectorAll("input[data-filters]")) {
+  const rows = [...document.getElementById(input.dataset.filters).tBodies[0].rows];
+  input.addEventListener("input", () => {
+    const query = input.value.trim().toLowerCase();
+    for (const row of rows) row.hidden = !row.textContent.toLowerCase().includes(query);
+    const shown = rows.filter((row) => !row.hidden).length;
+    input.closest("p").lastElementChild.textContent = query ? `${shown} of ${rows.length} shown` : "";
+  });
+}
+
+// Paper cannot be tapped.
+const folded = [...document.querySelectorAll("details")];
+addEventListener("beforeprint", () => folded.forEach((one) => (one.open = true)));
+addEventListener("afterprint", () => folded.forEach((one) => (one.open = false)));
 
 const search = document.getElementById("search");
 if (search) {
@@ -42,9 +59,10 @@ if (search) {
       }
       row.cells[1].className = "number";
     }
+    const more = matches.length > SHOWN ? ` The first ${SHOWN} are shown; type more to narrow them.` : "";
     document.getElementById("found").textContent = query
-      ? `Matching genes: ${matches.length}.`
-      : "The best imputed genes. Type to find any other.";
+      ? `Matching genes: ${matches.length}.${more}`
+      : `The ${Math.min(SHOWN, matches.length)} best imputed genes. Type to find any other.`;
   };
   search.addEventListener("input", show);
   show();

@@ -12,13 +12,15 @@ from genepanel.assay.platform import Assay
 from genepanel.data.clusters import cluster_cells
 from genepanel.readers.columns import Groups
 from genepanel.runners import Tick
+from genepanel.selection.distinctions import Distinction, distinctions
 from genepanel.selection.feasibility import Reserve
 from genepanel.selection.methods.reconstruction import Reconstruction
-from genepanel.selection.methods.separation import Separation, type_moments
+from genepanel.selection.methods.separation import separations
 from genepanel.selection.problem import Problem
 from genepanel.selection.protocol import Ranking, Selector, highest
 
 SEPARATION = 5.5  # its worth beside reconstruction, at --label-weight 1
+TIE_BREAK = 0.01  # the worth of reconstruction in a panel for target types
 CLUSTERS, CELLS_PER_CLUSTER, FEWEST_TO_CLUSTER = 44, 35, 300
 RESOLUTIONS = (0.25, 1)
 ONE_BY_ONE = 64  # larger panels grow in blocks, and get no swap pass
@@ -45,27 +47,23 @@ class ForwardRae(Selector):
 
     def select(self, problem: Problem, k: int, seed: int, tick: Tick) -> Ranking:
         reconstruction = Reconstruction(problem, k, seed, problem.with_focus(problem.components))
-        groupings: list[Groups] = []
-        weight, priorities, notes = problem.label_weight, problem.preferences.priorities, []
-        if weight and problem.cells.labels:
-            groupings = [problem.cells.labels]
-        elif self.cluster_weight and len(problem.cells) >= FEWEST_TO_CLUSTER and problem.cells.single_cell:
+        weight, notes = problem.label_weight, []
+        wanted = distinctions(problem.cells.design, problem.preferences.priorities) if weight else []
+        if not wanted and self.cluster_weight and len(problem.cells) >= FEWEST_TO_CLUSTER and problem.cells.single_cell:
             # Coarse clusters give the markers that hold in tissue, and fine ones keep rare types in view.
             finest = min(CLUSTERS, len(problem.cells) // CELLS_PER_CLUSTER)
             counts = [round(share * finest) for share in RESOLUTIONS]
             groupings = [Groups([""] * (c.max() + 1), c) for c in cluster_cells(problem.standardised, counts, seed)]
-            weight, priorities = self.cluster_weight / len(counts), None
+            wanted = [Distinction(groups, np.ones(len(groups.names))) for groups in groupings if len(groups.names) > 1]
+            weight = self.cluster_weight / len(counts)
             notes.append(f"Clusters stood in for cell types, at {', '.join(map(str, counts))} clusters.")
         # Most of a shallow reference's variance is noise, so types are weighed against the share that genes have
         # in common. Otherwise one weight would mean something else in every reference.
         weight *= SEPARATION * float(problem.components.square().sum()) / reconstruction.total
         assay = replace(problem.assay, spill=self.spill, drift=self.drift)
-        terms: list[tuple[float, Term]] = [(1, reconstruction)]
-        groupings = [groups for groups in groupings if np.count_nonzero(groups.sizes()) > 1]
-        for groups, reference in zip(groupings, type_moments(problem, groupings), strict=True):
-            shares = np.ones(len(reference.means)) if priorities is None else priorities[groups.sizes() > 0]
-            # No panel has markers for each of many types, and shared programmes must then do more of the work.
-            terms.append((weight / len(shares) ** 0.5, Separation(problem, reference, shares, assay)))
+        targeted = problem.cells.design.targets is not None and not problem.preferences.focus
+        terms: list[tuple[float, Term]] = [(TIE_BREAK if targeted else 1, reconstruction)]
+        terms += [(weight * own, term) for own, term in separations(problem, wanted, assay)]
         search = _Search(problem, reconstruction, terms, self.shortlist)
         panel = search.grow(k, lambda share: tick(0.6 * share))
         if 1 < k <= ONE_BY_ONE:

@@ -8,6 +8,7 @@ genes that are higher in the type count, because a cell that is known by what it
 from dataclasses import replace
 
 import numpy as np
+import torch
 from scipy import sparse
 from torch import Tensor
 
@@ -16,10 +17,10 @@ from genepanel.data.batches import correct_batches
 from genepanel.data.expression import Expression, adjusted
 from genepanel.feedback import Messages
 from genepanel.readers.columns import Groups
+from genepanel.selection.distinctions import Distinction
 from genepanel.selection.pilot import PilotFindings
 from genepanel.selection.problem import Problem
 
-RIVALS = 6
 PILOT_DRIFT = 0.3
 PILOT_TRUST = 0.65  # not all, as the next measurement will again be typed by the reference
 CELLS_FOR_HALF_TRUST = 5  # of a type in a pilot
@@ -27,42 +28,53 @@ MOST_SCREENED = 10_000_000  # pairs × genes; only hundreds of types reach it
 
 
 class Separation:
-    """`reference` has the candidates, then the included genes, and `priorities` a weight for each of its types."""
+    """`reference` has the candidates, then the included genes, and a row for each group that has cells."""
 
-    def __init__(self, problem: Problem, reference: TypeMoments, priorities: np.ndarray, assay: Assay) -> None:
+    def __init__(self, problem: Problem, reference: TypeMoments, distinction: Distinction, assay: Assay) -> None:
+        if distinction.kind == "conditions" and distinction.families is not None:
+            reference = replace(
+                reference, starts=np.unique(distinction.families[distinction.present], return_index=True)[1]
+            )
         self.problem, self.reference, self.assay = problem, reference, assay
-        self.rivals = nearest_types(assay.in_tissue(reference), RIVALS)
+        self.pilot = problem.pilot if distinction.groups is problem.cells.labels else None
+        self.rivals, shares = distinction.pairs(assay.in_tissue(reference))
         self.columns = np.concatenate([problem.candidates, problem.included])
         self.pilot_scale = 1.0
-        if (pilot := problem.pilot) and len(shared := np.flatnonzero(np.isin(self.columns, pilot.genes))):
+        if (pilot := self.pilot) and len(shared := np.flatnonzero(np.isin(self.columns, pilot.genes))):
             # Genes that the pilot lacks compete on equal terms if its own are as good as foreseen, on the whole.
             sample = shared[:: 1 + len(shared) * self.rivals.size // MOST_SCREENED]
             self.pilot_scale = float(self._foreseen(sample).sum() / self._piloted(pilot, sample).sum().clip(1e-9))
-        shares = np.repeat(priorities / priorities.sum() / self.rivals.shape[1], self.rivals.shape[1])
         self.weights = problem.tensor(shares.astype(np.float32))
         candidates, included = np.split(np.arange(reference.means.shape[1]), [len(problem.candidates)])
         self.given = self.weights.new_ones(len(shares))
         for genes in self._blocks(included):
             self.given += self._evidence(genes).sum(1)
-        most = max(MOST_SCREENED // len(shares), 4 * problem.k)
+        most = max(MOST_SCREENED // len(shares), 4 * problem.k, 1000)
         if len(candidates) > most:
             alone = [self._gains(self._evidence(genes), self.given).cpu() for genes in self._blocks(candidates)]
             candidates = np.sort(np.argsort(-np.concatenate(alone), kind="stable")[:most])
+        self.taken: dict[int, Tensor] = {}
         self.focus(candidates)
 
     def focus(self, genes: np.ndarray) -> None:
         """Screen only these candidates from now on."""
         self.screened, self.evidence = self.problem.tensor(genes), self._evidence(genes)
 
+    def given_these(self, panel: list[int]) -> "Separation":
+        if new := [gene for gene in panel if gene not in self.taken]:
+            self.taken.update(zip(new, self._evidence(np.array(new)).T, strict=True))
+        self.held = torch.stack([self.given, *(self.taken[gene] for gene in panel)]).sum(0)
+        return self
+
     def screen(self, panel: list[int]) -> Tensor:
         """For every candidate, the gain from adding it."""
-        self.held = self.given + self._evidence(np.array(panel, int)).sum(1)
+        self.given_these(panel)
         gains = self.weights.new_zeros(len(self.problem.candidates))
         gains[self.screened] = self._gains(self.evidence, self.held)
         return gains
 
     def refit(self, rivals: list[int]) -> Tensor:
-        """The gain of each rival over the panel last screened."""
+        """The gain of each rival over the panel last given."""
         return self._gains(self._evidence(np.array(rivals)), self.held)
 
     def _gains(self, evidence: Tensor, held: Tensor) -> Tensor:
@@ -71,7 +83,7 @@ class Separation:
     def _evidence(self, genes: np.ndarray) -> Tensor:
         """Pairs × genes: c²."""
         contrast = self._foreseen(genes)
-        if pilot := self.problem.pilot:
+        if pilot := self.pilot:
             measured = np.isin(self.columns[genes], pilot.genes)
             cells = np.minimum(pilot.cells[:, None], pilot.cells[self.rivals])[..., None]
             surprise = self.pilot_scale * self._piloted(pilot, genes[measured]) - contrast[..., measured]
@@ -89,12 +101,10 @@ class Separation:
         return np.array_split(genes, 1 + len(genes) * self.rivals.size // MOST_SCREENED)
 
 
-def nearest_types(moments: TypeMoments, count: int) -> np.ndarray:
-    """Types × rivals: those that each type is most like, over all genes."""
-    points = (moments.means - moments.means.mean(0)) / np.sqrt(moments.variances.mean(0)).clip(1e-12)
-    distances = np.square(points).sum(1) - 2 * points @ points.T  # less a constant in each row
-    np.fill_diagonal(distances, np.inf)
-    return np.argsort(distances, axis=1, kind="stable")[:, : min(count, len(points) - 1)]
+def separations(problem: Problem, distinctions: list[Distinction], assay: Assay) -> list[tuple[float, Separation]]:
+    """Each with its weight."""
+    moments = type_moments(problem, [one.groups for one in distinctions])
+    return [(one.weight, Separation(problem, own, one, assay)) for one, own in zip(distinctions, moments, strict=True)]
 
 
 def type_moments(problem: Problem, groupings: list[Groups]) -> list[TypeMoments]:
@@ -127,4 +137,4 @@ def _log_counts(problem: Problem, columns: np.ndarray) -> Expression:
         return Expression.of(logs)
     # Or a gene that marks a batch would mark the types that are common in it.
     train = np.ones(len(cells), bool)
-    return adjusted(logs, *correct_batches(Expression.of(logs), cells.batches, cells.labels, train, Messages()))
+    return adjusted(logs, *correct_batches(Expression.of(logs), cells.batches, cells.design.states, train, Messages()))

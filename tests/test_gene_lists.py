@@ -46,6 +46,16 @@ def match(listed):
         "clusterName,f_score,NSForest_markers,binary_genes\nT,0.9,\"['CD3D', 'MS4A1']\",[]\nM,1,['LYZ'],['ABC']\n",
         'type\tmarkers\nT\t"c(""CD3D"", ""MS4A1"")"\nM\tLYZ\n',
         "GRCh38_CD3D\nMS4A1_ENSG00000000001\nENSG00000000002|LYZ\n",
+        "CD3D,MS4A1,gene,LYZ",
+        '"x"\n"CD3D"\n"MS4A1"\n"LYZ"\n',
+        'markers <- c("CD3D", "MS4A1", "LYZ")\n',
+        "- CD3D\n- MS4A1\n- LYZ\n",
+        "CD3D\u00a0\nMS4A1\u200b\nLYZ\n",
+        "T cells: CD3D\nOther cells: MS4A1, LYZ\n",
+        "cell_type,genes\nT,CD3D\nothers,MS4A1,LYZ\n",
+        "cell_type,marker1,marker2\nT,CD3D,NA\nothers,MS4A1,LYZ\n",
+        "gene,score,gene,score\nCD3D,1,MS4A1,2\nLYZ,3,,\n",
+        "cluster,markers\nT,['CD3D' 'MS4A1']\nM,[LYZ]\n",
         "Gene symbol\nCD3D\nMS4A1\nLYZ\n",
         "Our panel;;\nrank;Gene Symbol;score\n1;CD3D;0,5\n;;\n2;MS4A1;0,4\n3;LYZ;0,1\nTotal;;1\n",
         "T cells,B cells\nCD3D,LYZ\nMS4A1,NA\n",
@@ -87,6 +97,8 @@ def test_ambiguity_is_never_guessed():
         match(read("CD3D,MS4A1\nLYZ,MARCH1\n"))
     with pytest.raises(GenepanelError, match="could be genes or the names of cell types"):
         INDEX.match(read("CD3D,T\nLYZ,Mono\nMS4A1,B\n"), True, Messages())
+    with pytest.raises(GenepanelError, match="could be genes or the names of cell types"):
+        match(read("CD3D, MS4A1,\nLYZ\n"))
     with pytest.raises(GenepanelError, match="could be a gene or a note"):
         match(read("LYZ (lysozyme)\nCD3D\nMS4A1\n"))
     assert match(GeneList("list", ["Dup"], {"Dup": "ENSG00000000004"})) == [4]
@@ -123,6 +135,8 @@ def test_a_line_of_words_is_never_dropped_in_silence(header):
     ("content", "said"),
     [
         ('{"name": "my panel", "size": 3}', "JSON, but no list of genes"),
+        ("cell_type,top\nB,MS4A1\nT,CD3D\n", "which column"),
+        ("CD3D,T\nCD3E,T\nCD2,T\nLYZ,M\n", "which column"),
         ('{"T": ["CD3D"', "starts like JSON"),
         ("population,size,top\nB,51,MS4A1\nT,90,CD3D\n", "which column of list.txt holds the genes"),
     ],
@@ -130,6 +144,11 @@ def test_a_line_of_words_is_never_dropped_in_silence(header):
 def test_what_is_no_list_is_refused(content, said):
     with pytest.raises(GenepanelError, match=said):
         read(content)
+
+
+def test_fly_genes_are_no_notes_and_keep_their_brackets():
+    names = ["for", "c(3)G", "Su(H)", "beta'COP", "by"]
+    assert read("\n".join(names)).genes == names
 
 
 def test_a_gene_above_a_header_is_kept():

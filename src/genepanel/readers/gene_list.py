@@ -4,8 +4,9 @@ import json
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import takewhile, zip_longest
+from itertools import pairwise, takewhile, zip_longest
 from pathlib import Path
+from string import digits
 
 from genepanel.errors import GenepanelError, listing, suggestion
 from genepanel.limits import MOST_LISTED, check_limit
@@ -17,15 +18,18 @@ from genepanel.readers.table import STDIN, Sheet, Table, TextTable, column_key, 
 
 GENE_HEADERS = (
     *("gene", "genes", *SYMBOL_COLUMNS, "marker", "markers", "markergene", "markergenes", "nsforestmarkers"),
-    *("names", "name", "target", "targets", "feature", "features", *ID_COLUMNS),
+    *("marker1", "officialgenesymbol", "names", "name", "target", "targets", "feature", "features", *ID_COLUMNS),
 )
-GROUP_HEADERS = ("celltype", "cluster", "clustername", "group", "type")
+GROUP_HEADERS = ("celltype", "cluster", "clustername", "cellname", "group", "type")
+UNNAMED = ("x", "V1", "0")  # how R and pandas head a column that has no name
 PADDING = ("", "NA", "NaN", "#N/A")  # what R and pandas fill short columns with
 COMMENT = re.compile(r"\s+#(?!\d).*")  # "Cluster #3" is a name
 WORDS = re.compile(r".*\b[A-Za-z][a-z]{2,}\b.* .*|.* .*\b[A-Za-z][a-z]{2,}\b.*")
-NOTE = re.compile(
-    r".*(: |\b(genes?|panels?|lists?|markers?|table|sources?|notes?|for|from|of|the|by|on)\b).*|total", re.I
+NOTE = re.compile(  # alone, for and by are fly genes
+    r".*(: |\b(genes?|panels?|lists?|markers?|table|sources?|notes?)\b|\b(for|from|of|the|by|on) ).*|total", re.I
 )
+MARKUP = re.compile(r"[-*•]|```\w*|\[\d+\]")  # of Markdown, and of a vector that R printed
+OPENING = re.compile(r"""^(.*(<-|=) *)?(c?\((?=['"])|[\[{])""")  # c(3)G is a fly gene
 JSON = re.compile(r'\s*(\{\s*["}]|\[\s*["\[\]{])')
 
 
@@ -77,14 +81,17 @@ def _read_table(table: Table, gene_sets: bool) -> GeneList:
     if isinstance(table, TextTable) and JSON.match(text := "\n".join(table.lines)):
         return _read_json(text, table.name)
     rows = [_cleaned(cells, table.separator) for _, cells in table.rows() if not is_comment(cells)]
+    rows = [row for row in rows if any(row)]
     if table.separator == " ":  # words of one name, or of a title, are no columns
         rows = [[" ".join(row)] if _is_phrase(row) else row for row in rows]
     if rows and (gene_sets or all(len(row) > 2 and row[1].startswith("http") for row in rows)):
         return _of_groups({row[0]: row[2:] for row in rows})
+    if len(rows) > 1 and all(labelled := [re.fullmatch("(.+?): (.+)", " ".join(row)) for row in rows]):
+        return _of_groups({line[1]: _names(line[2].replace(" ", ",")) for line in labelled if line})
     if all(filled(row) == 1 and row[0] for row in rows):
         return _read_column([row[0] for row in rows])
-    for line, header in enumerate(rows[:10]):
-        if _gene_column(header) is not None and _gene_column(next(iter(rows[line + 1 :]), [])) is None:
+    for line, (header, below) in enumerate(pairwise(rows[:11])):
+        if _gene_column(header) is not None and _gene_column(below) is None:
             listed = _read_headed(header, rows[line + 1 :])
             return replace(listed, prose=[*(cell for row in rows[:line] for cell in row if cell), *listed.prose])
     content = [index for index, row in enumerate(rows) if filled(row) > 1 or not WORDS.fullmatch("".join(row))]
@@ -110,7 +117,9 @@ def _read_json(text: str, source: str) -> GeneList:
 
 def _read_column(cells: list[str]) -> GeneList:
     """A header may stand anywhere, as lists get pasted together."""
-    cells = [cell for cell in cells if _gene_column([cell]) is None]
+    cells = [
+        cell for place, cell in enumerate(cells) if _gene_column([cell]) is None and (place or cell not in UNNAMED)
+    ]
     plain = [index for index, cell in enumerate(cells) if not WORDS.fullmatch(cell) and not NOTE.fullmatch(cell)]
     edges = cells[: plain[0]] + cells[plain[-1] + 1 :] if plain else []
     kept = (cell for cell in cells if not (cell in edges and NOTE.fullmatch(cell)))
@@ -120,10 +129,11 @@ def _read_column(cells: list[str]) -> GeneList:
 def _read_bare(rows: list[list[str]], source: str) -> GeneList:
     columns = [list(column) for column in zip_longest(*rows, fillvalue="") if any(column)]
     if len(rows) <= 1 or len(columns) == 1:
-        return GeneList("", [gene for row in rows for cell in row for gene in _names(cell)])
+        cells = (cell for row in rows for cell in row if _gene_column([cell]) is None)
+        return GeneList("", [gene for cell in cells for gene in _names(cell)])
     if len(rows[0]) == len(rows[1]) - 1 and all(map(is_number, rows[1][1:])):  # R's row names
         return GeneList("", [row[0] for row in rows[1:]])
-    text = [column for column in columns if not all(is_number(c) or c in PADDING for c in column[1:])] or columns[:1]
+    text = [column for column in columns if not _is_numeric(column[1:])] or columns[:1]
     numeric = [column for column in columns if column not in text]
     if len(text) == 2 and sum(bool(ENSEMBL.fullmatch(column[0])) for column in text) == 1:
         ids, symbols = sorted(text, key=lambda column: not ENSEMBL.fullmatch(column[0]))
@@ -131,7 +141,11 @@ def _read_bare(rows: list[list[str]], source: str) -> GeneList:
         return GeneList("", [symbol or id for symbol, id in pairs], dict(pairs))
     if len(text) == 1:  # genes beside their scores or ranks
         return GeneList("", text[0][any(not is_number(column[0]) for column in numeric) :])
-    if not all(are_row_numbers(column[1:]) for column in numeric):
+    # A column of one type's genes does not repeat itself, and is not headed cell_type.
+    listed = [[cell for cell in column[1:] if cell not in (*PADDING, "nan")] for column in text]
+    of_types = any(len(set(cells)) < 0.7 * len(cells) for cells in listed)
+    of_types = of_types or any(column_key(column[0]) in GROUP_HEADERS for column in text)
+    if of_types or not all(are_row_numbers(column[1:]) for column in numeric):
         raise GenepanelError(
             f"cannot tell which column of {source} holds the genes ({listing([c[0] for c in text], 4)}). Head it gene."
         )
@@ -141,8 +155,15 @@ def _read_bare(rows: list[list[str]], source: str) -> GeneList:
     return replace(_of_groups(groups), headers=[column[0] for column in text])
 
 
+def _is_numeric(cells: list[str]) -> bool:
+    return any(cells) and all(is_number(cell) or cell in PADDING for cell in cells)
+
+
 def _cleaned(cells: list[str], separator: str) -> list[str]:
-    """Without a comment at the end of the line."""
+    """Without a bullet at the start of the line, or a comment at its end."""
+    cells = [cell.replace("\u200b", "") for cell in cells]  # a space of no width, from a web page
+    if MARKUP.fullmatch(cells[0]) and (separator == " " or len(cells) == 1):
+        cells = cells[1:]
     if separator == " ":
         cells = list(takewhile(lambda cell: not cell.startswith("#"), cells))
     commented = next((index for index, cell in enumerate(cells) if COMMENT.search(cell)), len(cells))
@@ -151,10 +172,13 @@ def _cleaned(cells: list[str], separator: str) -> list[str]:
 
 def _names(cell: str) -> list[str]:
     """Those in a cell, which may hold a list as Python or R prints one."""
-    names = (
-        name.strip() for name in re.split("[,;]", re.sub(r"""^(c\(|\[)(?=['"\]])|(?<=['"\[])[\])]$|^\[\]$""", "", cell))
-    )
-    return [name[1:-1] if re.fullmatch("""(['"]).*\\1""", name) else name for name in names if name.strip("]")]
+    names = []
+    for piece in re.split(r"""[,;]|(?<=['"])\s+(?=['"])""", cell):
+        name = OPENING.sub("", piece.strip())
+        if sum(map(name.count, ")]}")) > sum(map(name.count, "([{")):
+            name = re.sub(r"[)\]}]$", "", name)
+        names.append(re.sub(r"""^(['"])(.*)\1$""", r"\2", name))
+    return [name for name in names if name]
 
 
 def _gene_column(header: Sequence[str]) -> int | None:
@@ -167,7 +191,11 @@ def _read_headed(header: list[str], rows: list[list[str]]) -> GeneList:
         header = ["", *header]  # R gives the row names no header
     keys, column = [column_key(cell) for cell in header], _gene_column(header)
     assert column is not None
-    rows = [row + [""] * (len(header) - len(row)) for row in rows if row != header]
+    width = max(map(len, [header, *rows]))
+    rows = [row + [""] * (width - len(row)) for row in rows if row != header]
+    # The genes may go on under gene.1 or marker2, or past the last header.
+    columns = [place for place, key in enumerate(keys) if key.rstrip(digits) == keys[column].rstrip(digits)]
+    columns += [] if any(keys[columns[-1] + 1 :]) else range(columns[-1] + 1, width)
     if "selection" in keys:  # Spapros lists every gene, and flags its panel
         rows = [row for row in rows if row[keys.index("selection")].lower() != "false"]
     group = next((keys.index(key) for key in GROUP_HEADERS if key in keys), None)
@@ -179,7 +207,9 @@ def _read_headed(header: list[str], rows: list[list[str]]) -> GeneList:
             prose.append(row[column] or row[0])
             continue
         id = next((cell for cell in row if ENSEMBL.fullmatch(cell)), "")
-        genes += (names := _names(row[column] or id))
+        further = [row[place] for place in columns if place != column and not is_number(row[place])]
+        cells = [row[column] or id, *(cell for cell in further if cell != id)]
+        genes += (names := [name for cell in cells for name in _names(cell) if name not in PADDING])
         if id and len(names) == 1:
             ids[names[0]] = id
         if group is not None:

@@ -96,8 +96,12 @@ def parse_tables(content: bytes, name: str) -> Sequence[Table]:
     for signature, refusal in UNREADABLE.items():
         if signature.match(content):
             raise GenepanelError(f"{name} {refusal}")
-    decoded = from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=0.5).best()
-    text = "\0" if decoded is None else str(decoded)
+    try:  # a guess would take a short list with one no-break space for Windows-1252
+        text = content.decode()
+    except UnicodeDecodeError:
+        text = "\0"
+    if "\0" in text:
+        text = str(from_bytes(content, cp_isolation=["utf_16", "cp1252"], threshold=0.5).best() or "\0")
     if "\0" in text:
         raise GenepanelError(f"{name} is not a text table. See docs/formats.md for what can be read.")
     lines = re.split(r"\r\n?|\n", text.lstrip("\ufeff"))

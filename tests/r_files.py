@@ -84,10 +84,10 @@ def assay(counts, name="Assay"):
     return s4(name, layers | {"meta.features": data_frame(counts.T[[]])})
 
 
-def split_assay(pieces):
-    """A later piece may lack some of the first one's genes."""
-    names, genes = [f"counts.{number}" for number in range(len(pieces))], list(pieces[0].columns)
-    cells = [cell for piece in pieces for cell in piece.index]
+def split_assay(pieces, marks="12"):
+    names = [f"counts.{mark}" for mark in marks]
+    genes = [*pieces[0].columns, *pieces[1].columns.difference(pieces[0].columns, sort=False)]
+    cells = list(dict.fromkeys(cell for piece in pieces for cell in piece.index))
     maps = {
         axis: Object(np.column_stack([np.isin(all, own) for own in owned]), {"dimnames": (all, names)})
         for axis, all, owned in (

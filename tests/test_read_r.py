@@ -66,6 +66,16 @@ def test_split_layers_are_joined_by_name_and_factors_keep_their_gaps():
     assert list(reference.samples["kind"][:2]) == ["β cell", None]
 
 
+def test_a_layer_of_antibodies_is_not_joined_to_the_genes():
+    assay = r.split_assay([COUNTS.iloc[:, :3].add_prefix("CD"), COUNTS], ["Antibody Capture", "Gene Expression"])
+    np.testing.assert_array_equal(values_of(load(r.rds(r.seurat(COUNTS, RNA=assay)))), COUNTS)
+
+
+def test_counts_beside_other_loose_objects_need_no_name():
+    content = r.rda(counts=r.sparse_matrix(COUNTS), meta=r.data_frame(COUNTS.iloc[:, :2]))
+    np.testing.assert_array_equal(values_of(load(content)), COUNTS)
+
+
 def test_a_workspace_of_several_objects_needs_one_named():
     content = r.rda(before=r.experiment(COUNTS), after=r.experiment(COUNTS[:30]))
     with pytest.raises(GenepanelError, match=r"several sets of expression \(before, after\)"):

@@ -9,6 +9,7 @@ from scipy import sparse
 
 from genepanel.errors import GenepanelError, listing
 from genepanel.feedback import Messages
+from genepanel.readers.features import NOT_GENES_BY_TYPE, kind_of
 from genepanel.readers.formats.r_objects import RValue
 from genepanel.readers.matrix import MemoryMatrix, as_csr
 from genepanel.readers.reference import Layer, Slots
@@ -37,6 +38,8 @@ def read_r(content: bytes, source: str, messages: Messages) -> list[Layer]:
         )
     # Beside a container, a bare matrix or table of a workspace is a by-product.
     found = {name: layers for name, layers in found.items() if layers[0].declared} or found
+    if "counts" in found and not found["counts"][0].declared:  # as in list(counts = , meta = )
+        return [replace(found["counts"][0], name="counts")]
     prefixed = len(found) > 1
     return [replace(one, name=f"{name}/" * prefixed + one.name) for name, layers in found.items() for one in layers]
 
@@ -114,6 +117,7 @@ Piece = tuple[sparse.csr_matrix, list[str], list[str]]
 def _pieces(assay: RValue) -> dict[str, list[Piece]]:
     """By layer. Seurat 5 may split one by sample, as counts.1 and counts.2, and maps their genes and cells apart."""
     found: dict[str, list[Piece]] = {}
+    all_cells = len(assay.slot("cells").dimnames()[0])
     stored = assay.slot("layers").items() or {name: assay.slot(name) for name in SEURAT_LAYERS}
     for name, layer in stored.items():
         if (values := layer.matrix()) is None or not min(values.shape):
@@ -124,6 +128,9 @@ def _pieces(assay: RValue) -> dict[str, list[Piece]]:
             else layer.dimnames()
         )
         kind = next((kind for kind in SEURAT_LAYERS if name.startswith(f"{kind}.")), name)
+        # From Read10X's list, Seurat makes a piece of each type of feature, as counts.Antibody Capture.
+        if kind_of(name.removeprefix(f"{kind}."), NOT_GENES_BY_TYPE) and len(cells) == all_cells:
+            continue
         found.setdefault(kind, []).append((values, genes, cells))
     return found
 

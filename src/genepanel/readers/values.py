@@ -46,6 +46,9 @@ def judge_values(block: sparse.csr_matrix) -> Verdict:
     if _is_whole(values).all():
         return Verdict("counts" if _varies_like_counts(block) else "linear", True)
     small = values.max() <= LARGEST_LOG
+    # Undoing a logarithm hardly moves tiny values, such as counts by volume, so only their largest steps can tell.
+    if small and _has_steps(block, block.shape[1]):
+        return Verdict("linear", True)
     if small and any(_is_normalised(_unlogged(block, base)) for base in LOG_BASES):
         return Verdict("log", True)
     # RSEM and kallisto share out only the reads that map to several genes, and leave most counts whole.
@@ -145,6 +148,10 @@ def _varies_like_counts(block: sparse.csr_matrix) -> bool:
         return True
     if values.max() == 1:  # 0 and 1 alone, where chance would have given many a 2
         return bool(block.shape[0] * np.sum((sums / len(depths)) ** 2) / 2 < 10)
+    if len(values) == np.prod(block.shape):  # no zero: ratings would have some as counts, and measures hardly vary
+        mean, variance = _moments(block)
+        if len(depths) * np.exp(-mean).sum() > 30 or np.median(variance / mean**2) < 0.12**2:
+            return False
     saturated = values.max() >= 10 and np.mean(values >= 0.9 * values.max()) > 0.05
     frequent = (sums > len(depths)) & (sums < sums.sum() / 2)
     shares = sums[frequent] / sums.sum()
@@ -154,14 +161,17 @@ def _varies_like_counts(block: sparse.csr_matrix) -> bool:
 
 def _is_normalised(block: sparse.csr_matrix) -> bool:
     """Every cell has the same total, or holds counts times a factor of its own."""
-    if min(block.shape) >= 10 and _is_constant(block.sum(1).A1):
-        return True
+    return (min(block.shape) >= 10 and _is_constant(block.sum(1).A1)) or _has_steps(block, 4)
+
+
+def _has_steps(block: sparse.csr_matrix, lowest: int) -> bool:
+    """Whether in most cells, this many of the lowest values are multiples of the first."""
     verdicts = []
     for row in np.split(block.data, block.indptr[1:-1])[:: 1 + block.shape[0] // 100]:
         steps, repeats = np.unique(row, return_counts=True)
         # Values that were merely rounded have steps too, but seldom repeat their smallest.
         if len(steps) > 2:
-            multiples = steps[:4] / steps[0]
+            multiples = steps[:lowest] / steps[0]
             whole = np.abs(multiples - multiples.round()).max() < 0.06 and 1.5 < multiples[1] < 4.5
             verdicts.append(whole and repeats[0] >= max(2, 0.05 * len(row)))
     return bool(verdicts) and bool(np.mean(verdicts) > 0.5)

@@ -34,6 +34,8 @@ SPELLINGS = {
     "Cell Ranger's genome": lambda name, id: f"GRCh38_{name}",
     "padded genome": lambda name, id: f"mm10___{name}",
     "Seurat's genome": lambda name, id: f"hg19-{name}",
+    "dated genome": lambda name, id: f"GRCh38-2020-A_{name}",
+    "CITE-seq's species": lambda name, id: f"HUMAN_{name}",
     "Parse's genome": lambda name, id: f"{name}_hg38",
     "CELLxGENE": lambda name, id: f"{name}_{id}",
     "ID first": lambda name, id: f"{id}.7|{name}",
@@ -93,6 +95,7 @@ def test_a_name_that_became_a_date_is_never_chosen(spoilt):
     [
         {"Cell_Index": RANDOM.permutation(60) * 977},
         {"nCount_RNA": COUNTS.sum(axis=1), "RNA_snn_res.0.5": np.arange(60) % 3, "doublet_score": 0},
+        {"sex": np.arange(60) % 2, "timepoint": np.arange(60) % 3, "anti-CD3": 4, "CD4_protein": 5},
         {"x": np.arange(60), "y": np.arange(60) % 7, "z": 1},
         {"Bregma": np.arange(60) % 3 - 1, "lib": COUNTS.sum(axis=1)},
         {"CD4:SK3|CD4|AHS0035|pAbO": 5, "ADT_CD8": 6, "CD19_TotalSeqB": 7},
@@ -108,7 +111,19 @@ def test_what_describes_a_sample_is_no_gene(extra, turned):
 
 def test_numbers_among_the_leading_text_describe_the_samples():
     table = pd.concat([pd.DataFrame({"Litter": np.arange(60) % 5, "Sex": "F"}, COUNTS.index), COUNTS], axis=1)
-    assert list(load(text(table.to_csv())).genes.names) == SYMBOLS
+    messages = Messages()
+    assert list(load(text(table.to_csv()), messages).genes.names) == SYMBOLS
+    assert "not read as genes: Litter." in messages.notes[0]
+
+
+def test_no_sample_is_left_out_in_silence():
+    table, messages = COUNTS.T.astype(float), Messages()
+    table.insert(0, "Embryo", table.iloc[:, 0])
+    load(text(table.assign(Length=900).to_csv()), messages)
+    assert "not read as samples: Embryo, Length." in messages.notes[0]
+    table.iloc[:, -4:] = np.log1p(table.iloc[:, -4:] + 1)
+    with pytest.raises(GenepanelError, match="two scales"):
+        load(text(table.to_csv()))
 
 
 def test_fly_genes_are_genes():
@@ -134,6 +149,27 @@ def test_numbered_cells_take_their_labels_by_number(header):
     pd.DataFrame({header: numbers, "kind": KINDS}).sort_values("kind").to_csv("labels.csv", index=False)
     reference = load(text(COUNTS.set_axis(numbers).to_csv(index_label=header)), metadata="labels.csv")
     assert (list(reference.genes.names), list(reference.samples["kind"])) == (SYMBOLS, KINDS)
+
+
+def test_numbers_are_never_matched_by_luck():
+    def kinds(data, labels):
+        pd.DataFrame(labels)[::-1].to_csv("labels.csv", index=False)
+        return list(load(text(data), metadata="labels.csv").samples["kind"])
+
+    numbers, counted = 37 * np.arange(60), COUNTS.set_axis(range(1, 61)).to_csv(index_label="Object")
+    assert kinds(counted, {"kind": KINDS, "Object": range(1, 61)}) == KINDS
+    padded = COUNTS.set_axis([f"{number:06}" for number in numbers]).to_csv(index_label="cell")
+    assert kinds(padded, {"cell": numbers.astype(float), "kind": KINDS}) == KINDS
+    with pytest.raises(GenepanelError, match="names its samples"):
+        kinds(COUNTS.to_csv(index=False), {"spot": numbers, "kind": KINDS})
+    with pytest.raises(GenepanelError, match="numbers its samples from 1"):
+        kinds(counted.replace("Object", "cell"), {"cell": range(59, -1, -1), "kind": KINDS})
+
+
+def test_barcodes_that_are_marked_as_another_sample_get_a_warning():
+    pd.Series(KINDS, [f"B_{barcode}" for barcode in BARCODES], name="kind").to_csv("labels.csv")
+    load(text(COUNTS.rename("A_{}".format).to_csv()), messages := Messages(), metadata="labels.csv")
+    assert "Check that they are of one sample" in messages.warnings[0]
 
 
 def test_labels_are_joined_by_order_only_if_neither_side_has_names():

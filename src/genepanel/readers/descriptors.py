@@ -18,6 +18,7 @@ OF_GENES = re.compile(
 )
 OF_SAMPLES = re.compile(
     rf"{SUMMARY}|batch|(seurat)?clusters?|labels?|celltype|donor|leiden|louvain|replicate|age|fov|index|unnamed\d+"
+    r"|rowid|sex|gender|time(point)?|day|dose|slice|section|slide|field|plate|lane|condition|group|treatment|stage"
     r"|(center|centroid|global|min|max)[xyz](global|local)?(px)?|[xyz](centroid|um|global|px)|x"
     r"|(cell|nucleus)?(area|volume)|dapi|(umap|tsne)[123]|lib(rary)?size|(s|g2m)score"
     r"|n(counts?|genes?|features?|umis?|reads?)(rna|sct|bycounts)?|totalcounts|(percent|pct)(counts)?(mt|mito|ribo)"

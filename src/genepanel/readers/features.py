@@ -29,7 +29,8 @@ NOT_GENES_BY_NAME = {
     ),
     "antibodies": (
         r".*[-_.]Total[-_.]?Seq[-_.]?[ABC]|.*[|.-]pAbO|(ADT|CITE|HTO|prot)[_:].+|(?-i:ADT|CITE|HTO)-.+|.+[-_.](ADT|CITE|PROT|HTO)"
-        r"|(HTO|Hashtag)[-_.]?\d+|.*IgG\d?[abk]?[-_. ].*(control|ctrl|isotype).*"
+        r"|(anti|adt|ab)[-_. ](human[-_. ]|mouse[-_. ])?CD\d.*|CD\d\w*[-_. ](protein|antibody|ab)"
+        r"|HTO[-_.]?\d+|Hashtag.+|.*IgG\d?[abk]?[-_. ].*(control|ctrl|isotype).*"
     ),
     "peaks": r"chr\w+[:_.-]\d+[-_.]\d+",
     "summary rows": (

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from genepanel.errors import GenepanelError, listing, suggestion
@@ -24,6 +25,7 @@ from genepanel.readers.features import (
 )
 from genepanel.readers.matrix import ColumnSubset, MemoryMatrix, peek
 from genepanel.readers.names import genomes
+from genepanel.readers.numbers import is_number
 from genepanel.readers.orientation import Hints, orient
 from genepanel.readers.reference import Genes, Layer, Reference
 from genepanel.readers.table import column_key
@@ -36,7 +38,7 @@ FLAWS_BY_NAME = {
     PARTIAL: r"(.*/)?((un)?spliced|ambiguous|spanning|nascent|mature|exon|intron|(un)?labell?ed|new$|old$).*",
     "corrected values": (
         r"(.*/)?(M[su]|fit_.*)|(.*[/_.])?sct([/_.].*)?|(?!.*uncorrected).*(corrected|integrated|imputed|denoised|smooth"
-        r"|magic|scvi|soup|decontx|cellbender|ambient|downsampl|velocity).*"
+        r"|magic|scvi|soup|decontx|cellbender|ambient|downsampl|velocity|binned).*"
     ),
 }
 DESCRIPTORS = "sample descriptors"
@@ -51,6 +53,8 @@ class _Candidate:
     """For each feature, what it is if it is no gene."""
     seen: sparse.csr_matrix
     verdict: Verdict
+    of_genes: list[str]
+    """The columns of a table that were taken to describe its genes, and not for samples."""
     flaw: str = ""
 
     @property
@@ -132,8 +136,9 @@ def _examine(layer: Layer, source: str, hints: Hints, every_feature: bool) -> _C
             f"{source} is inconsistent: {layer.name} is {layer.matrix.shape[0]:,} × {layer.matrix.shape[1]:,}, but it "
             f"names {len(layer.samples):,} samples and {len(layer.features):,} features. Export it again."
         )
-    layer = orient(layer, source, hints)
-    layer = layer if layer.declared else _without_gene_descriptors(layer)
+    # Version 1 never turned a matrix whose format says where the genes are.
+    layer = layer if every_feature and layer.declared else orient(layer, source, hints)
+    layer, of_genes = (layer, []) if layer.declared else _without_gene_descriptors(layer, every_feature)
     check_limit(source, len(layer.samples), MOST_SAMPLES)
     check_limit(source, len(layer.features), MOST_FEATURES)
     if not len(layer.samples):
@@ -145,7 +150,7 @@ def _examine(layer: Layer, source: str, hints: Hints, every_feature: bool) -> _C
     verdict = judge_values(on_one_scale(seen, None))
     if RAW_COUNTS.fullmatch(layer.name) and not verdict.proved and (verdict.in_doubt or verdict.kind == "linear"):
         verdict = verdict if seen.data.min() < 0 else Verdict("counts")
-    return _Candidate(layer, genes, kinds, seen, verdict)
+    return _Candidate(layer, genes, kinds, seen, verdict, of_genes)
 
 
 def _kinds(layer: Layer, genes: Genes, hints: Hints) -> np.ndarray:
@@ -160,20 +165,24 @@ def _kinds(layer: Layer, genes: Genes, hints: Hints) -> np.ndarray:
     return kinds
 
 
-def _without_gene_descriptors(layer: Layer) -> Layer:
+def _without_gene_descriptors(layer: Layer, every_feature: bool) -> tuple[Layer, list[str]]:
     """A table may give each gene a length or a total, where a sample would be."""
     assert isinstance(layer.matrix, MemoryMatrix)
-    names, values = as_text(layer.samples.index), layer.matrix.values
+    names, values = np.array(as_text(layer.samples.index), object), layer.matrix.values
     kept = np.array([not descriptors.OF_GENES.fullmatch(column_key(name)) for name in names], bool)
     if layer.genes_in == "rows":
-        kept[kept] = ~descriptors.misfits(list(np.array(names)[kept]), values[kept][:, :500].T.tocsr())
+        odd = descriptors.misfits(list(names[kept]), values[kept][:, :500].T.tocsr())
+        # Several that are named like the rest are samples, on a second scale.
+        stems = np.array([re.sub(r"\d+|[ACGT]{10,}", "", name) for name in names[kept]])
+        kept[kept] = ~odd | (np.isin(stems[odd], stems[~odd]).sum() > 1 and not every_feature)
     if kept.all():
-        return layer
+        return layer, []
     ids = {
         name: values[row].toarray().ravel().astype(int) for row, name in enumerate(names) if "entrez" in name.lower()
     }
     features = layer.features.assign(**ids)
-    return replace(layer, matrix=MemoryMatrix(values[kept]), samples=layer.samples[kept], features=features)
+    layer = replace(layer, matrix=MemoryMatrix(values[kept]), samples=layer.samples[kept], features=features)
+    return layer, list(names[~kept])
 
 
 def _flaw(one: _Candidate, candidates: Sequence[_Candidate]) -> str:
@@ -195,19 +204,29 @@ def _flaw(one: _Candidate, candidates: Sequence[_Candidate]) -> str:
     return ""
 
 
+def _numbers_among_text(axis: pd.DataFrame) -> list[str]:
+    """Columns of a table that were set aside for their place or their header, though they could have been values."""
+    text = axis.head(20).select_dtypes(exclude="number")  # typed numbers come from a vendor's table of cells
+    numeric = (name for name, cells in text.items() if all(map(is_number, as_text(cells))))
+    return [str(name) for name in numeric if name != axis.index.name]
+
+
 def _as_reference(best: _Candidate, source: str, reason: str, messages: Messages) -> Reference:
     layer, columns = best.layer, best.columns
     matrix, samples, described = layer.matrix, layer.samples, np.flatnonzero(best.kinds == DESCRIPTORS)
-    if len(described):
-        names = list(best.genes.names[described])
+    of_genes, of_samples = best.of_genes, list(best.genes.names[described])
+    if not layer.declared:
+        of_genes, of_samples = _numbers_among_text(layer.features) + of_genes, _numbers_among_text(samples) + of_samples
+    if of_genes:
+        messages.note(f"These describe the genes of {source}, and are not read as samples: {listing(of_genes, 12)}.")
+    if of_samples:
         messages.note(
-            f"These features of {source} describe its samples, and are not read as genes: {listing(names, 12)}."
+            f"These features of {source} describe its samples, and are not read as genes: {listing(of_samples, 12)}."
         )
-        if not matrix.on_disk:
-            numbers = matrix.take(np.arange(len(samples)))[:, described].toarray()
-            samples = samples.assign(
-                **{name: own for name, own in zip(names, numbers.T, strict=True) if name not in samples}
-            )
+    if len(described) and not matrix.on_disk:
+        numbers = matrix.take(np.arange(len(samples)))[:, described].toarray()
+        named = zip(best.genes.names[described], numbers.T, strict=True)
+        samples = samples.assign(**{name: own for name, own in named if name not in samples})
     if dropped := dict(Counter(best.kinds[(best.kinds != "") & (best.kinds != DESCRIPTORS)])):
         kinds = ", ".join(f"{count:,} {kind}" for kind, count in dropped.items())
         messages.note(f"Left out features of {source} that are not genes: {kinds}.")

@@ -21,8 +21,9 @@ Key = Callable[[str], str]
 
 
 def _loose(name: str) -> str:
-    """R turns the header AAAC-1 into AAAC.1 and 10a into X10a, and people change case."""
-    return re.sub(r"^x(?=\d)", "", re.sub(r"[\W_]", ".", name.casefold()))
+    """R turns the header AAAC-1 into AAAC.1 and 10a into X10a, pandas 007 into 7 or 7.0, and people change case."""
+    key = re.sub(r"^x(?=\d)", "", re.sub(r"[\W_]", ".", name.casefold()))
+    return re.sub(r"^0*(\d+)(\.0)?$", r"\1", key)
 
 
 def _barcode(name: str) -> str:
@@ -56,7 +57,12 @@ class Metadata:
                 f"no column of {self.name} holds the sample names ({listing(list(namings[0]), 3)}). "
                 "Check that it belongs to this data."
             )
-        return _merged(samples, self._by_place(table, as_text(samples.index), messages))
+        return _merged(samples, self._by_place(table, samples.index, messages))
+
+    def in_order(self, samples: pd.DataFrame) -> pd.DataFrame:
+        """Joined row by row, whatever either side calls its samples."""
+        table = self._frame({_loose(name) for name in as_text(samples.index)})
+        return _merged(samples, table) if len(table) == len(samples) else samples
 
     def _by_name(self, table: pd.DataFrame, names: pd.Index, key: Key, messages: Messages) -> pd.DataFrame | None:
         """None if these names, spelt this way, are not in the table, or a looser spelling finds more of them."""
@@ -67,8 +73,16 @@ class Metadata:
         if (most := max(found.values(), default=0)) < max(1, FEWEST_MATCHED * min(len(keys), len(table))):
             return None
         best = self._name_column([listed[column] for column in rivals if found[column] >= 0.8 * most], names)
+        if key is _barcode:
+            self._check_marks(
+                names, table.iloc[:, next(column for column in rivals if listed[column] is best)], messages
+            )
         if best.equals(keys):
             return table
+        if len(best) == len(keys) and are_row_numbers(best) and are_row_numbers(keys):
+            raise GenepanelError(
+                f"the data numbers its samples from {keys[0]}, and {self.name} from {best[0]}. Number both alike."
+            )
         if key is str and names.map(_loose).is_unique and names.map(_loose).isin(best.map(_loose)).sum() > most:
             return None
         if keys.has_duplicates:
@@ -87,6 +101,13 @@ class Metadata:
             messages.warn(f"{len(absent):,} samples are not in {self.name}: {listing(list(absent), 3)}.")
         return table.reindex(keys)
 
+    def _check_marks(self, names: pd.Index, cells: pd.Series, messages: Messages) -> None:
+        """Every Visium slide has the same barcodes, so only the marks beside them tell another sample's table."""
+        theirs = dict(zip(cells.map(_barcode), cells, strict=True))
+        ours, other = next((name, theirs[_barcode(name)]) for name in names if _barcode(name) in theirs)
+        if _loose(ours) not in _loose(other) and _loose(other) not in _loose(ours):
+            messages.warn(f"{ours} was taken for {other} of {self.name}, and so on. Check that they are of one sample.")
+
     def _name_column(self, rivals: list[pd.Index], names: pd.Index) -> pd.Index:
         """Where samples are numbered, row numbers match their names as well as the real column does."""
         named = [cells for cells in rivals if names.name and column_key(cells.name) == column_key(names.name)]
@@ -98,11 +119,12 @@ class Metadata:
             )
         return rivals[0]
 
-    def _by_place(self, table: pd.DataFrame, numbers: list[str], messages: Messages) -> pd.DataFrame:
+    def _by_place(self, table: pd.DataFrame, index: pd.Index, messages: Messages) -> pd.DataFrame:
         """For samples that have only their row numbers, which the table may give in another order."""
-        first = table.iloc[:, 0]
-        if len(first) == len(numbers) and set(first) == set(numbers) and list(first) != numbers:
-            return table.set_axis(first).reindex(numbers)
+        numbers, headers = as_text(index), list(table.columns)
+        own = table.iloc[:, headers.index(index.name) if index.name in headers else 0]
+        if len(own) == len(numbers) and set(own) == set(numbers) and list(own) != numbers:
+            return table.set_axis(own).reindex(numbers)
         if (names := next(_identifiers(table, 10), None)) is not None:
             raise GenepanelError(
                 f"{self.name} names its samples ({listing(list(names), 3)}), but the data does not, so nothing shows "
@@ -137,14 +159,14 @@ class Metadata:
 
 
 def _identifiers(table: pd.DataFrame, fewest_rows: int) -> Iterator[pd.Index]:
-    """The columns that name each row. Without a telling header, they must be words, in over `fewest_rows` rows."""
+    """The columns that name each row. Without a telling header, they must be words or come first, in many rows."""
     for place, (header, cells) in enumerate(table.items()):
         headed = column_key(str(header)) in {*SAMPLE_HEADERS, "id", "name"} or is_identifier(str(header))
         if (place or fewest_rows) and not (cells.dtype.kind in "Oiu" and cells.is_unique):
             continue
         names = pd.Index(as_text(cells), name=str(header) or None)
         first = not place and (not fewest_rows or not header)
-        worded = len(names) > max(fewest_rows, 10) and not is_number(names[0])
+        worded = len(names) > max(fewest_rows, 10) and (not is_number(names[0]) or (not place and names[0].isdecimal()))
         if (headed and column_key(str(header)) != "index") or ((first or worded) and not are_row_numbers(names)):
             yield names
 

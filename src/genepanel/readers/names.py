@@ -14,7 +14,11 @@ WELL_KNOWN = re.compile(
     r"|(RP[LS]|UNC|COL)[-.]\d+)[A-Z]?",
     re.I,
 )
-GENOME = r"GRC[a-z]\d+\w?|m?Rat[A-Z]+\d(?:\.\d)?|Rnor\w?\d(?:\.\d)?|(?:hg|mm|rn|dm|ce|danRer|galGal)\d\d?|human|mouse"
+GENOME = (
+    r"(?:GRC[a-z]\d+[a-z]?|(?:m?Rat[A-Z]+|Rnor_?|Mmul_?|Sscrofa|BDGP|WBcel|TAIR)\d+(?:\.\d+)?|CHM13"
+    r"|(?:hg|mm|rn|dm|ce|danRer|galGal)\d\d?|(?i:human|mouse))"
+    r"(?:[-_.](?:20\d\d[-.]A|\d\.\d\.\d|pre_?m(?i:rna)))*"  # as 10x names its references
+)
 _ID = r"(?P<id>(?i:ENS[A-Z]*G\d{6,}|WBGene\d+|FBgn\d+)(?:\.\d+)?)"
 _WITH_GENOME = re.compile(rf"(?:{GENOME})[-_.]+(?P<before>.{{2,}}|[a-z])|(?P<after>.+?)[-_]+(?:{GENOME})")
 _WITH_ID = (

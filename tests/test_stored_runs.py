@@ -65,6 +65,13 @@ def test_version_1_keeps_its_words_or_is_refused(cli, stored):
     assert cli("export", "run").stdout == Path("run/panel.txt").read_text()
 
 
+def test_version_1_keeps_its_words_where_it_took_the_names_of_cells_for_a_gene(cli, monkeypatch):
+    shutil.copytree(V1, ".", dirs_exist_ok=True)
+    monkeypatch.setattr("genepanel.readers.formats.text.is_identifier", lambda header: header == "gene0")
+    assert genepanel.inspect("reference.csv").genes == 13
+    assert cli("export", "run", "--format", "merlin").stdout == Path("merlin.csv").read_text()
+
+
 def test_version_1_notices_edited_labels(cli):
     shutil.copytree(V1, ".", dirs_exist_ok=True)
     table = pd.read_csv("reference.csv", index_col=0)

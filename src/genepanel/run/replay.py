@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
+from scipy import sparse
 
 from genepanel.data.folds import TEST
 from genepanel.data.sample import Sample, read_sample
@@ -13,9 +15,10 @@ from genepanel.errors import GenepanelError, UsageError
 from genepanel.feedback import Messages
 from genepanel.options import BY_CELL, DataOptions, EvaluateOptions, Model, flag, validated
 from genepanel.readers.load import Data, load_reference
-from genepanel.readers.matrix import ColumnSubset
+from genepanel.readers.matrix import ColumnSubset, Matrix, MemoryMatrix, as_csr
+from genepanel.readers.metadata import Metadata
 from genepanel.readers.names import loose_name
-from genepanel.readers.reference import Reference
+from genepanel.readers.reference import Genes, Reference
 from genepanel.readers.table import STDIN, column_key
 from genepanel.run.run import Run
 
@@ -58,7 +61,8 @@ def replay_sample(
         raise GenepanelError(f"the metadata of {run.name} is no longer at {options.metadata}. Put it back.")
     reference, parts = _read_as_before(run, data, options, messages), run.read_split()["part"].to_numpy()
     remedy = f"Give the original with --data, or evaluate this file with --panel {run.name}."
-    other = GenepanelError(f"{reference.name} is not the data that {run.name} was made from. {remedy}")
+    doubt = ", or an earlier genepanel read it in a way that this one cannot repeat" * (run.report.schema_version == 1)
+    other = GenepanelError(f"{reference.name} is not the data that {run.name} was made from{doubt}. {remedy}")
     if len(parts) != reference.matrix.shape[0]:
         raise other
     sample = read_sample(reference, options, messages, parts, keep_copies=keep_copies)
@@ -73,7 +77,9 @@ def replay_sample(
         )
         changed = option in stored and stored[option] != sample.fingerprints.get(option)
         if same_column and (changed or (option == "labels" and _type_sizes_differ(run, sample))):
-            raise GenepanelError(f"the {things} of {reference.name} have changed since {run.name} was made. {remedy}")
+            raise GenepanelError(
+                f"the {things} of {reference.name} have changed since {run.name} was made{doubt}. {remedy}"
+            )
     return reference, sample
 
 
@@ -85,19 +91,47 @@ def _read_as_before(run: Run, data: Data, options: DataOptions, messages: Messag
     from genepanel.models.model_file import read_genes  # a plain export can do without torch
 
     layer = options.layer or (stored.matrix if len(stored.paths) < 2 else None)
-    # Version 1 heeded --genes-in only for tables, and a copy in another format names its matrix otherwise.
-    reading = {"values": stored.values, "genes_in": options.genes_in if stored.matrix == "table" else None}
+    reading = options.model_copy(update={"values": stored.values, "layer": layer})
     try:
-        reference = load_reference(data, options.model_copy(update=reading | {"layer": layer}), Messages(), (), True)
-    except GenepanelError:
+        reference = load_reference(data, reading, Messages(), (), True)
+    except GenepanelError:  # a copy in another format names its matrix otherwise
         return load_reference(data, options, messages)
-    then, columns = read_genes(run.folder), list[int]()
-    for column, aliases in enumerate(zip(reference.genes.names, reference.genes.ids, strict=True)):
-        if len(columns) < len(then) and loose_name(then.names[len(columns)]) in map(loose_name, aliases):
+    then = read_genes(run.folder)
+    # The model lacks genes that had many gaps.
+    if len(then) < stored.genes or (matrix := _matrix_of(then, reference)) is None:
+        return load_reference(data, options, messages)
+    samples = reference.samples.copy()
+    if options.metadata and samples.index.name in then.names:  # taken for a gene, it left the cells without names
+        samples = Metadata.read(options.metadata)[0].in_order(samples)
+    if options.labels in samples and (labels := samples[options.labels]).dtype == "category":
+        # Of SeuratDisk's labels, it saw only the codes.
+        types = set(run.report.loads or ())
+        if types and types <= set(labels.cat.codes.astype(str)) and not types <= set(labels.astype(str)):
+            samples[options.labels] = labels.cat.codes
+    return replace(reference, matrix=matrix, genes=then, samples=samples)
+
+
+def _matrix_of(then: Genes, reference: Reference) -> Matrix | None:
+    """Version 1 took any column of numbers in a table for a gene, even the one that names the cells."""
+    described = reference.samples.reset_index(allow_duplicates=True)
+    described = described.loc[:, ~described.columns.duplicated()]
+    features = list(zip(reference.genes.names, reference.genes.ids, strict=True))
+    columns, numbers, start = list[int](), list[pd.Series](), 0
+    for name in then.names:
+        key = loose_name(name)
+        column = next((at for at in range(start, len(features)) if key in map(loose_name, features[at])), None)
+        if column is not None:
             columns.append(column)
-    if len(columns) < stored.genes:  # the model lacks genes that had many gaps
-        return load_reference(data, options, messages)
-    return replace(reference, matrix=ColumnSubset(reference.matrix, np.array(columns)), genes=then)
+            start = column + 1
+        elif name in described and not reference.matrix.on_disk:
+            columns.append(len(features) + len(numbers))
+            numbers.append(pd.to_numeric(described[name], errors="coerce"))
+        else:
+            return None
+    if not numbers:
+        return ColumnSubset(reference.matrix, np.array(columns))
+    blocks = [reference.matrix.take(np.arange(len(described))), as_csr(np.column_stack(numbers))]
+    return MemoryMatrix(as_csr(sparse.hstack(blocks, "csr")[:, columns].sorted_indices()))
 
 
 def read_again(run: Run, moved: "Data | None" = None) -> tuple[Sample, EvaluateOptions]:

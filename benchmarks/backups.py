@@ -1,44 +1,45 @@
-"""How much of what dropping a gene loses its first backup recovers, on test cells, at k = 20.
-
-The figure is the rise in imputation loss, so the panels are chosen without labels.
-"""
+"""Whether backups are substitutes: how many genes have one, and how well the first follows its gene in test cells."""
 
 import warnings
-from statistics import median
+from collections import Counter
 
-from harness import SETS, print_table, train_file
+import anndata
+import numpy as np
+import pandas as pd
+from harness import BENCHMARK, SETS, print_table, train_file
 
 import genepanel
-from genepanel.run.schema import Score
 
-LOSSES = (Score.LOSS, Score.LINEAR_LOSS)
-
-
-def recovered(panels: dict, genes: list[str], path: Score) -> list[float]:
-    """For each gene whose absence raises the loss."""
-    loss = {name: scores.figure(path) for name, scores in panels.items()}
-    lost = {gene: loss[f"without {gene}"] - loss["whole"] for gene in genes}
-    return [(loss[f"without {gene}"] - loss[f"swapped {gene}"]) / lost[gene] for gene in genes if lost[gene] > 0]
+ALIKE = 0.7
 
 
-def summary(shares: list[float]) -> tuple[str, str]:
-    return f"{median(shares):.0%}", f"{sum(share > 0.5 for share in shares)} of {len(shares)}"
+def type_means(name: str, part: str) -> pd.DataFrame:
+    """Of log1p counts at equal depth."""
+    cells = anndata.read_h5ad(BENCHMARK / "data" / f"{name}.{part}.h5ad")
+    counts = cells.to_df()
+    depths = counts.sum(axis=1)
+    return np.log1p(counts.mul(depths.median() / depths, axis=0)).groupby(cells.obs["cell_type"], observed=True).mean()
 
 
 if __name__ == "__main__":
-    warnings.simplefilter("ignore", genepanel.GenepanelWarning)
-    shares = {}
+    warnings.simplefilter("ignore")
+    rows = []
     for name in SETS:
-        run = genepanel.select(train_file(name), 20, trials=1, threads=1, test_fraction=0.2)
-        panels = {"whole": run.panel}
-        for gene in run.report.genes:
-            rest = [other for other in run.panel if other != gene.gene]
-            panels |= {f"without {gene.gene}": rest, f"swapped {gene.gene}": [*rest, gene.backups[0]]}
-        scored = {
-            one.name: one
-            for one in genepanel.evaluate(train_file(name), panels, threads=1, test_fraction=0.2).report.panels
-        }
-        shares[name] = [recovered(scored, run.panel, path) for path in LOSSES]
-    shares["all"] = [[share for one in shares.values() for share in one[place]] for place in range(len(LOSSES))]
-    rows = [[name, *summary(network), *summary(linear)] for name, (network, linear) in shares.items()]
-    print_table(["set", "loss: median recovered", "over half", "linear loss: median recovered", "over half"], rows)
+        means = [type_means(name, part) for part in ("train", "test")]
+        for k in (20, 50):
+            run = genepanel.select(train_file(name), k, labels="cell_type", trials=1, threads=1)
+            firsts = {gene.gene: gene.backups[0] for gene in run.report.genes if gene.backups}
+            alike = [sum(own[gene].corr(own[backup]) > ALIKE for gene, backup in firsts.items()) for own in means]
+            rows.append(
+                [name, k, len(firsts), *alike, max(Counter(firsts.values()).values()), run.report.recommended_k]
+            )
+    header = [
+        "set",
+        "k",
+        "with a backup",
+        "alike in the reference",
+        "in test cells",
+        "most sharing one",
+        "recommended k",
+    ]
+    print_table(header, rows)

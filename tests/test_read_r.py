@@ -98,7 +98,7 @@ def test_coordinates_reach_the_annotated_cells():
 
 def test_what_cannot_be_read_is_refused_with_the_cause(monkeypatch):
     on_disk = r.s4("Assay5", {"layers": {"counts": r.s4("RenameDims", {"dir": ["counts"]})}})
-    with pytest.raises(GenepanelError, match="no matrix in the file itself"):
+    with pytest.raises(GenepanelError, match="in the file itself"):
         load(r.rds(r.seurat(COUNTS, RNA=on_disk)))
     damaged = r.sparse_matrix(COUNTS)
     damaged.attributes["i"][0] = 10**6

@@ -32,6 +32,7 @@ KINDS = {
     "RSEM": (30 * COUNTS + (RANDOM.random(COUNTS.shape) < 0.3) * RANDOM.random(COUNTS.shape), "counts"),
     "by volume, rounded": ((COUNTS * RANDOM.uniform(0.6, 1.4, (120, 1))).round(2), "linear"),
     "per 10,000": (PER_10K, "linear"),
+    "per 10,000, rounded": (PER_10K.round(), "linear"),
     "0 and 1": (np.sign(COUNTS), "linear"),
     "body measures": ((RANDOM.normal(1, 0.04, (120, 30)) * np.geomspace(30, 1800, 30)).round(), "linear"),
     "measures of one body": (

@@ -50,7 +50,9 @@ def export(
     if listed.note:
         said.note(listed.note)
     if dates := date_advice(listed.genes):
-        raise GenepanelError(f"{listed.name} cannot be ordered from.{dates}")
+        if not (isinstance(listed, RunList) and settings.coded):  # a run keeps its codebook
+            raise GenepanelError(f"{listed.name} cannot be ordered from.{dates}")
+        said.warn(f"In {listed.name}:{dates}")
     run = listed.run if isinstance(listed, RunList) else None
     if run and run.report.mean_counts is None and listed.name != run.name and settings.coded:
         # Version 1 gave a run's panel.txt words of its own, which a lab may have ordered.

@@ -98,9 +98,13 @@ class Assay:
         expected = replace(reference, means=means)
         return replace(expected, variances=variances + self.drift**2 * expected.spread())
 
-    def contrast(self, reference: TypeMoments, rivals: np.ndarray) -> np.ndarray:
-        """A condition shows as well by a fall as by a rise, since the cell's type is known by other genes."""
+    def contrast(self, reference: TypeMoments, rivals: np.ndarray, absence: float = 0) -> np.ndarray:
+        """In tissue. A gene that is lower in a type than in its rival counts `absence` times."""
         expected = self.in_tissue(reference)
-        if reference.starts is None:
+        if not absence:
             return expected.contrast(rivals)
-        return expected.contrast(rivals) + replace(expected, means=-expected.means).contrast(rivals)
+        means, variances = expected.means, expected.variances
+        lower = (means[rivals] - means[:, None]).clip(0) / np.sqrt((variances[rivals] + variances[:, None]) / 2).clip(
+            1e-12
+        )
+        return expected.contrast(rivals) + absence * lower

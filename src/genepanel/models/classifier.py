@@ -12,7 +12,7 @@ from genepanel.options import Recipe
 from genepanel.readers.columns import Groups
 from genepanel.seeds import derive_seed
 
-RIDGE = 3.0
+RIDGE, FEW_GENES = 3.0, 20  # beyond them the ridge grows, or a larger panel would seem no better
 CELLS, FEWEST_OF_A_TYPE = 8000, 400  # only abundant types are thinned out
 ROUNDS, STEPS, TOLERANCE = 20, 8, 1e-3
 NEVER = -1e4  # the logit of a type without training cells
@@ -40,11 +40,12 @@ def fit_classifier(split: Split, inputs: Tensor, recipe: Recipe, level: str | No
     codes, weights = np.searchsorted(present, labels.codes[rows]), split.train.weights[rows]
     weights = weights / np.bincount(codes, weights)[codes] * len(rows) / len(present)
     truth, balance = (torch.from_numpy(x).float().to(inputs) for x in (np.eye(len(present))[codes], weights[:, None]))
-    model, features = Logistic(truth, balance, RIDGE), torch.cat([torch.ones_like(balance), inputs[rows]], 1)
+    ridge = RIDGE * max(1, inputs.shape[1] / FEW_GENES) ** 1.5
+    model, features = Logistic(truth, balance, ridge), torch.cat([torch.ones_like(balance), inputs[rows]], 1)
     fitted, previous = inputs.new_zeros(features.shape[1], len(present)), np.inf
     for _ in range(ROUNDS):
         fitted = model.fit(features, fitted, STEPS)
-        loss = float(model.loss(features @ fitted) + RIDGE / 2 * fitted[1:].square().sum()) / len(rows)
+        loss = float(model.loss(features @ fitted) + ridge / 2 * fitted[1:].square().sum()) / len(rows)
         if previous - loss < TOLERANCE:
             break
         previous = loss

@@ -152,6 +152,8 @@ def _varies_like_counts(block: sparse.csr_matrix) -> bool:
         mean, variance = _moments(block)
         if len(depths) * np.exp(-mean).sum() > 30 or np.median(variance / mean**2) < 0.12**2:
             return False
+    if block.shape[1] >= 100 and np.ptp(depths) < 0.1 * depths.mean() and np.mean(values == 1) < 0.02:
+        return bool(block.nnz > 0.9 * np.prod(block.shape))  # normalised and then rounded, which leaves no ones
     saturated = values.max() >= 10 and np.mean(values >= 0.9 * values.max()) > 0.05
     frequent = (sums > len(depths)) & (sums < sums.sum() / 2)
     shares = sums[frequent] / sums.sum()

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from genepanel.errors import listing
-from genepanel.report.wording import SCORE_NAMES, direction, headline, tested_types
+from genepanel.report.wording import SCORE_NAMES, decisive, direction, tested_types
 from genepanel.run.schema import PanelReport, PanelScores, Score
 
 FEW_OF_A_TYPE = 5
@@ -14,7 +14,7 @@ def score_warnings(panels: Sequence[PanelScores], report: PanelReport) -> list[s
     warnings, scored = [], [panel for panel in panels if panel.imputation]
     for panel in scored:
         # Without labels to guide it, a panel answers for its loss too.
-        scores = {headline(panel), Score.LOSS}
+        scores = {*decisive(panel), Score.LOSS}
         against = [d for d in report.differences if (d.first, d.second) == (panel.name, "random") and d.score in scores]
         if against and panel.name != "random" and all(direction(difference) < 1 for difference in against):
             names = " or ".join(SCORE_NAMES[difference.score] for difference in against)

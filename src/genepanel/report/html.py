@@ -13,6 +13,7 @@ from genepanel.report.terminal import input_lines
 from genepanel.report.wording import (
     SCORE_NAMES,
     decimals,
+    decisive,
     describe_difference,
     describe_remedy,
     describe_scope,
@@ -29,6 +30,8 @@ COLUMNS = {
     "accuracy": Score.ACCURACY,
     "balanced accuracy": Score.BALANCED_ACCURACY,
     "balanced, as assayed": Score.ASSAYED_BALANCED_ACCURACY,
+    "condition": Score.CONDITION,
+    "condition, as assayed": Score.ASSAYED_CONDITION,
     "neighbours kept": Score.NEIGHBOUR_OVERLAP,
     "clustering NMI": Score.NMI,
 }
@@ -58,7 +61,11 @@ def panel_page(result: Run) -> str:
         subtitle=f"Chosen by {scores.name}" if stability else f"The panel {scores.name}",
         answers=[
             prose.how_good(scores, scored[1:], report),
-            prose.which_types(scores, report),
+            *(
+                [prose.which_types(scores, report)]
+                if report.options["labels"] or not report.options.get("condition")
+                else []
+            ),
             *([prose.which_conditions(scores, report)] if report.options.get("condition") else []),
             *([prose.how_many(scores, report, recommended)] if recommended else []),
             prose.how_stable(stability),
@@ -68,7 +75,7 @@ def panel_page(result: Run) -> str:
         size=describe_size(scores, report) if scores.curve else "",
         scored=scored,
         columns={name: path for name, path in COLUMNS.items() if scores.figure(path) is not None},
-        comparisons=[describe_difference(d) for d in report.differences if d.score == headline(scores)],
+        comparisons=[describe_difference(d) for d in report.differences if scored and d.score in decisive(scores)],
         score_name=SCORE_NAMES[headline(scores)] if scored else "",
         stability=stability if stability and stability.pairs else None,
         constraints=report.constraints if isinstance(report, SelectReport) else [],

@@ -92,9 +92,10 @@ def how_good(scores: PanelScores, others: Sequence[PanelScores], report: PanelRe
     if typed:
         low, high = scores.interval(score) or (0, 1)
         counting = "each target and the rest together" if report.options.get("target_type") else "every type"
+        thing, counting = ("type", counting) if scores.best_typing else ("condition", "each")
         view = "On reference cells, which are an upper bound for tissue, it" if scores.assayed else "It"
         detail = (
-            f"{view} names the right type for {share(scores)} of cells, with {counting} counting equally (likely "
+            f"{view} names the right {thing} for {share(scores)} of cells, with {counting} counting equally (likely "
             f"{percent(low)} to {percent(high)}), against {rivals}. It accounts for {explained}."
         )
     detail = " ".join(filter(None, [detail, describe_levels(scores)]))

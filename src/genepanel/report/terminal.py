@@ -13,6 +13,7 @@ from genepanel.report.prose import annotation_answers
 from genepanel.report.wording import (
     SCORE_NAMES,
     decimals,
+    decisive,
     describe_condition,
     describe_difference,
     describe_forecast,
@@ -44,6 +45,7 @@ COLUMNS = {
     "NMI": Score.NMI,
     "accu-\nracy": Score.ACCURACY,
     "bal-\nanced": Score.BALANCED_ACCURACY,
+    "condi-\ntion": Score.CONDITION,
     "assayed\nloss": Score.ASSAYED_LOSS,
     "assayed\nbalanced": Score.ASSAYED_BALANCED_ACCURACY,
 }
@@ -80,7 +82,7 @@ def verdict(given: Sequence[PanelScores], report: PanelReport) -> RenderableType
     ]
     bound = " Scores on reference cells are an upper bound for tissue." * bool(lines)
     lines += [("Scope", describe_scope(report, panels) + bound), *unscored]
-    lines += [("Against", describe_difference(one)) for one in report.differences if one.score == score]
+    lines += [("Against", describe_difference(one)) for one in report.differences if one.score in decisive(panels[0])]
     for panel in panels:
         prefix = f"{panel.name}: " if len(panels) > 1 else ""
         if typing := panel.best_typing:

@@ -21,6 +21,8 @@ from genepanel.run.schema import (
 SCORE_NAMES = {  # the first that a panel has is its headline
     Score.ASSAYED_BALANCED_ACCURACY: "balanced accuracy as assayed",
     Score.BALANCED_ACCURACY: "balanced accuracy",
+    Score.ASSAYED_CONDITION: "accuracy on the condition as assayed",
+    Score.CONDITION: "accuracy on the condition",
     Score.LOSS: "loss",
 }
 POOR_RECALL, SEEN_WELL = 0.5, 0.8
@@ -39,8 +41,16 @@ def headline(scores: PanelScores) -> Score:
     return next(path for path in SCORE_NAMES if scores.figure(path) is not None)
 
 
+def decisive(scores: PanelScores) -> list[Score]:
+    """The headline, and beside it any condition."""
+    condition = Score.ASSAYED_CONDITION if scores.assayed else Score.CONDITION
+    return list(dict.fromkeys([headline(scores), *[condition] * (scores.figure(condition) is not None)]))
+
+
 def scores_by_donor(scores: PanelScores) -> dict[str, float]:
-    """The headline score."""
+    """The headline score, if it is known by donor."""
+    if scores.best_view.condition and not scores.best_typing:
+        return {}
     if typing := scores.best_typing:
         return typing.balanced_accuracy_by_donor or {}
     return scores.imputation.loss_by_donor or {} if scores.imputation else {}
@@ -63,7 +73,8 @@ def describe_difference(difference: Difference) -> str:
 
 
 def describe_forecast(forecast: Forecast) -> str:
-    return f"In tissue, expect {percent(forecast.low)} to {percent(forecast.high)} of an average type's cells to be named rightly."
+    low, high = percent(forecast.low), percent(forecast.high)
+    return f"In tissue, expect {low} to {high} of an average type's cells to be named rightly."
 
 
 def describe_scope(report: Report, panels: Sequence[PanelScores]) -> str:
@@ -154,11 +165,11 @@ def describe_pair(pair: ConfusedPair) -> str:
 def describe_size(scores: PanelScores, report: PanelReport) -> str:
     """What more genes would bring."""
     last, own, text = scores.curve[-1], len(scores.panel), ""
-    if last.k > own and last.balanced_accuracy is not None and scores.best_typing:
+    if last.k > own and last.balanced_accuracy is not None:
         gained = [name for point in scores.curve if point.k > own for name in point.types_gained]
         text = (
             f"From {counted(own, 'gene')} to {last.k:,}, balanced accuracy goes from "
-            f"{percent(scores.best_typing.balanced_accuracy)} to {percent(last.balanced_accuracy)}"
+            f"{percent(scores.figure(headline(scores)))} to {percent(last.balanced_accuracy)}"
             + f", and {listing(gained, 3)} would be found well too" * bool(gained)
             + ". "
         )

@@ -107,11 +107,11 @@ def _read_as_before(run: Run, data: Data, options: DataOptions, messages: Messag
     samples = reference.samples.copy()
     if options.metadata and samples.index.name in then.names:  # taken for a gene, it left the cells without names
         samples = Metadata.read(options.metadata)[0].in_order(samples)
-    if options.labels in samples and (labels := samples[options.labels]).dtype == "category":
+    if (column := run.report.options["labels"]) in samples and (labels := samples[column]).dtype == "category":
         # Of SeuratDisk's labels, it saw only the codes.
         types = set(run.report.loads or ())
         if types and types <= set(labels.cat.codes.astype(str)) and not types <= set(labels.astype(str)):
-            samples[options.labels] = labels.cat.codes
+            samples[column] = labels.cat.codes
     return replace(reference, matrix=matrix, genes=then, samples=samples)
 
 

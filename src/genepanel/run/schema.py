@@ -26,6 +26,8 @@ class Score(StrEnum):
     BALANCED_ACCURACY = "classification.balanced_accuracy"
     NEIGHBOUR_OVERLAP = "structure.neighbour_overlap"
     NMI = "structure.nmi"
+    CONDITION = "condition.balanced_accuracy"
+    ASSAYED_CONDITION = "assayed.condition.balanced_accuracy"
     ASSAYED_LOSS = "assayed.imputation.loss"
     ASSAYED_ACCURACY = "assayed.classification.accuracy"
     ASSAYED_BALANCED_ACCURACY = "assayed.classification.balanced_accuracy"
@@ -36,8 +38,13 @@ class Score(StrEnum):
         return "assayed" if self.startswith("assayed.") else "reference"
 
     @property
-    def metric(self) -> str:
+    def field(self) -> str:
         return self.rpartition(".")[2]
+
+    @property
+    def metric(self) -> str:
+        """Its name in scores.tsv."""
+        return "condition_accuracy" if "condition." in self else self.field
 
 
 class ImputationScores(BaseModel):
@@ -100,7 +107,7 @@ class ConditionScores(BaseModel):
     """How well a cell's condition is told, given its type."""
 
     balanced_accuracy: float
-    interval: Interval
+    balanced_accuracy_interval: Interval
     chance: float
     by_type: list[ConditionOfType]
     """Worst first."""
@@ -122,7 +129,7 @@ class CurvePoint(BaseModel):
     k: int
     loss: float
     balanced_accuracy: float | None
-    """As assayed, for counts."""
+    """As assayed, for counts. Of the conditions, if there are no types."""
     loss_interval: Interval | None = None
     balanced_accuracy_interval: Interval | None = None
     types_gained: list[str] = []
@@ -187,10 +194,10 @@ class PanelScores(Scores):
 
     def figure(self, score: Score) -> Any:
         """None if this panel has no such score."""
-        return (part := self._part(score)) and getattr(part, score.metric)
+        return (part := self._part(score)) and getattr(part, score.field)
 
     def interval(self, score: Score) -> Interval | None:
-        return getattr(self._part(score), f"{score.metric}_interval", None)
+        return getattr(self._part(score), f"{score.field}_interval", None)
 
     @property
     def best_typing(self) -> ClassificationScores | None:

@@ -46,10 +46,11 @@ def panel_scores(table: ScoreTable, key: PanelKey, genes: Iterable[str]) -> Pane
 def _curve(table: ScoreTable, key: PanelKey, view: View) -> list[CurvePoint]:
     others = {point for point, _, _ in table.draws if point.leading and point._replace(leading=None) == key}
     points, curve, earlier = sorted([*others, key] if others else [], key=lambda p: p.leading or p.k), [], set[str]()
+    metric = "balanced_accuracy" if table.sample.labels else CONDITION
     typed = [point for point in points if (point, view, table.finest) in table.typed]
     found = {point: _found_well(table.confusion(point, view, table.finest)) for point in typed}
     for place, point in enumerate(points):
-        loss, accuracy = table.draws[point, "reference", "loss"], table.draws.get((point, view, "balanced_accuracy"))
+        loss, accuracy = table.draws[point, "reference", "loss"], table.draws.get((point, view, metric))
         lasting = set.intersection(*(found.get(later, set()) for later in points[place:]))
         curve.append(
             CurvePoint(
@@ -157,7 +158,7 @@ def _condition(rows: _Rows, design: Design) -> ConditionScores:
     pooled = rows.pooled.loc[CONDITION]
     return ConditionScores(
         balanced_accuracy=pooled["value"],
-        interval=(pooled["low"], pooled["high"]),
+        balanced_accuracy_interval=(pooled["low"], pooled["high"]),
         chance=1 / len(design.conditions.names),
         by_type=by_type,
         untested=[name for name in (design.merged()[0] if design.labels else []) if name not in (*cells, OTHERS)],

@@ -24,7 +24,6 @@ from genepanel.seeds import derive_seed
 STRUCTURE_COMPONENTS = 50
 CURVE_SHARES, BASELINE_SHARES = (0.1, 0.2, 0.35, 0.5, 0.75), (0.2, 0.5)
 CONDITION_GENES, FEWEST_OF_A_CONDITION = 100, 3
-CEILING_SHRINK = 0.15  # so many inputs need a firmer ridge
 CURVE_UNITS = 128  # a curve takes a dozen fits in every fold
 
 View = Literal["reference", "assayed", "best tissue", "worst tissue"]
@@ -97,13 +96,10 @@ class Scorer:
             inputs = self._inputs(genes, "reference")[1]
             imputed.ratios["loss"] = self._loss(fit_imputers(self.split, inputs, self.recipe, CURVE_UNITS)[0], inputs)
             outcomes.append(imputed)
-            if self.split.cells.labels:
-                outcomes.append(
-                    replace(
-                        self._start(point, typed),
-                        predicted=self._predict(self._inputs(genes, typed)[0], self.levels[-1:]),
-                    )
-                )
+            if self.split.cells.design.states:
+                outcome, measured = self._start(point, typed), self._inputs(genes, typed)[0]
+                outcome.predicted = self._predict(measured, self.levels[-1:])
+                outcomes.append(replace(outcome, conditions=None if self.levels else self._conditions(measured)))
         return outcomes
 
     def forecast(self, key: PanelKey, panel: Sequence[int]) -> list[Outcome]:
@@ -127,7 +123,7 @@ class Scorer:
         components = everything.times(split.train.axes)
         scaled = Standardiser.fit(components[~split.held_out], split.train.weights, self.device)(components)
         train, test = (
-            CEILING_SHRINK * torch.cat([own, scaled[rows]], 1)
+            torch.cat([own, scaled[rows]], 1)
             for own, rows in ((genes.train, ~split.held_out), (genes.test, split.held_out))
         )
         predicted = self._predict(replace(genes, train=train, test=test), self.levels[-1:], "fast")

@@ -12,9 +12,10 @@ from genepanel.selection.feasibility import limit_rows
 from genepanel.selection.space import SearchSpace
 
 BACKUPS, CONSIDERED = 3, 10
-SAME_PATTERN = 0.8  # correlation across types
+SAME_PATTERN = 0.72  # correlation across types
 FEWEST_TYPES = 4  # across fewer, unrelated genes correlate by chance
 TOGETHER, TOGETHER_WITHOUT_TYPES = 0.1, 0.5  # correlation across cells
+MORE_BACKGROUND = 0.25  # as a share of the highest level
 MOST_SHARED = 0.2  # of a panel may have one first backup
 GENES_AT_ONCE = 200
 
@@ -63,6 +64,10 @@ def _look_alikes(space: SearchSpace, genes: Sequence[int], panel: list[int]) -> 
     patterns = [own.means for own in dict.fromkeys([profiles, profiles.by_state])]
     patterns += [profiles.counts] if cells.counts else []
     patterns = [_unit(means) for means in patterns if len(means) > 1]
+    # A correlation is blind to a level that all types share, which would drown the pattern in tissue.
+    levels = profiles.by_state.levels
+    levels = np.ones((1, len(names))) if levels is None else levels
+    background = np.quantile(levels, 0.25, 0) / levels.max(0).clip(1e-12)
     typed = len(profiles.groups.names) >= FEWEST_TYPES
     least = max(TOGETHER if typed else TOGETHER_WITHOUT_TYPES, min(4 / len(cells) ** 0.5, 0.8))
     for start in range(0, len(genes), GENES_AT_ONCE):
@@ -70,6 +75,7 @@ def _look_alikes(space: SearchSpace, genes: Sequence[int], panel: list[int]) -> 
         for gene, together in zip(block, cells.correlations(block), strict=True):
             alike = np.min([unit[:, gene] @ unit for unit in patterns] or [np.ones_like(together)], 0)
             fit = np.flatnonzero(eligible & (alike >= SAME_PATTERN) & (together >= least))
+            fit = fit[background[fit] <= background[gene] + MORE_BACKGROUND]
             if limits:
                 slack = limits.room - limits.uses[:, panel].sum(1) + limits.uses[:, gene]
                 fit = fit[(limits.uses[:, fit] <= slack[:, None]).all(0)]

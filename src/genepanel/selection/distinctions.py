@@ -35,19 +35,30 @@ class Distinction:
         # No panel has markers for each of many types, and shared programmes must then do more of the work.
         return self.worth / max(1, int(np.count_nonzero(self.priorities[self.present]))) ** 0.5
 
+    @property
+    def absence(self) -> float:
+        """What a gene counts for where it is lower in a group than in its rival.
+
+        A cell that is known only by what it lacks looks like any poor cell. But a target's rivals get no genes of
+        their own, and a condition is read in a cell whose type is known.
+        """
+        return {"types": 0, "targets": 0.5, "conditions": 1}[self.kind]
+
     def pairs(self, moments: TypeMoments) -> tuple[np.ndarray, np.ndarray]:
         """Of the groups that have cells: the rivals that each is most like, and a share for each of those pairs."""
         points = (moments.means - moments.means.mean(0)) / np.sqrt(moments.variances.mean(0)).clip(1e-12)
-        distances = np.square(points).sum(1) - 2 * points @ points.T  # less a constant in each row
+        distances = np.square(points).sum(1) - 2 * points @ points.T + np.square(points).sum(1)[:, None]
         np.fill_diagonal(distances, np.inf)
         if self.families is not None:
             distances[self.families[self.present, None] != self.families[self.present]] = np.inf
         count = np.clip(np.isfinite(distances).sum(1).max(), 1, TARGET_RIVALS if self.kind == "targets" else RIVALS)
         rivals = np.argsort(distances, axis=1, kind="stable")[:, :count]
-        shares = np.isfinite(np.take_along_axis(distances, rivals, 1)).astype(float)
+        apart = np.take_along_axis(distances, rivals, 1)
         if self.kind == "targets":  # any type may be taken for a target, and the nearest most often
-            shares /= 1 + np.arange(count)
-        shares *= self.priorities[self.present, None] / shares.sum(1, keepdims=True).clip(1)
+            shares = self.priorities[self.present, None] / apart.clip(1e-6)
+        else:
+            shares = self.priorities[self.present, None] * np.isfinite(apart)
+            shares /= np.isfinite(apart).sum(1, keepdims=True).clip(1)
         return rivals, (shares / shares.sum().clip(1e-12)).ravel()
 
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from genepanel.data.split import Cells
 from genepanel.selection.distinctions import distinctions
 from genepanel.selection.methods.separation import Separation, separations
 from genepanel.selection.problem import Problem
@@ -12,10 +13,14 @@ SHORTLIST, STEPS_PER_SHORTLIST = 200, 16
 MOST_CELLS, MOST_GIVEN = 2000, 256
 
 
-def extend(space: SearchSpace, panel: list[int], count: int) -> list[int]:
-    """By what they tell of types and conditions if there are any, and otherwise of all genes. May give fewer."""
-    wanted = distinctions(space.split.train.design, space.constraints.preferences.priorities)
-    problem = space.beyond(panel, bool(wanted))
+def extend(space: SearchSpace, panel: list[int], count: int, cells: Cells | None = None) -> list[int]:
+    """By what they tell of types and conditions if there are any, and otherwise of all genes. May give fewer.
+
+    `cells` are some of the training cells, to go by those alone.
+    """
+    cells = cells or space.split.train
+    wanted = distinctions(cells.design, space.constraints.preferences.priorities)
+    problem = space.beyond(panel, bool(wanted), cells)
     if (count := min(count, len(problem.candidates))) <= 0:
         return []
     order = _separating(separations(problem, wanted, problem.assay), count) if wanted else _imputing(problem, count)

@@ -15,6 +15,7 @@ from genepanel.selection.space import SearchSpace
 LEAST_CONTRAST, LEAST_ERRORS = 0.25, 3  # deviations within types, and standard errors
 RESTS_ON = 0.2  # of what the whole panel knows of a pair
 MOST_PAIRS, NAMED = 5, 3
+STRONG_RESPONSE = 2.0  # deviations within a type
 PROGRAMME = 0.15  # correlation across cells
 
 
@@ -29,19 +30,28 @@ def describe_roles(space: SearchSpace, panel: list[int]) -> list[Role]:
     profiles, cells = space.profiles, space.split.train
     levels = [Profiles(space.split, replace(cells, design=Design({n: own}))) for n, own in cells.design.coarser.items()]
     reasons, separates = [], []
+    wanted = (
+        {*cells.design.merged()[0], *(name for own in levels for name in own.groups.names)} if cells.labels else set()
+    )
     for gene, pairs in zip(panel, _pairs(profiles, panel), strict=True):
         marked = profiles.marked(gene) if cells.labels else []
-        # A coarse type says in one word what its fine types would.
-        marked = next((own for level in levels if len(marked) > 1 and len(own := level.marked(gene)) == 1), marked)
+        # Coarse types say in fewer words what their fine types would.
+        coarse = (own for level in reversed(levels) if 0 < len(own := level.marked(gene)) < len(marked))
+        marked = next((own for own in coarse if len(own) == 1 or len(marked) > NAMED), marked)
         rested = [pair for pair in pairs if pair[2]][:MOST_PAIRS]
-        parts = [_response(profiles, gene), f"marks {listing(marked, NAMED)}" if marked else ""]
-        if shown := [pair for pair in rested if pair[0] not in marked] if marked else rested or pairs:
-            rivals = [lower for higher, lower, _ in shown if higher == shown[0][0]]
-            parts.append(f"is higher in {shown[0][0]} than in {' or '.join(rivals[:2])}")
-        reasons.append("; ".join(filter(None, parts)))
+        marked = [name for name in marked if name in wanted]
+        marks = f"marks {listing(marked, NAMED)}" if marked else _highest_pair(rested)
+        response, widespread = _response(profiles, gene)
+        parts = [response, f"marks {listing(marked, NAMED)}" * bool(marked)] if widespread else [marks or response]
+        reasons.append("; ".join(filter(None, parts)) or _highest_pair(pairs))
         separates.append([f"{higher} > {lower}" for higher, lower, _ in rested])
     programmes = _programmes(space, [gene for gene, reason in zip(panel, reasons, strict=True) if not reason])
     return [Role(reason or programmes[g], own) for g, reason, own in zip(panel, reasons, separates, strict=True)]
+
+
+def _highest_pair(pairs: list[tuple[str, str, bool]]) -> str:
+    rivals = [lower for higher, lower, _ in pairs if higher == pairs[0][0]]
+    return f"is higher in {pairs[0][0]} than in {' or '.join(rivals[:2])}" if pairs else ""
 
 
 def _pairs(profiles: Profiles, panel: list[int]) -> list[list[tuple[str, str, bool]]]:
@@ -67,14 +77,16 @@ def _pairs(profiles: Profiles, panel: list[int]) -> list[list[tuple[str, str, bo
     return [[(names[higher[p]], names[lower[p]], bool(rests[p, g])) for p in own] for g, own in enumerate(orders)]
 
 
-def _response(profiles: Profiles, gene: int) -> str:
+def _response(profiles: Profiles, gene: int) -> tuple[str, bool]:
+    """In words, and whether it is strong or common enough to be the gene's main job."""
     response, design = profiles.response[..., gene], profiles.cells.design
     if not response.any() or design.conditions is None:
-        return ""
+        return "", False
     condition = response.sum(0).argmax()
     types = [code for code in np.argsort(-response[:, condition], kind="stable") if response[code, condition]]
     where = f" in {listing([design.labels.names[code] for code in types], NAMED)}" if design.labels else ""
-    return f"rises under {design.conditions.names[condition]}{where}"
+    main = 3 * len(types) >= len(response) or response.max() >= STRONG_RESPONSE
+    return f"is higher under {design.conditions.names[condition]}{where}", bool(main)
 
 
 def _programmes(space: SearchSpace, genes: list[int]) -> dict[int, str]:

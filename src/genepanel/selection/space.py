@@ -80,10 +80,10 @@ class SearchSpace:
         """With just these as candidates, whether they are included, allowed or neither."""
         return self._posed(self.split.train, genes, label_weight)
 
-    def beyond(self, panel: list[int], guided: bool) -> Problem:
+    def beyond(self, panel: list[int], guided: bool, cells: Cells) -> Problem:
         """With this panel included, and without the limits on a panel as a whole."""
-        pool, names = self._candidates(self.split.train, 0, 1, guided), pd.Index(self.split.sample.genes.names)
-        problem = self._posed(self.split.train, pool[~names[pool].isin(names[panel])], float(guided))
+        pool, names = self._candidates(cells, 0, 1, guided), pd.Index(self.split.sample.genes.names)
+        problem = self._posed(cells, pool[~names[pool].isin(names[panel])], float(guided))
         return replace(problem, included=np.array(panel, int))
 
     def pool_size(self, label_weight: float) -> int:

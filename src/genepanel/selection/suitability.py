@@ -113,11 +113,15 @@ def apply_rules(
         if (candidates & ~broken).sum() >= rule.spare * places:
             left_out[rule.description], candidates = broken, candidates & ~broken
         else:
-            notes.append(f"{broken.sum():,} {rule.description} stay candidates, as too few others are left.")
+            notes.append(f"Too few others are left, so these stay candidates: {_counted(broken, rule.description)}.")
     if left_out:
-        counted = "; ".join(f"{genes.sum():,} {rule}" for rule, genes in left_out.items())
+        counted = "; ".join(_counted(genes, rule) for rule, genes in left_out.items())
         notes.insert(0, f"These are no candidates: {counted}. --keep-abundant lets them in, and --include any one.")
     return left_out, notes
+
+
+def _counted(genes: np.ndarray, description: str) -> str:
+    return f"{genes.sum():,} {'of the ' * int(genes.sum() == 1)}{description}"
 
 
 def cautions(names: Sequence[str], levels: np.ndarray | None, panel: Sequence[int]) -> list[list[str]]:

@@ -33,8 +33,8 @@ def read_r(content: bytes, source: str, messages: Messages) -> list[Layer]:
     if not found:
         classes = listing(sorted({one.r_class or "a plain list or vector" for one in objects.values()}))
         raise GenepanelError(
-            f"{source} holds {classes}, with no matrix in the file itself. Save a Seurat object or a "
-            "SingleCellExperiment whose counts are a dgCMatrix, or give the file that holds them."
+            f"{source} holds {classes}, with no matrix that can be read. Save a whole Seurat object or "
+            "SingleCellExperiment, with its counts as a dgCMatrix in the file itself."
         )
     # Beside a container, a bare matrix or table of a workspace is a by-product.
     found = {name: layers for name, layers in found.items() if layers[0].declared} or found

@@ -1,8 +1,7 @@
 """How well a panel will set each cell type apart from its nearest rivals, in tissue.
 
 With c the contrast that a gene gives a type over one rival, the panel is worth the mean of log(1 + Σ c²) over types
-and rivals. The logarithm never levels off, so no pair counts as solved and every type gets markers to spare. Only
-genes that are higher in the type count, because a cell that is known by what it lacks looks like any poor cell.
+and rivals. The logarithm never levels off, so no pair counts as solved and every type gets markers to spare.
 """
 
 from dataclasses import replace
@@ -36,6 +35,7 @@ class Separation:
                 reference, starts=np.unique(distinction.families[distinction.present], return_index=True)[1]
             )
         self.problem, self.reference, self.assay = problem, reference, assay
+        self.absence = distinction.absence
         self.pilot = problem.pilot if distinction.groups is problem.cells.labels else None
         self.rivals, shares = distinction.pairs(assay.in_tissue(reference))
         self.columns = np.concatenate([problem.candidates, problem.included])
@@ -91,7 +91,7 @@ class Separation:
         return self.problem.tensor(np.square(contrast).reshape(self.rivals.size, len(genes)))
 
     def _foreseen(self, genes: np.ndarray) -> np.ndarray:
-        return self.assay.contrast(self.reference.of_genes(genes), self.rivals)
+        return self.assay.contrast(self.reference.of_genes(genes), self.rivals, self.absence)
 
     def _piloted(self, pilot: PilotFindings, genes: np.ndarray) -> np.ndarray:
         seen = pilot.moments.of_genes(np.searchsorted(pilot.genes, self.columns[genes]))

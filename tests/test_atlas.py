@@ -16,6 +16,7 @@ from genepanel.data.folds import TEST
 from genepanel.feedback import Messages
 from genepanel.readers import matrix
 from genepanel.readers.columns import Groups
+from genepanel.selection.distinctions import Distinction
 from genepanel.selection.methods.reconstruction import Reconstruction
 from genepanel.selection.methods.separation import Separation, type_moments
 
@@ -125,7 +126,10 @@ def test_the_forward_search_keeps_its_products_on_the_device():
     problem = problem_of(factor_model(cells=400), device="meta")
     types = Groups(["a", "b"], np.arange(400) % 2)
     (moments,) = type_moments(problem, [types])
-    for term in (Reconstruction(problem, 3, 0), Separation(problem, moments, np.ones(2), problem.assay)):
+    for term in (
+        Reconstruction(problem, 3, 0),
+        Separation(problem, moments, Distinction(types, np.ones(2)), problem.assay),
+    ):
         assert term.screen([1, 2]).is_meta
         assert term.refit([3, 4]).shape == (2,)
 

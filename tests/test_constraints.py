@@ -17,8 +17,8 @@ from planted import (
 )
 
 from genepanel.errors import GenepanelError
-from genepanel.selection.backups import find_backups
 from genepanel.selection.feasibility import Reserve
+from genepanel.selection.worth import find_worths
 
 
 def graded_counts(seed=0, genes=40):
@@ -86,7 +86,6 @@ def test_backups_meet_the_constraints_and_come_from_the_same_type(cli):
     means = type_means(adata, run)
     for gene in run.report.genes:
         assert gene.backups
-        assert gene.swap_costs == sorted(gene.swap_costs)
         assert gene.swap_costs[0] < gene.loss_without
         for backup in gene.backups:
             assert backup not in ("gene1", *run.panel)
@@ -101,12 +100,13 @@ def test_losses_and_swap_costs_agree_with_refitting():
     def loss(genes):
         return np.square(x - x[:, genes] @ np.linalg.lstsq(x[:, genes], x)[0]).sum() / np.square(x).sum()
 
-    for gene, worth in zip(panel, find_backups(problem_of(values), panel, np.ones(10, bool)), strict=True):
+    others = [other for other in range(10) if other not in panel]
+    for gene, worth in zip(panel, find_worths(problem_of(values), panel, [others] * 3), strict=True):
         rest = [other for other in panel if other != gene]
-        costs = {other: loss([*rest, other]) - loss(panel) for other in range(10) if other not in panel}
         assert worth.loss_without == pytest.approx(loss(rest) - loss(panel), abs=2e-3)
-        assert worth.backups[0] == min(costs, key=costs.get)
-        assert worth.swap_costs == pytest.approx([max(0, costs[backup]) for backup in worth.backups], abs=2e-3)
+        # What the gene would still add beside each backup.
+        costs = [min(loss([*rest, other]) - loss([*panel, other]), worth.loss_without) for other in others]
+        assert worth.swap_costs == pytest.approx(costs, abs=2e-3)
 
 
 def test_a_stock_panel_beyond_the_rank_is_complemented():

@@ -7,6 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 from planted import listed, planted_counts
 
@@ -23,7 +24,11 @@ def run(*command):
 @pytest.mark.parametrize("page", ["README.md", "docs/guide.md", "docs/recipes.md"])
 def test_the_commands_of_a_page(cli, page):
     adata = planted_counts(cells=200, genes=40)
-    adata.obs["cell_type"] = adata.obs["cell_type"].replace("type 0", "B cell")
+    adata.obs["cell_type"] = adata.obs["cell_type"].replace({"type 0": "B cell", "type 1": "CD8 T", "type 2": "Treg"})
+    adata.obs["subclass"] = np.where(adata.obs["cell_type"].isin(["CD8 T", "Treg"]), "T", "other")
+    adata.obs["condition"] = np.arange(200) // 4 % 2
+    adata.to_df().apply(np.log1p).T.to_csv("array.tsv", sep="\t")
+    adata.obs[["condition", "donor"]].rename(columns={"donor": "subject"}).to_csv("samples.csv")
     adata.write_h5ad("reference.h5ad")
     planted_counts(cells=200, genes=40, seed=1).to_df().to_csv("measured.csv")
     listed("markers.txt", ["gene0", "gene3"])

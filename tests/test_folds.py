@@ -11,7 +11,7 @@ from planted import annotated, balanced_model, evaluate, noise_with_labels, plan
 
 from genepanel.data.folds import assign_folds
 from genepanel.readers.columns import Groups, is_donor_column
-from genepanel.report.prose import how_good
+from genepanel.report.wording import describe_scope
 from genepanel.run.schema import Score
 
 IN_FULL = {"report": True, "trials": 5}
@@ -83,7 +83,7 @@ def test_donors_stay_whole_by_default_and_each_gets_its_scores():
 def test_few_donors_fold_by_cell_and_donors_that_are_the_labels_are_not_held_out():
     run = select(subjects_with_a_signature("donor", 4), k=3, labels="condition", method="variance", report=True)
     assert run.report.folds.split_by is None
-    assert "does not speak for new donors" in how_good(run.report, run.report.baselines, run.report).detail
+    assert "does not speak for new donors" in describe_scope(run.report, [run.report])
     run = select(subjects_with_a_signature("donor"), k=8, labels="donor", method="variance", report=True)
     assert run.report.classification.balanced_accuracy > 0.9
 

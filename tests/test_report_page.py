@@ -1,3 +1,4 @@
+import io
 import re
 import shutil
 from pathlib import Path
@@ -5,6 +6,7 @@ from pathlib import Path
 import pytest
 from planted import annotated, factor_model, listed, planted_counts
 from playwright.sync_api import sync_playwright
+from pypdf import PdfReader
 
 HOSTILE = "</script><img src=x onerror=alert(1)>$\\frac{$"
 
@@ -43,42 +45,152 @@ def test_the_first_screen_answers_from_the_results(run):
     first_screen = page[page.index("<main>") : page.index("<section")]
     assert re.search("Better than.* random genes", first_screen)
     assert "2 of 6 types are found less than half" in first_screen
+    assert re.search(r"mixed \(\d of 6 found, \d taken for", first_screen)
     assert "Too few cells to judge these types: rare" in first_screen
-    assert sections(run) == ["panel", "scores", "types", "imputation", "stability", "constraints", "methods"]
+    assert sections(run) == [
+        "types",
+        "size",
+        "scores",
+        "panel",
+        "pictures",
+        "imputation",
+        "stability",
+        "constraints",
+        "methods",
+    ]
     assert "<img src=x" not in page
 
 
 def test_sections_without_data_are_left_out(cli):
     annotated(factor_model(cells=40) + 9).write_h5ad("bulk.h5ad")
     cli("select", "bulk.h5ad", "--k", 3, "--trials", 1, "--test-fraction", 0, "--out", "run")
-    assert sections("run") == ["panel", "methods"]
+    assert sections("run") == ["size", "panel", "methods"]
 
 
-@pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
-def test_in_a_browser(run):
+@pytest.fixture(scope="module")
+def pages(cli, run):
+    """By command. The gene tables of evaluate and annotate are longer than a printed page."""
+    folder, data = run.parent, ("--labels", "cell_type")
+    adata = planted_counts(cells=240, genes=100, types=12, donors=None)
+    values = adata.X.toarray()
+    values[:, 99] = 30 * (adata.obs["cell_type"].str[5:].astype(int) < 5)
+    adata.X = values
+    adata.write_h5ad(wide := folder / "wide.h5ad")
+    cli(
+        "evaluate",
+        wide,
+        *data,
+        "--panel",
+        listed(folder / "all", adata.var_names),
+        "--test-fraction",
+        0.3,
+        "--out",
+        folder / "evaluate",
+    )
+    cli("annotate", folder / "evaluate", wide, "--out", folder / "annotate")
+    cli(
+        "compare",
+        wide,
+        *data,
+        "--k",
+        "2,4",
+        "--method",
+        "variance,greedy",
+        "--trials",
+        2,
+        "--random-panels",
+        2,
+        "--out",
+        folder / "compare",
+    )
+    return {"select": run} | {name: folder / name for name in ("evaluate", "annotate", "compare")}
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not shutil.which("chromium"):
+        pytest.skip("needs Chromium")
     quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--no-first-run"]
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=quiet)
-        page, problems, requests = browser.new_page(viewport={"width": 380, "height": 800}), [], []
-        for event in ("console", "pageerror", "dialog"):
-            page.on(event, lambda what: problems.append(what))
-        page.on("request", lambda request: requests.append(request.url))
-        page.goto((run / "report.html").as_uri())
+        yield (chromium := playwright.chromium.launch(executable_path=shutil.which("chromium"), args=quiet))
+        chromium.close()
 
-        def column(number):
-            return page.locator(f"#genes tbody tr > :nth-child({number})").all_inner_texts()
 
-        assert column(2)[0] == f"{HOSTILE} included"
-        for order in (False, True):
-            page.click("#genes th:has-text('gain')")
-            gains = [float(text.rstrip("%")) for text in column(3)]
-            assert gains == sorted(gains, reverse=order)
-        page.fill("#search", "GENE4")
-        assert page.locator("#matches tr").count() == 11
-        assert page.inner_text("#matches td") == "gene4"
-        page.fill("#search", "</script")
-        assert page.locator("#matches td").all_inner_texts() == [HOSTILE, "", "measured by the panel"]
-        assert page.evaluate("document.documentElement.scrollWidth") == 380
-        browser.close()
+@pytest.fixture
+def on_a_phone(browser, pages):
+    """Opens a page, which must raise no complaint and ask for nothing."""
+    page, problems, requests = browser.new_page(viewport={"width": 380, "height": 800}), [], []
+    for event in ("console", "pageerror", "dialog"):
+        page.on(event, lambda what: problems.append(what))
+    page.on("request", lambda request: requests.append(request.url))
+
+    def open_page(command):
+        page.goto((pages[command] / "report.html").as_uri())
+        return page
+
+    yield open_page
+    page.close()
     assert problems == []
-    assert [url for url in requests if not url.startswith("data:")] == [(run / "report.html").as_uri()]
+    assert len([url for url in requests if not url.startswith("data:")]) == 1
+
+
+@pytest.mark.parametrize(
+    ("command", "table", "heading"),
+    [
+        ("select", "#genes", "gain"),
+        ("evaluate", "#genes", "gain"),
+        ("annotate", "#verdicts", "efficiency"),
+        ("compare", "#scores table", "loss"),
+    ],
+)
+def test_each_page_fits_a_phone_sorts_and_prints_its_headings(on_a_phone, command, table, heading):
+    page = on_a_phone(command)
+    assert page.evaluate("document.documentElement.scrollWidth") == 380
+    column = page.locator(f"{table} thead th").all_inner_texts().index(heading) + 1
+    for order in (False, True):
+        page.press(f"{table} thead th:nth-child({column})", "Enter")
+        values = page.locator(f"{table} tbody tr > :nth-child({column})").evaluate_all(
+            "all => all.map(c => +c.dataset.value)"
+        )
+        assert values == sorted(values, reverse=order)
+    page.locator(table).evaluate("table => table.parentElement.scrollTo(10000, 0)")
+    assert 0 < page.locator(f"{table} tbody th").first.bounding_box()["x"] < 30
+
+    names = page.locator(f"{table} tbody th").all_inner_texts()
+    sheets = [sheet.extract_text() for sheet in PdfReader(io.BytesIO(page.pdf(format="A4"))).pages]
+    with_rows = [
+        text
+        for text in sheets
+        if len(re.findall(r"^gene\d+ [\d.]+ .*(ok|marks|own|programme|higher)", text, re.MULTILINE)) > 2
+        or "greedy 4" in text
+    ]
+    assert len(with_rows) >= (2 if len(names) > 50 else 1)
+    assert all(heading in text for text in with_rows)
+    page.emulate_media(media="print")
+    page.set_viewport_size({"width": 720, "height": 1000})
+    assert page.evaluate("document.documentElement.scrollWidth") == 720
+
+
+def test_the_gene_table_filters_and_unfolds_by_touch(on_a_phone):
+    page = on_a_phone("evaluate")
+    assert page.locator("#pairs, #size").first.bounding_box()["y"] < page.locator("#genes").bounding_box()["y"]
+    page.fill("[data-filters=genes]", "GENE99")
+    row = page.locator("#genes tbody tr:visible", has=page.locator("th", has_text="gene99"))
+    assert page.locator("#genes tbody tr:visible").count() < 5
+    assert "of 100 shown" in page.inner_text("#panel")
+    before = row.inner_text().count("type ")
+    row.get_by_text("and 2 more", exact=True).click()
+    assert row.inner_text().count("type ") == before + 2
+
+
+def test_the_worst_type_is_flagged_and_the_search_says_when_it_stops(on_a_phone):
+    page = on_a_phone("select")
+    assert page.inner_text("#genes tbody th") == f"{HOSTILE} included"
+    assert "mostly missed" in page.inner_text("#recall tbody tr")
+    page.fill("#search", "GENE4")
+    assert (page.locator("#matches tr").count(), page.inner_text("#matches td")) == (11, "gene4")
+    assert page.inner_text("#found") == "Matching genes: 11."
+    page.fill("#search", "gene")
+    assert "59. The first 12 are shown" in page.inner_text("#found")
+    page.fill("#search", "</script")
+    assert page.locator("#matches td").all_inner_texts() == [HOSTILE, "", "measured by the panel"]

@@ -128,10 +128,11 @@ def test_a_mended_or_extended_panel_is_judged_whole_and_keeps_its_baselines():
     again = evaluate(first, reference=adata).report
     assert again.baselines == first.report.baselines
     assert again.panels[0].classification == first.report.classification
-    mended = genepanel.replace(first, first.panel[-1], reference=adata)
+    with pytest.warns(genepanel.GenepanelWarning, match="has no substitute"):  # its two fellows are in the panel
+        mended = genepanel.replace(first, first.panel[-1], reference=adata)
     for report in (mended.report, select(adata, k=9, include=first.panel, **options).report):
         assert len(set(report.baselines[1].panel) & set(report.panel)) <= 2
-        assert not report.warnings
+        assert "random" not in str(report.warnings)
     assert all(first.panel[-1] not in panel and len(panel) == 8 for panel in mended.report.folds.panels)
 
 

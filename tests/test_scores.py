@@ -17,8 +17,8 @@ from genepanel.scoring.bootstrap import Bootstrap, interval
 from genepanel.scoring.scorer import Outcome, PanelKey
 from genepanel.scoring.structure import Structure, normalised_mutual_information
 from genepanel.scoring.table import ScoreTable
-from genepanel.selection.backups import linear_gains
 from genepanel.selection.stability import Equivalence, adjusted_rand, jaccard
+from genepanel.selection.worth import linear_gains
 
 CPU = torch.device("cpu")
 
@@ -86,17 +86,17 @@ def test_accuracies_agree_with_scikit_learn_and_skip_unlabelled_cells():
     sample = split_of(annotated(factor_model(), kind=np.where(known, truth, np.nan)), labels="kind").sample
     key = PanelKey("panel", "panel", 1)
     outcomes = [
-        Outcome(key, "reference", fold, rows, {}, guess[None, rows])
+        Outcome(key, "reference", fold, rows, {}, {"kind": guess[None, rows]})
         for fold, rows in enumerate(np.arange(200).reshape(2, -1))
     ]
-    table = ScoreTable(outcomes, replace(sample, weights=weights), "kind", 0)
+    table = ScoreTable(outcomes, replace(sample, weights=weights), 0)
     pooled = table.frame.query("fold == 'all'").groupby("metric")["value"].agg(list)
     seen = {"y_true": truth[known], "y_pred": guess[known], "sample_weight": weights[known]}
     assert pooled["accuracy"] == [pytest.approx(metrics.accuracy_score(**seen))]
     assert pooled["balanced_accuracy"] == [pytest.approx(metrics.balanced_accuracy_score(**seen))]
     assert pooled["recall"] == pytest.approx(metrics.recall_score(**seen, average=None))
     assert pooled["precision"] == pytest.approx(metrics.precision_score(**seen, average=None))
-    np.testing.assert_allclose(table.confusions[key, "reference"], metrics.confusion_matrix(**seen))
+    np.testing.assert_allclose(table.confusion(key, "reference", "kind"), metrics.confusion_matrix(**seen))
     pairs = most_confused(np.array([[8, 2, 0], [0, 5, 0], [0, 3, 1]]), ["a", "b", "c"])
     assert [(pair.type, pair.taken_for, pair.share) for pair in pairs] == [("c", "b", 0.75), ("a", "b", 0.2)]
 
@@ -156,7 +156,7 @@ def test_a_faint_marker_scores_worse_as_assayed_and_its_type_is_named():
     typing = report.assayed.classification
     assert typing.balanced_accuracy < 0.85
     assert (typing.recall[0].type, typing.most_confused[0].taken_for) == ("type 1", "type 2")
-    assert [point.k for point in report.curve] == [1, 2]
+    assert [point.k for point in report.curve] == [1, 2, 3, 6]
     assert report.curve[0].balanced_accuracy < report.curve[1].balanced_accuracy == typing.balanced_accuracy
 
 

@@ -7,6 +7,7 @@ import pytest
 import torch
 from planted import annotated, factor_model, listed, peak_means, planted_counts, problem_of, select
 
+from genepanel.data.design import Design
 from genepanel.readers.columns import Groups
 from genepanel.selection.registry import METHODS, selector_class
 
@@ -91,7 +92,9 @@ def test_an_included_gene_keeps_its_near_copy_out(method):
 
 def test_the_problem_is_left_as_it_was(method):
     problem = problem_of(factor_model(cells=60, genes=6))
-    problem = replace(problem, cells=replace(problem.cells, labels=Groups(["a", "b"], np.arange(60) % 2)))
+    problem = replace(
+        problem, cells=replace(problem.cells, design=Design({"kind": Groups(["a", "b"], np.arange(60) % 2)}))
+    )
     before = [tensor.clone() for tensor in (problem.inputs, problem.standardised, problem.targets)]
     shares = []
     selector_class(method)().select(problem, 4, 0, shares.append)

@@ -27,7 +27,11 @@ def transcriptome(depth=1, cells=400, genes=400):
 
 def ruled_out(names):
     return [
-        name for name, *rules in zip(names, *(r.genes for r in default_rules(names, None)), strict=True) if any(rules)
+        name
+        for name, *rules in zip(
+            names, *(r.genes for r in default_rules(names, None, np.zeros(len(names), bool))), strict=True
+        )
+        if any(rules)
     ]
 
 

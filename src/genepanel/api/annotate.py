@@ -40,7 +40,7 @@ if TYPE_CHECKING:
 GROUPS = "cell_groups.csv"
 FILES = ("cells.tsv", "probes.tsv", CELLS, GROUPS, PAGE, REPORT)
 FEWEST_FOR_A_PROFILE = 5
-SURE = 0.5  # below it a label is more likely wrong than right
+SURE = 0.8  # of the confidence in a coarser label, which a finer one must keep
 REPEATED = "repeats another column"
 
 
@@ -190,11 +190,11 @@ def _tissue_means(annotator: Annotator, sample: np.ndarray, types: list[str]) ->
 
 
 def _cell_table(labels: Labels, known: TypeProfiles, names: pd.Index) -> pd.DataFrame:
-    """A cell whose type is unsure takes the finest label that is sure, or else the coarsest."""
+    """A cell whose type is unsure takes the finest label that is nearly as sure as the next coarser one."""
     best = pd.Categorical.from_codes(labels.best, known.types)
     predicted, sure = np.array(known.types, object)[labels.best], labels.confidence.copy()
     for parents, confidence in zip(known.parents, labels.coarser, strict=True):
-        wider = (sure < SURE) & (confidence > sure)  # a type without siblings keeps its name
+        wider = sure < SURE * confidence
         predicted[wider], sure[wider] = np.array(parents, object)[labels.best[wider]], confidence[wider]
     predicted[labels.unassigned] = UNASSIGNED
     categories = dict.fromkeys([*known.types, *(name for level in known.parents for name in level), UNASSIGNED])

@@ -134,7 +134,7 @@ def which_types(scores: PanelScores, report: Report) -> Answer:
 
 
 def which_conditions(scores: PanelScores, report: Report) -> Answer:
-    question = f"Will it see {report.options['condition']}?"
+    question = "Will it show the condition?"
     if (condition := scores.best_view.condition) is None:
         return Answer(question, "Not measured.", "That needs a type with held-out cells of two conditions.", "unknown")
     sure = [one for one in condition.by_type if one.interval[0] > condition.chance]

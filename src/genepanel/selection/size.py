@@ -34,11 +34,18 @@ def recommend_k(space: SearchSpace) -> int:
     if not (sizes := [size for size in SIZES if size <= most]):
         return max(1, given)
     first = _levelling_off(np.array(sizes), _cross_validate(space, groups, sizes))
+    if cells.labels:  # a type that is known only by what it lacks would not be found in tissue
+        first = max(first, min(int(np.searchsorted(sizes, _types(cells.design) - given)), len(sizes) - 1))
     if space.options.budget is not None or space.options.min_markers:
         for size in sizes[first:] + sizes[:first][::-1]:
             with suppress(GenepanelError):
                 return given + space.problem(given + size, float(cells.design.states is not None)).k
     return given + sizes[first]
+
+
+def _types(design: Design) -> int:
+    assert design.labels is not None
+    return int(np.count_nonzero(design.labels.sizes() if design.targets is None else design.targets))
 
 
 def _levelling_off(sizes: np.ndarray, scores: np.ndarray) -> int:

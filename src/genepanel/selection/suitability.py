@@ -86,8 +86,8 @@ def too_dim(levels: np.ndarray) -> np.ndarray:
 def default_rules(names: Sequence[str], levels: np.ndarray | None, responsive: np.ndarray) -> list[Rule]:
     """The firmest first. `responsive` flags the genes that show the condition under study."""
     rules = [
-        Rule("mitochondrial, ribosomal-protein and MALAT1 genes", matching(MITOCHONDRIAL_OR_RIBOSOMAL, names)),
-        Rule("genes whose names a spreadsheet made dates", np.isin(names, find_dates(names))),
+        Rule("mitochondrial, ribosomal-protein or MALAT1 genes", matching(MITOCHONDRIAL_OR_RIBOSOMAL, names)),
+        Rule("genes with dates for names", np.isin(names, find_dates(names))),
         Rule("sex genes", matching(SEX, names) & ~responsive),
         Rule("genes with clone or predicted names", matching(CLONE_OR_PREDICTED, names)),
         Rule("dissociation-stress genes", matching(DISSOCIATION_STRESS, names) & ~responsive),
@@ -113,7 +113,9 @@ def apply_rules(
         if (candidates & ~broken).sum() >= rule.spare * places:
             left_out[rule.description], candidates = broken, candidates & ~broken
         else:
-            notes.append(f"Too few others are left, so these stay candidates: {_counted(broken, rule.description)}.")
+            notes.append(
+                f"Kept among the candidates, as too few others are left: {_counted(broken, rule.description)}."
+            )
     if left_out:
         counted = "; ".join(_counted(genes, rule) for rule, genes in left_out.items())
         notes.insert(0, f"These are no candidates: {counted}. --keep-abundant lets them in, and --include any one.")
@@ -121,7 +123,8 @@ def apply_rules(
 
 
 def _counted(genes: np.ndarray, description: str) -> str:
-    return f"{genes.sum():,} {'of the ' * int(genes.sum() == 1)}{description}"
+    one = re.sub(r"\b(gene|name|date)s\b", r"\1", description).replace("that are", "that is")
+    return f"{genes.sum():,} {one if genes.sum() == 1 else description}"
 
 
 def cautions(names: Sequence[str], levels: np.ndarray | None, panel: Sequence[int]) -> list[list[str]]:

@@ -1,4 +1,4 @@
-"""What levels, a condition and target types gain, judged by scikit-learn on the test files, from counts thinned to half."""
+"""What levels, a condition and target types gain, judged by scikit-learn on thinned counts of the test files."""
 
 import warnings
 from functools import cache

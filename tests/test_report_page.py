@@ -1,5 +1,6 @@
 import io
 import re
+import unicodedata
 import shutil
 from pathlib import Path
 
@@ -157,7 +158,8 @@ def test_each_page_fits_a_phone_sorts_and_prints_its_headings(on_a_phone, comman
     assert 0 < page.locator(f"{table} tbody th").first.bounding_box()["x"] < 30
 
     names = page.locator(f"{table} tbody th").all_inner_texts()
-    sheets = [sheet.extract_text() for sheet in PdfReader(io.BytesIO(page.pdf(format="A4"))).pages]
+    printed = PdfReader(io.BytesIO(page.pdf(format="A4"))).pages
+    sheets = [unicodedata.normalize("NFKC", sheet.extract_text()) for sheet in printed]  # "ffi" is one glyph
     with_rows = [
         text
         for text in sheets

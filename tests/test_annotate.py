@@ -179,7 +179,7 @@ def test_probes_are_matched_once_and_may_cover_several_genes():
             Genes(np.array(names.split(), object), np.full(len(names.split()), "", object))
             for names in (measured, known)
         ]
-        found = match_probes(*genes, np.zeros(len(genes[1])))
+        found = match_probes(*genes, np.zeros(len(genes[1])), None)
         return {genes[0].names[column]: " ".join(genes[1].names[rows]) for column, rows in found.items()}
 
     assert matched("Dl ACT5C", "dl Dl Act5C") == {"Dl": "Dl", "ACT5C": "Act5C"}

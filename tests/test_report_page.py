@@ -1,7 +1,7 @@
 import io
 import re
-import unicodedata
 import shutil
+import unicodedata
 from pathlib import Path
 
 import pytest

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from planted import annotated, listed, planted_counts, select
 
+from genepanel.readers.reference import Genes
 from genepanel.selection.suitability import close_paralogues, default_rules
 
 HOUSEKEEPER, BRIGHT_MARKER, DIM = "gene20", "gene21", "gene22"
@@ -29,7 +30,14 @@ def ruled_out(names):
     return [
         name
         for name, *rules in zip(
-            names, *(r.genes for r in default_rules(names, None, np.zeros(len(names), bool))), strict=True
+            names,
+            *(
+                r.genes
+                for r in default_rules(
+                    Genes(np.array(names, object), np.array(names, object)), None, np.zeros(len(names), bool)
+                )
+            ),
+            strict=True,
         )
         if any(rules)
     ]

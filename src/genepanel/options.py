@@ -32,21 +32,31 @@ class Options(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     @field_validator(
-        "exclude_pattern", "type_weight", "set", "drop", "labels", "target_type", mode="before", check_fields=False
+        *("exclude_pattern", "type_weight", "set", "drop", "labels", "target_type", "annotation"),
+        mode="before",
+        check_fields=False,
     )
     @classmethod
     def _as_list(cls, given: Any) -> Any:
         """From Python, one item or a dict is the natural way to give a repeatable option."""
         if isinstance(given, Mapping):
             return [f"{name}={value}" for name, value in given.items()]
-        return [given] if isinstance(given, str) else [] if given is None else given
+        return [given] if isinstance(given, str | Path) else [] if given is None else given
 
     @field_serializer("labels", check_fields=False)
     def _one_as_text(self, columns: list[str]) -> list[str] | str | None:
         return columns if len(columns) > 1 else next(iter(columns), None)
 
 
-class ReadOptions(Options):
+class NamingOptions(Options):
+    """Naming genes"""
+
+    annotation: list[Path] = Field(
+        default=[], description="A GTF, GFF3 or gene table, for IDs, current symbols and aliases. Repeatable."
+    )
+
+
+class ReadOptions(NamingOptions):
     """Reading the data"""
 
     layer: str | None = Field(default=None, description="Matrix or assay to use. Default: counts if any.")
@@ -107,6 +117,10 @@ class MachineOptions(Options):
     threads: int | None = Field(default=None, ge=1, le=1024, description="CPU threads. Default: every core.")
 
 
+class ReplaceOptions(MachineOptions, NamingOptions):
+    """All that can change when genes of a run are replaced."""
+
+
 class DataOptions(PrepareOptions, InputOptions):
     """All that leads from a file to preprocessed cells."""
 
@@ -137,6 +151,7 @@ class ConstraintOptions(Options):
     keep_abundant: bool = Field(default=False, description="Allow the genes that a lab would seldom order.")
     min_mean: float | None = Field(default=None, ge=0, description="Least mean count of a gene in its highest type.")
     max_mean: float | None = Field(default=None, gt=0, description="Most mean count of a gene in any type.")
+    min_length: int | None = Field(default=None, gt=0, description="Fewest bases in a transcript. Needs --annotation.")
     budget: float | None = Field(default=None, gt=0, description="Most mean count of the whole panel in any type.")
     min_markers: int = Field(default=0, ge=0, description="Fewest markers for each type.")
     type_weight: list[str] = Field(default=[], description="TYPE=WEIGHT for a type that matters more. Repeatable.")
@@ -192,11 +207,14 @@ class SelectOptions(SearchOptions):
 class ExportOptions(DataOptions):
     """Exporting"""
 
-    format: Literal["list", "xenium", "merlin", "starfish", "rounds"] = Field(
+    format: Literal["list", "xenium", "xenium-reference", "merscope", "cosmx", "merlin", "starfish", "rounds"] = Field(
         default="list", description="What to write."
     )
+    candidates: Path | None = Field(default=None, description="A vendor's list of genes with probes, for its names.")
+    exclude: Path | None = Field(default=None, description="Genes to leave out of an order, such as a stock panel.")
     ids: bool = Field(default=False, description="list: Ensembl IDs in place of symbols.")
     bits: int | None = Field(default=None, ge=4, le=64, description="Codebook length. Default: the fewest that fit.")
+    bit_names: list[str] = Field(default=[], description="merlin: your readoutName of each bit, with commas between.")
     channels: int | None = Field(
         default=None, ge=1, le=64, description="Colours in a round. Default: 3, or 2 for starfish."
     )
@@ -211,15 +229,24 @@ class ExportOptions(DataOptions):
     def withheld(self) -> float:
         return PAPER_TEST_FRACTION if self.test_fraction is None else self.test_fraction
 
+    @field_validator("bit_names", mode="before")
+    @classmethod
+    def _split_at_commas(cls, given: Any) -> list[str]:
+        parts = [given] if isinstance(given, str) else given
+        return [name.strip() for part in parts for name in str(part).split(",") if name.strip()]
+
     @model_validator(mode="after")
     def _options_suit_the_format(self) -> "ExportOptions":
         for name, formats in {
             "ids": ["list"],
             "bits": ["merlin", "starfish"],
+            "bit_names": ["merlin"],
             "channels": ["starfish", "rounds"],
         }.items():
             if getattr(self, name) and self.format not in formats:
                 raise ValueError(f"{flag(name)} is for --format {' or '.join(formats)}")
+        if len({"name", "id", *self.bit_names}) < len(self.bit_names) + 2:
+            raise ValueError("--bit-names must differ from each other, and from name and id")
         return self
 
 

@@ -11,6 +11,7 @@ from genepanel.errors import GenepanelError, listing
 from genepanel.feedback import Progress, no_progress
 from genepanel.readers.matrix import spans
 from genepanel.readers.names import loose_name
+from genepanel.readers.nomenclature import Nomenclature
 from genepanel.readers.reference import Genes, Reference
 from genepanel.seeds import derive_seed
 
@@ -57,11 +58,15 @@ class Measurement:
         return counts
 
 
-def match_probes(measured: Genes, known: Genes, brightness: np.ndarray) -> dict[int, list[int]]:
+def match_probes(
+    measured: Genes, known: Genes, brightness: np.ndarray, nomenclature: Nomenclature | None
+) -> dict[int, list[int]]:
     """By ID, then by name, then whatever the case if that leaves no doubt. No gene is given two columns.
 
     Of features that share a name, the one of highest `brightness` stands for it.
     """
+    if nomenclature:
+        measured, known = _in_current_terms(measured, known, nomenclature)
     order = np.argsort(brightness, kind="stable").tolist()
     by_id = {loose_name(known.ids[gene]): gene for gene in order if known.ids[gene]}
     by_name = {known.names[gene]: gene for gene in order}
@@ -81,6 +86,14 @@ def match_probes(measured: Genes, known: Genes, brightness: np.ndarray) -> dict[
                 probes[column] = genes
                 taken.update(genes)
     return dict(sorted(probes.items()))
+
+
+def _in_current_terms(measured: Genes, known: Genes, nomenclature: Nomenclature) -> tuple[Genes, Genes]:
+    """A name that both have means what it does in the reference, whose many genes settle more old names."""
+    ours, theirs = known.described_by(nomenclature), measured.described_by(nomenclature)
+    meanings = dict(zip(known.names, ours.symbols, strict=True))
+    names = [meanings.get(name, symbol) for name, symbol in zip(measured.names, theirs.symbols, strict=True)]
+    return Genes(np.array(names, object), measured.ids), Genes(ours.symbols, ours.ids)
 
 
 def _covered(target: str, known: dict[str, int]) -> list[str]:

@@ -26,6 +26,7 @@ from genepanel.models.panel_model import TypeProfiles
 from genepanel.options import BY_CELL, AnnotateOptions, DataOptions, flag, validated
 from genepanel.output.folder import CELLS, REPORT, check_output, write_output
 from genepanel.output.tsv import as_tsv
+from genepanel.readers.gene_annotation import Naming
 from genepanel.readers.load import load_reference
 from genepanel.readers.spatial import find_positions
 from genepanel.readers.values import DESCRIPTIONS
@@ -73,6 +74,7 @@ def annotate(
         tables = [settings.metadata, settings.reference_metadata]
         _check_folder(Path(out), {"measurement": [source], "reference": references, "metadata": tables}, force)
     progress("Reading", 0)
+    naming = Naming.read(settings.annotation)
     stored = is_path(reference) and is_run_folder(Path(str(reference)))
     run = read_run(Path(str(reference))) if stored else reference
     known = _profiles_of_run(run, settings) if isinstance(run, Run) else read_profiles(run, settings, messages)
@@ -82,12 +84,15 @@ def annotate(
             f"{data.name} holds {DESCRIPTIONS[data.values]}, and annotate needs raw counts. --layer picks another "
             "matrix, and --values overrides this judgement."
         )
-    measurement = Measurement(data, match_probes(data.genes, known.genes, known.means.max(0))).known_to(known.means)
+    kept = run.read_nomenclature() if isinstance(run, Run) else None
+    nomenclature = naming.of(known.genes, known.source, messages, kept)
+    probes = match_probes(data.genes, known.genes, known.means.max(0), nomenclature)
+    measurement = Measurement(data, probes).known_to(known.means)
     if len(measurement.probes) < 2:
         raise GenepanelError(
             f"the reference knows {len(measurement.probes)} of the genes of {data.name} "
             f"({listing(list(data.genes.names), 3)}). Its own have names like {listing(list(known.genes.names[:3]))}; "
-            "check the species and the kind of name."
+            "check the species and the kind of name, or give --annotation."
         )
     progress("Fitting the platform", 0)
     means, sample = measurement.means(known.means), measurement.sample(settings.seed)

@@ -1,5 +1,6 @@
 """Several methods at several sizes, on the same folds."""
 
+import hashlib
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
@@ -21,6 +22,7 @@ from genepanel.output.work_folder import WorkFolder, work_path
 from genepanel.papers.experiments import run_experiments
 from genepanel.readers.gene_list import GeneList
 from genepanel.report.folders import COMPARE_FILES, write_comparison
+from genepanel.run.gene_annotation import annotation_text
 from genepanel.run.run import Comparison
 from genepanel.run.schema import CompareReport, MethodResult
 from genepanel.run.scores import panel_scores
@@ -110,9 +112,16 @@ def _check(study: Study, options: CompareOptions) -> None:
 
 def _context(study: Study) -> object:
     """All that a stored piece depends on. Files count by their content, so an edit is never missed."""
-    names = {*EvaluateOptions.model_fields, *ConstraintOptions.model_fields} - {"metadata", "threads", *LIST_OPTIONS}
+    names = {*EvaluateOptions.model_fields, *ConstraintOptions.model_fields} - {
+        "metadata",
+        "annotation",
+        "threads",
+        *LIST_OPTIONS,
+    }
     shared = study.whole.options.model_dump(mode="json", include=names | {"trials", "max_candidates"})
     lists = [{option: list(one.genes) for option, one in own.items()} for own in (study.lists, *study.fold_lists)]
+    if nomenclature := study.sample.genes.nomenclature:
+        shared["annotation"] = hashlib.sha256(annotation_text(nomenclature).encode()).hexdigest()
     return [__version__, study.whole.device.type, shared, lists, study.source.fingerprint, study.folds.codes.tolist()]
 
 

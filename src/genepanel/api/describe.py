@@ -8,8 +8,9 @@ import pandas as pd
 
 from genepanel.assay.platform import Assay
 from genepanel.data.folds import Folds
-from genepanel.errors import counted
+from genepanel.errors import counted, listing
 from genepanel.models.panel_model import PanelModel
+from genepanel.readers.reference import Genes
 from genepanel.run.plot_data import plot_data
 from genepanel.run.run import Run
 from genepanel.run.schema import (
@@ -31,7 +32,7 @@ from genepanel.selection.extension import extend
 from genepanel.selection.roles import describe_roles
 from genepanel.selection.space import SearchSpace
 from genepanel.selection.stability import Equivalence, pairwise_agreement, selection_frequency
-from genepanel.selection.suitability import cautions
+from genepanel.selection.suitability import cautions, record_cautions
 from genepanel.selection.trials import Choice
 from genepanel.selection.worth import find_worths, linear_gains
 
@@ -99,6 +100,7 @@ def complete(
     split, report = space.split, run.report
     sample, in_role = split.sample, equivalence.frequency(panel, trials) if equivalence else {}
     report.genes = _describe_genes(space, panel, label_weight, selection_frequency(trials), in_role)
+    _add_annotation(report, sample.genes)
     report.genes_to_add = list(sample.genes.names[extend(space, panel, GENES_TO_ADD)])
     if split.cells.counts:
         counts = np.pad(space.profiles.by_state.counts[:, panel], ((0, 0), (0, len(space.constraints.unscored))))
@@ -125,6 +127,27 @@ def complete(
     run.table, run.imputation = table.frame, pd.DataFrame(genes).assign(variance=split.variances)
     if (key, _typed_view(space), table.finest) in table.typed:
         run.confusion = table.confusion(key, _typed_view(space), table.finest)
+
+
+def _add_annotation(report: SelectReport | EvaluateReport, genes: Genes) -> None:
+    for gene in report.genes:
+        gene.gene_id = gene.gene_id or report.gene_ids.get(gene.gene, "")
+    if (nomenclature := genes.nomenclature) is None:
+        return
+    report.vendor_list = nomenclature.has_vendor_list
+    for gene in report.genes:
+        record = nomenclature.identify(gene.gene, gene.gene_id) if gene.column is None else genes.records[gene.column]
+        gene.symbol, gene.vendor_symbol, gene.ensembl_id = record.symbol, record.vendor_symbol, record.id
+        gene.biotype, gene.chromosome, gene.transcript_length = record.biotype, record.chromosome, record.length
+        gene.cautions += record_cautions(record, report.vendor_list)
+    if renamed := [
+        f"{g.gene} is now {g.symbol}" for g in report.genes if g.symbol not in ("", g.gene) and g.column is not None
+    ]:
+        report.notes.append(
+            f"The panel keeps the reference's names, and export writes those to order by: {listing(renamed, 20)}."
+        )
+    if lacking := [gene.gene for gene in report.genes if report.vendor_list and not gene.vendor_symbol]:
+        report.warnings.append(f"The vendor's list lacks {listing(lacking)}, so there may be no probes to order.")
 
 
 def _typed_view(space: SearchSpace) -> View:
@@ -178,7 +201,7 @@ def _describe_genes(
     pool = np.union1d(panel, [one.gene for own in backups for one in own]).astype(int)
     places = [np.searchsorted(pool, [one.gene for one in own]).tolist() for own in backups]
     worths = find_worths(space.among(pool, label_weight), np.searchsorted(pool, panel).tolist(), places)
-    doubts = cautions(list(names), profiles.by_state.levels, panel)
+    doubts = cautions(list(split.sample.genes.symbols), profiles.by_state.levels, panel)
     genes = [
         PanelGene(
             rank=place + 1,

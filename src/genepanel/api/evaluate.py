@@ -9,7 +9,7 @@ from typing import Any
 
 from genepanel.api.arguments import Genes, Input, PathLike, as_data, as_gene_list, check_one_stdin, warn
 from genepanel.api.describe import complete, describe_limits
-from genepanel.api.export import mean_counts_of
+from genepanel.api.order import mean_counts_of
 from genepanel.api.study import Study, baselines_of, start_job
 from genepanel.data.folds import Folds
 from genepanel.errors import GenepanelError, UsageError
@@ -100,10 +100,10 @@ def _keep_codebook(result: Run, earlier: Run, data: Data) -> None:
     with suppress(GenepanelError):
         counts = mean_counts_of(earlier, data, {})
         places = {gene: place for place, gene in enumerate(earlier.panel)}
-        if earlier.report.genes and set(result.panel) == set(places):
-            result.report.mean_counts = {
-                name: [row[places[gene]] for gene in result.panel] for name, row in counts.items()
-            }
+        # An annotation may have given a bare ID its symbol since.
+        names = [gene.gene if gene.gene in places else gene.gene_id for gene in result.report.genes]
+        if earlier.report.genes and set(names) == set(places):
+            result.report.mean_counts = {name: [row[places[gene]] for gene in names] for name, row in counts.items()}
 
 
 class _Evaluation:
@@ -164,6 +164,9 @@ class _Evaluation:
             report.differences = differences(table, [pair for pair in pairs if set(pair) <= set(fair)])
             report.warnings += score_warnings(report.panels, report)
         result = Run(report, split_table(study.sample, folds, self.columns[first]), table and table.frame)
+        result.nomenclature = study.sample.genes.nomenclature
+        report.gene_ids = study.ids_of([scores[0].panel, *report.folds.panels], self.lists[first])
+        report.forced = self._forced(self.lists[first])
         if table and first in plans:
             fold_panels = [self.index.match(own, True, Messages()).columns for own in by_fold]
             describe_limits(report, study.whole, folds, self.columns[first], fold_panels, table, first)
@@ -177,6 +180,12 @@ class _Evaluation:
                     f"The tables, the pictures and the saved model are for the first panel, {first.panel}."
                 )
         return result
+
+    def _forced(self, listed: GeneList) -> list[str]:
+        """Those that the panel's own run was told to include, by their names here."""
+        forced = listed.run.forced if isinstance(listed, RunList) else []
+        columns = {name: self.index.find(name, listed.ids.get(name, "")) for name in forced}
+        return [name if column is None else self.index.genes.names[column] for name, column in columns.items()]
 
     def _plan(self, key: PanelKey) -> tuple[Folds, Sequence[GeneList]] | None:
         """The common folds if they fit the panel, and otherwise its own. Scores are still paired, cell by cell."""

@@ -26,6 +26,7 @@ from genepanel.models.panel_model import PanelModel
 from genepanel.options import ImputeOptions, validated
 from genepanel.output.folder import check_file, staged_file
 from genepanel.output.seal import is_sealed
+from genepanel.readers.gene_annotation import Naming
 from genepanel.readers.gene_match import GeneIndex
 from genepanel.readers.load import Data, load_reference
 from genepanel.readers.matrix import peek, spans
@@ -33,7 +34,7 @@ from genepanel.readers.reference import Reference
 from genepanel.readers.spatial import find_positions
 from genepanel.readers.values import DESCRIPTIONS, judge_values
 from genepanel.run.replay import read_again
-from genepanel.run.run import Run
+from genepanel.run.run import Run, is_run_folder
 from genepanel.scoring.gene_accuracy import validation_accuracy
 
 
@@ -76,16 +77,19 @@ def impute_to_file(
     if isinstance(source, Path) and source.exists() and out.exists() and out.samefile(source):
         raise GenepanelError(f"--out {out} is the measurement itself. Choose another --out.")
     check_file(out, force, is_sealed)
+    naming = Naming.read(options.annotation)
     with computing(options) as device:
         model = run.model if isinstance(run, Run) else read_model(Path(run), device)
         if model is None:
             raise UsageError("this result has no model. Use select with its report, or evaluate with out.")
         data = load_reference(source, options, messages, model.genes.names[model.panel])
-        measured = Measurement(
-            data, match_probes(data.genes, model.genes, np.isin(range(len(model.genes)), model.panel))
-        )
+        stored = as_run(run).read_nomenclature() if isinstance(run, Run) or is_run_folder(Path(run)) else None
+        nomenclature = naming.of(model.genes, str(name), messages, stored)
+        in_panel = np.isin(range(len(model.genes)), model.panel)
+        measured = Measurement(data, match_probes(data.genes, model.genes, in_panel, nomenclature))
         columns = {gene: column for column, genes in measured.probes.items() for gene in genes}
-        dropped = model.panel[GeneIndex(model.genes[model.panel], f"the panel of {name}").find_all(options.drop)]
+        panel = model.genes.described_by(nomenclature)[model.panel]
+        dropped = model.panel[GeneIndex(panel, f"the panel of {name}").find_all(options.drop)]
         usable = [int(gene) for gene in model.panel if gene in columns and gene not in dropped]
         _check_scale(model, data, [columns[gene] for gene in usable], options)
         if len(usable) < len(model.panel):

@@ -13,6 +13,7 @@ from genepanel.feedback import Messages
 from genepanel.limits import FEWEST_SAMPLES, MOST_GROUPS
 from genepanel.options import InputOptions, flag, validated
 from genepanel.readers.columns import NO_LABEL, NO_VALUE, as_groups, find_column
+from genepanel.readers.gene_annotation import Naming
 from genepanel.readers.load import Data, as_sources, load_reference
 from genepanel.readers.reference import Reference
 from genepanel.readers.table import column_key
@@ -43,6 +44,9 @@ def inspect(data: Input, **options: Any) -> Inspection:
 def _inspect(data: Data, options: InputOptions) -> Inspection:
     messages = Messages()
     reference = load_reference(data, options, messages)
+    naming = Naming.read(options.annotation)
+    genes = reference.genes.described_by(naming.of(reference.genes, reference.name, messages))
+    naming.check_coverage(genes, reference.name, messages)
     total, missing, infinite = 0.0, 0, 0
     for tile in (read() for read in reference.matrix.tile_readers()):
         values = (tile.values if (tile.columns >= 0).all() else tile.values[:, tile.columns >= 0]).data
@@ -66,8 +70,8 @@ def _inspect(data: Data, options: InputOptions) -> Inspection:
         scale=reference.values,
         total=total,
         missing_values=missing,
-        first_genes=list(reference.genes.names[:3]),
-        first_gene_ids=list(reference.genes.ids[:3]),
+        first_genes=list(genes.names[:3]),
+        first_gene_ids=list(genes.ids[:3]),
         dropped=reference.dropped,
         columns=columns,
         suggested_command=_suggest(data, options, reference, columns) if usable else None,

@@ -11,8 +11,9 @@ from genepanel.api.arguments import Input, PathLike, as_data, as_run, warn
 from genepanel.api.select import design
 from genepanel.api.study import Study, start_job
 from genepanel.errors import UsageError
-from genepanel.feedback import Progress, no_progress
-from genepanel.options import MachineOptions, SelectOptions, validated
+from genepanel.feedback import Messages, Progress, no_progress
+from genepanel.options import ReplaceOptions, SelectOptions, validated
+from genepanel.readers.gene_annotation import Naming
 from genepanel.readers.gene_list import GeneList
 from genepanel.readers.gene_match import GeneIndex
 from genepanel.readers.reference import Genes
@@ -40,16 +41,17 @@ def replace(
 
     `reference` is needed only if the run's data has moved, or was never a file.
     """
-    validated(MachineOptions, options, str)
+    naming = Naming.read(validated(ReplaceOptions, options, str).annotation)
     earlier = as_run(run)
     panel = earlier.report.genes
     if not panel:
         raise UsageError("this result was made without its report, which replace needs.")
-    index = GeneIndex(
-        Genes(*(np.array([getattr(gene, key) for gene in panel], object) for key in ("gene", "gene_id"))),
-        f"the panel of {earlier.name}",
+    own = Genes(np.array(earlier.panel, object), np.array([gene.gene_id for gene in panel], object))
+    title = f"the panel of {earlier.name}"
+    nomenclature = naming.of(own, title, Messages(), earlier.read_nomenclature())
+    places = sorted(
+        GeneIndex(own.described_by(nomenclature), title).find_all([genes] if isinstance(genes, str) else list(genes))
     )
-    places = sorted(index.find_all([genes] if isinstance(genes, str) else list(genes)))
     implied = {"k": len(panel)} | ({"ignore_missing": True} if any(gene.column is None for gene in panel) else {})
     settings = replay_options(SelectOptions, earlier, options | implied)
     data = locate_data(earlier, None if reference is None else as_data(reference))
@@ -57,20 +59,24 @@ def replace(
     (method,) = configure([settings.method], settings, lists)
     check_run_folder(out, force)
     with start_job(settings, progress) as job:
-        study = Study.open(data, settings, lists, job, earlier, measured=settings.pilot)
+        study = Study.open(data, settings, lists, job, earlier, measured=settings.pilot, naming=naming)
         study = dataclasses.replace(study, recommended_k=getattr(earlier.report, "recommended_k", None))
         names, kept = study.sample.genes.names, len(study.whole.constraints.included)
-        found = {names[old]: new for old, new in substitutes(study.whole, len(panel)).items()}
+        found = substitutes(study.whole, len(panel))
+        index = GeneIndex(study.sample.genes, study.sample.name, study.whole.split.variances)
         swaps: list[Replacement] = []
 
         def in_the_gaps(columns: list[int]) -> list[int]:
             arranged, fillers = columns[:kept], iter(columns[kept + len(found) :])
-            for place, old in ((place, panel[place].gene) for place in places):
+            for place in places:
+                old = index.find(panel[place].gene, panel[place].gene_id)
                 arranged.insert(place, new := found[old] if old in found else next(fillers))
-                swaps.append(Replacement(old=old, new=names[new], substitute=old in found))
+                swaps.append(Replacement(old=panel[place].gene, new=names[new], substitute=old in found))
             return arranged
 
         result = design(study, method, job, arrange=in_the_gaps)
+    forced = set(earlier.forced) - {swap.old for swap in swaps}
+    result.report.forced = [gene.gene for gene in result.report.genes if forced & {gene.gene, gene.gene_id}]
     _report_swaps(result, swaps)
     if out is not None:
         write_run(result, Path(out), force)
@@ -102,5 +108,5 @@ def _lists_without(run: Run, failed: list[str]) -> dict[str, GeneList]:
     lists[LOST] = RunList(run.name, failed, panel.ids, run=run, by_fold=lost)
     earlier = lists.get("exclude") or RunList("", [], run=run, by_fold=[[]] * len(by_fold))
     excluded, *by_fold = ([*genes, *failed] for genes in (earlier.genes, *earlier.by_fold))
-    lists["exclude"] = RunList(f"--exclude of {run.name}", excluded, run=run, by_fold=by_fold)
+    lists["exclude"] = RunList(f"--exclude of {run.name}", excluded, panel.ids, run=run, by_fold=by_fold)
     return dict(lists)

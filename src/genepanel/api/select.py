@@ -13,7 +13,6 @@ from genepanel.errors import GenepanelError, UsageError, listing
 from genepanel.feedback import Progress, no_progress
 from genepanel.options import SelectOptions, validated
 from genepanel.readers.features import name_genes
-from genepanel.readers.gene_list import GeneList
 from genepanel.readers.gene_match import GeneIndex
 from genepanel.report.cautions import score_warnings
 from genepanel.report.folders import check_run_folder, write_run
@@ -127,6 +126,7 @@ def design(
         stability=stability,
         constraints=describe_constraints(whole, panel),
         lists={name: list(listed.genes) for name, listed in study.lists.items() if name != LOST},
+        forced=[*names[whole.constraints.included], *whole.constraints.unscored],
         recommended_k=study.recommended_k,
     )
     if table:
@@ -134,7 +134,8 @@ def design(
         figures.baselines = [panel_scores(table, other, names[genes]) for other, genes in baselines.items()]
         figures.differences = differences(table, ((key, other) for other in baselines))
         figures.warnings += score_warnings([figures], figures)
-    run = Run(figures, split_table(study.sample, study.folds, panel))
+    run = Run(figures, split_table(study.sample, study.folds, panel), nomenclature=study.sample.genes.nomenclature)
+    figures.gene_ids = study.ids_of([figures.panel, *figures.folds.panels])
     if report:
         job.progress("Describing the panel", 0)
         complete(run, whole, panel, method.label_weight, table, key, repeats, equivalence)
@@ -200,8 +201,7 @@ def _run_trial(shared: tuple[Study, Method, int, PanelKey, list[int]], fold: int
 def _annotate(adata: Any, run: Run) -> list[str]:
     """Gives any warning."""
     index = GeneIndex(name_genes(adata.var), "var")
-    listed = GeneList("", run.panel, {gene.gene: gene.gene_id for gene in run.report.genes})
-    columns = {name: index.find_listed(listed, name) for name in run.panel}
+    columns = {name: index.find(name, run.report.gene_ids.get(name, "")) for name in run.panel}
     ranks = {column: rank for rank, column in enumerate(columns.values(), 1)}
     adata.var["panel_rank"] = [ranks.get(column, float("nan")) for column in range(adata.n_vars)]
     adata.var["in_panel"] = adata.var["panel_rank"].notna()

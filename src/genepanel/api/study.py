@@ -1,7 +1,7 @@
 """What select, replace, evaluate and compare all start from: the cells, their folds, and each fold's gene lists."""
 
 import hashlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -9,8 +9,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
 
+from genepanel.api.naming import offered, with_annotation
 from genepanel.compute import computing
 from genepanel.data.folds import DEFAULT_FOLDS, PARTS, TEST, Folds
 from genepanel.data.sample import Sample, read_sample
@@ -20,6 +22,7 @@ from genepanel.feedback import Messages, Progress
 from genepanel.limits import MOST_GROUPS
 from genepanel.options import CHOOSING_LISTS, DataOptions, ReadOptions, SearchOptions
 from genepanel.readers.columns import MISSING_GROUP
+from genepanel.readers.gene_annotation import Naming
 from genepanel.readers.gene_list import GeneList
 from genepanel.readers.load import Data, Source, as_sources, load_reference
 from genepanel.readers.reference import Reference
@@ -43,6 +46,7 @@ from genepanel.selection.top_markers import top_markers
 from genepanel.selection.trials import Choice, choose, choose_with_trials, pose
 
 CEILING_MARKERS, FEWEST_FURTHER, MOST_FURTHER = 200, 4, 200
+FEWEST_IN_A_CATALOGUE = 10_000  # so long a list of candidates was not chosen from these cells
 MOST_CURVES = 5  # more would not be legible
 FOLD_SHARE = 1 - 1 / DEFAULT_FOLDS  # of the cells, which a fold trains on
 
@@ -90,18 +94,29 @@ class Study:
         panels: Sequence[GeneList] = (),
         measured: "Source | None" = None,
         sized: bool = False,
+        naming: Naming | None = None,
     ) -> "Study":
         """`lists` are by option. With `panels`, the folds suit those, and no constraint can refuse anything.
 
-        `measured` is a pilot. `sized` asks for a recommended k, which then stands in for auto.
+        `measured` is a pilot. `sized` asks for a recommended k, which then stands in for auto. `naming` saves
+        reading the files of --annotation again.
         """
         device, messages, choosing = job.device, job.messages, not panels
         job.progress("Reading", 0)
+        naming = naming or Naming.read(options.annotation, lists.get("candidates"))
         if earlier:
             reference, sample = replay_sample(earlier, data, options, messages)
         else:
             reference = load_reference(data, options, messages)
             sample = read_sample(reference, options, messages, None, job.runner, job.progress)
+        stored = earlier.read_nomenclature() if earlier else None
+        sample = with_annotation(sample, naming, lists, panels, stored, messages)
+        catalogue = "candidates" in lists and len(lists["candidates"].genes) >= FEWEST_IN_A_CATALOGUE
+        if "candidates" in lists:
+            lists = {
+                **lists,
+                "candidates": offered(sample, lists["candidates"], bool(naming.files or stored), messages),
+            }
         planner = FoldPlanner(sample, options)
         plain = {option: without_run(listed) for option, listed in lists.items()}
         split = preprocess(sample, sample.parts == TEST, options, messages)
@@ -125,7 +140,8 @@ class Study:
             for fold in range(folds.count)
         ]
         reasons = [planner.why_unscored(lists[option]) for option, forms in stand_ins.items() if forms is None]
-        doubtful = [lists[name] for name in CHOOSING_LISTS if name in lists and planner.may_have_seen(lists[name])]
+        choosers = [name for name in CHOOSING_LISTS if name in lists and not (name == "candidates" and catalogue)]
+        doubtful = [lists[name] for name in choosers if planner.may_have_seen(lists[name])]
         _note_donors(planner, [*panels, *lists.values()], messages)
         if not folds.count and not sample.one_split:
             reasons.append("no fold leaves enough samples to train on")
@@ -204,6 +220,15 @@ class Study:
         options = self.whole.options
         return ScoreTable(outcomes, self.sample, options.seed) if outcomes else None
 
+    def ids_of(self, panels: Iterable[Iterable[str]], *more: GeneList) -> dict[str, str]:
+        """Of the genes of these panels and of the lists. The data's own ID holds over that in a list."""
+        lists = [*more, *(listed for own in (self.lists, *self.fold_lists) for listed in own.values())]
+        ids = {gene: listed.ids[gene] for listed in lists for gene in listed.genes if listed.ids.get(gene)}
+        names, genes = pd.Index(self.sample.genes.names), self.sample.genes
+        # Features that share a symbol are told apart by the ID that a list or the panel's table gives.
+        chosen = names.isin({gene for panel in panels for gene in panel}) & ~names.duplicated(False) & (genes.ids != "")
+        return ids | dict(zip(names[chosen], genes.ids[chosen], strict=True))
+
     def provenance(
         self, options: DataOptions, table: ScoreTable | None, panels: Sequence[list[str]], messages: Messages
     ) -> dict[str, Any]:
@@ -211,6 +236,7 @@ class Study:
         sample = self.sample
         # Absolute, so that the run can be evaluated from any folder.
         paths = {name: str(value.absolute()) for name, value in options if isinstance(value, Path) and value != STDIN}
+        annotation = [str(path.absolute()) for path in options.annotation]
         parts = np.bincount(sample.parts, minlength=len(PARTS))
         parts[-1] = len(sample.reference_names) - len(sample)
         folds = FoldSummary(one_split=self.one_split, split_by=sample.donor_column, panels=list(panels))
@@ -230,6 +256,7 @@ class Study:
         return {
             "options": options.model_dump(mode="json")
             | paths
+            | {"annotation": annotation}
             | ({"split_by": folds.split_by} if folds.split_by else {}),
             "device": self.whole.device.type,
             "input": self.source,

@@ -15,19 +15,24 @@ from genepanel.options import AnnotateOptions, ExportOptions, ImputeOptions, val
 @command(ExportOptions)
 def export(
     given: dict[str, Any],
-    panel: Annotated[Path, typer.Argument(help="A run folder, a gene list, or - for stdin.")],
+    panel: Annotated[
+        Path,
+        typer.Argument(help="A run folder, a gene list, or - for stdin. For xenium-reference, a run or a reference."),
+    ],
     data: Annotated[
         list[Path] | None, typer.Option(help="A reference, for IDs, and to spread out a bare list's bright genes.")
     ] = None,
+    out: Annotated[Path | None, typer.Option(help="xenium-reference: the zip archive to write.")] = None,
+    force: Force = False,
     quiet: Quiet = False,
 ) -> None:
-    """Print a panel as a list, a Xenium table, a codebook or a plan of rounds.
+    """Print a panel as a list, a vendor's order, a codebook or a plan of rounds.
 
     Example: genepanel export run --format merlin > codebook.csv
     """
     validated(ExportOptions, given)
     messages = Messages()
-    text = genepanel.export(panel, **given, data=data or None, messages=messages)
+    text = genepanel.export(panel, **given, data=data or None, out=out, force=force, messages=messages)
     for note in messages.notes:
         tell(note, quiet)
     warn_all(messages.warnings)

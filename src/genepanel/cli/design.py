@@ -10,7 +10,7 @@ import genepanel
 from genepanel.cli.command import AsJson, Force, MovedData, Quiet, References, command
 from genepanel.cli.console import command_line, emit, progress_bars, render, tell, warn_all
 from genepanel.feedback import Progress
-from genepanel.options import CompareOptions, EvaluateOptions, MachineOptions, SelectOptions, validated
+from genepanel.options import CompareOptions, EvaluateOptions, ReplaceOptions, SelectOptions, validated
 
 if TYPE_CHECKING:
     from genepanel.run.run import Run
@@ -71,7 +71,7 @@ def deliver(choose: "Callable[[Progress], Run]", folder: Callable[[], Path] | No
         tell(f"Wrote {selection.folder}", quiet)
 
 
-@command(MachineOptions)
+@command(ReplaceOptions)
 def replace(
     given: dict[str, Any],
     run: Annotated[Path, typer.Argument(help="The run folder of the panel.")],
@@ -85,7 +85,7 @@ def replace(
 
     Example: genepanel replace run LYZ --out run-2
     """
-    validated(MachineOptions, given)
+    validated(ReplaceOptions, given)
     from genepanel.output.folder import fresh_name
 
     failed = [name for gene in genes for name in gene.split(",") if name]

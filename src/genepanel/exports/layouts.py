@@ -5,22 +5,35 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from genepanel.errors import UsageError
+from genepanel.exports.order import OrderedGene
 from genepanel.output.tsv import as_tsv
 
 
-def xenium_table(genes: Sequence[str], ids: Sequence[str]) -> str:
-    rows = ([gene, id, "", ""] for gene, id in zip(genes, ids, strict=True))
+def xenium_table(genes: Sequence[OrderedGene]) -> str:
+    rows = ([gene.name, gene.id, "", "forced" * gene.forced] for gene in genes)
     return as_tsv(["Gene", "Ensembl ID", "Probe sets", "Force"], rows, ",")
 
 
-def merlin_codebook(genes: Sequence[str], ids: Sequence[str], words: np.ndarray) -> str:
+def order_table(genes: Sequence[OrderedGene]) -> str:
+    """Our own layout, for vendors whose upload format is not public."""
+    rows = ([gene.name, gene.id, "yes" * gene.forced, gene.length, "; ".join(gene.cautions)] for gene in genes)
+    return as_tsv(["gene", "ensembl_id", "required", "transcript_length", "cautions"], rows, ",")
+
+
+def merlin_codebook(genes: Sequence[str], ids: Sequence[str], words: np.ndarray, bit_names: Sequence[str]) -> str:
     """Words beyond the genes become blanks."""
-    names = _with_blanks(genes, len(words))
+    names, bits = _with_blanks(genes, len(words)), words.shape[1]
+    if len(bit_names) not in (0, bits):
+        raise UsageError(
+            f"--bit-names has {len(bit_names)} names, and the codebook {bits} bits. Name {bits}, or give "
+            f"--bits {len(bit_names)}, which changes the words."
+        )
     rows = (
         [name, id, *word]
         for name, id, word in zip(names, [*ids, *names[len(ids) :]], words.astype(int).tolist(), strict=True)
     )
-    return as_tsv(["name", "id", *(f"bit{bit + 1}" for bit in range(words.shape[1]))], rows, ",")
+    return as_tsv(["name", "id", *(bit_names or (f"bit{bit + 1}" for bit in range(bits)))], rows, ",")
 
 
 def starfish_codebook(genes: Sequence[str], words: np.ndarray, channels: int) -> str:

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import pairwise, takewhile, zip_longest
 from pathlib import Path
@@ -11,7 +12,7 @@ from string import digits
 from genepanel.errors import GenepanelError, listing, suggestion
 from genepanel.limits import MOST_LISTED, check_limit
 from genepanel.output.tsv import unprotect
-from genepanel.readers.features import ID_COLUMNS, SYMBOL_COLUMNS
+from genepanel.readers.features import ID_COLUMNS, NOT_GENES_BY_NAME, SYMBOL_COLUMNS
 from genepanel.readers.names import ENSEMBL
 from genepanel.readers.numbers import are_row_numbers, is_number
 from genepanel.readers.table import STDIN, Sheet, Table, TextTable, column_key, filled, is_comment, read_tables
@@ -30,6 +31,8 @@ NOTE = re.compile(  # alone, for and by are fly genes
 )
 MARKUP = re.compile(r"[-*•]|```\w*|\[\d+\]")  # of Markdown, and of a vector that R printed
 OPENING = re.compile(r"""^(.*(<-|=) *)?(c?\((?=['"])|[\[{])""")  # c(3)G is a fly gene
+NEARLY_ALL = 0.9
+CONTROL = re.compile("|".join(NOT_GENES_BY_NAME[kind] for kind in ("blanks", "control probes")), re.I)
 JSON = re.compile(r'\s*(\{\s*["}]|\[\s*["\[\]{])')
 
 
@@ -47,6 +50,8 @@ class GeneList:
     """Lines that may be titles or footnotes, which only a reference can tell. The likely names are among `genes`."""
     groups: dict[str, list[str]] = field(default_factory=dict)
     """Its columns, sheets, clusters or gene sets, if it has several."""
+    pairs: Sequence[tuple[str, str]] = ()
+    """Every symbol with its Ensembl ID, if nearly all have one. A symbol may repeat, as in a list of two species."""
 
 
 def read_gene_list(path: Path) -> GeneList:
@@ -66,15 +71,24 @@ def read_gene_list(path: Path) -> GeneList:
     if part is not None and part not in groups:
         raise GenepanelError(f"{path} has no list called {part}. {suggestion(part, groups)}")
     genes = _distinct(groups[part] if part is not None else (gene for one in found for gene in one.genes))
+    controls = set(filter(CONTROL.fullmatch, genes))
+    genes = [gene for gene in genes if gene not in controls]
     if not genes:
         raise GenepanelError(f"{name} lists no genes.")
     check_limit(name, len(genes), MOST_LISTED)
     note = ""
     if part is None and len(groups) > 1:
         note = f"Took all {len(genes):,} genes of {listing(list(groups), 4)} in {name}. For one, write {name}:NAME."
-    ids = {gene: id for one in found for gene, id in one.ids.items()}
+    if controls:
+        note = (
+            f"{note} Left out {len(controls):,} blanks or controls of {name}: {listing(sorted(controls), 2)}.".strip()
+        )
+    kept = set(genes)
+    pairs = [pair for one in found for pair in one.pairs if pair[0] in kept and ENSEMBL.fullmatch(pair[1])]
+    named = [pair for pair in pairs if not ENSEMBL.fullmatch(pair[0])]
     prose = [line for one in found for line in one.prose]
-    return GeneList(name, genes, ids, found[0].headers if part is None else (), note, prose)
+    headers, whole = found[0].headers if part is None else (), len(dict(named)) >= NEARLY_ALL * len(genes)
+    return GeneList(name, genes, dict(pairs), headers, note, prose, pairs=pairs if whole else ())
 
 
 def _read_table(table: Table, gene_sets: bool) -> GeneList:
@@ -104,11 +118,16 @@ def _is_phrase(words: list[str]) -> bool:
 
 
 def _read_json(text: str, source: str) -> GeneList:
-    """A list of names, or lists of them by cell type."""
+    """A list of names, lists of them by cell type, or the gene_panel.json of a Xenium panel."""
     try:
         content = json.loads(text)
     except (ValueError, RecursionError) as error:
         raise GenepanelError(f"{source} starts like JSON, but is not ({error}). Write one gene a line.") from error
+    with suppress(KeyError, TypeError, AttributeError):
+        targets = [target["type"] for target in content["payload"]["targets"]]
+        genes = [target["data"] for target in targets if target["descriptor"] == "gene"]
+        pairs = [(gene["name"].strip(), gene.get("id", "").strip()) for gene in genes]
+        return GeneList("", [symbol for symbol, _ in pairs], pairs=pairs)
     groups = content if isinstance(content, dict) else {"": content}
     if not all(isinstance(genes, list) and all(isinstance(gene, str) for gene in genes) for genes in groups.values()):
         raise GenepanelError(f"{source} is JSON, but no list of genes. Write one gene a line, or give a run's folder.")
@@ -138,7 +157,7 @@ def _read_bare(rows: list[list[str]], source: str) -> GeneList:
     if len(text) == 2 and sum(bool(ENSEMBL.fullmatch(column[0])) for column in text) == 1:
         ids, symbols = sorted(text, key=lambda column: not ENSEMBL.fullmatch(column[0]))
         pairs = list(zip(symbols, ids, strict=True))
-        return GeneList("", [symbol or id for symbol, id in pairs], dict(pairs))
+        return GeneList("", [symbol or id for symbol, id in pairs], pairs=pairs)
     if len(text) == 1:  # genes beside their scores or ranks
         return GeneList("", text[0][any(not is_number(column[0]) for column in numeric) :])
     # A column of one type's genes does not repeat itself, and is not headed cell_type.
@@ -199,7 +218,7 @@ def _read_headed(header: list[str], rows: list[list[str]]) -> GeneList:
     if "selection" in keys:  # Spapros lists every gene, and flags its panel
         rows = [row for row in rows if row[keys.index("selection")].lower() != "false"]
     group = next((keys.index(key) for key in GROUP_HEADERS if key in keys), None)
-    genes, ids, prose, groups = [], {}, [], dict[str, list[str]]()
+    genes, pairs, prose, groups = [], [], [], dict[str, list[str]]()
     for row in rows:
         if row[0].casefold() == "total" or (
             filled(row) == 1 and WORDS.fullmatch(row[column]) and NOTE.fullmatch(row[column])
@@ -211,10 +230,10 @@ def _read_headed(header: list[str], rows: list[list[str]]) -> GeneList:
         cells = [row[column] or id, *(cell for cell in further if cell != id)]
         genes += (names := [name for cell in cells for name in _names(cell) if name not in PADDING])
         if id and len(names) == 1:
-            ids[names[0]] = id
+            pairs.append((names[0], id))
         if group is not None:
             groups.setdefault(row[group], []).extend(names)
-    return GeneList("", genes, ids, prose=prose, groups=groups)
+    return GeneList("", genes, prose=prose, groups=groups, pairs=pairs)
 
 
 def _of_groups(groups: dict[str, list[str]]) -> GeneList:

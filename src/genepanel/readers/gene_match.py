@@ -10,7 +10,8 @@ import numpy as np
 from genepanel.errors import GenepanelError, listing
 from genepanel.feedback import Messages
 from genepanel.readers.gene_list import GeneList
-from genepanel.readers.names import date_advice, loose_name, split_name
+from genepanel.readers.gene_records import UNKNOWN, GeneRecord
+from genepanel.readers.names import ENSEMBL, date_advice, loose_name, split_name
 from genepanel.readers.reference import Genes
 
 LARGE_FAMILY = 10
@@ -36,6 +37,9 @@ class GeneIndex:
         self.genes, self.source = genes, source
         self.preference = np.zeros(len(genes)) if preference is None else preference
         self.lookups = [(key, self._lookup(key)) for key in (str, loose_name)]
+        self.by_record = defaultdict(list)
+        for column, record in enumerate(genes.records if genes.nomenclature else ()):
+            self.by_record[record].append(column)
 
     def _lookup(self, key: Callable[[str], str]) -> dict[str, list[int]]:
         found = defaultdict(list)
@@ -44,7 +48,36 @@ class GeneIndex:
                 found[alias].append(column)
         return dict(found)
 
-    def find(self, name: str) -> int | None:
+    def find(self, name: str, id: str = "") -> int | None:
+        """The ID beside a name tells apart features that share a symbol, and finds a gene that was renamed."""
+        by_id = self._find_written(id) if id else None
+        if by_id is not None and self.genes.names[by_id] == name:
+            return by_id
+        if (column := self._find_written(name)) is not None:
+            return self._unless_reused(name, column, by_id)
+        if by_id is not None:
+            return by_id
+        if (record := self.identify(name, id)) is UNKNOWN:
+            return None
+        return max(self.by_record.get(record, ()), key=self.preference.__getitem__, default=None)
+
+    def _unless_reused(self, name: str, column: int, by_id: int | None) -> int:
+        """A few symbols have passed from one gene to another, which only a reference with IDs can show."""
+        if self.genes.nomenclature is None or (now := self.genes.records[column].symbol) in ("", name):
+            return column
+        if loose_name(now) == loose_name(name) or not self.genes.nomenclature.is_symbol(name):
+            return column
+        if by_id is None:
+            raise GenepanelError(
+                f"the {name} of {self.source} is now {now}, and {name} names another gene. "
+                "Write the Ensembl ID of the one that you mean."
+            )
+        return by_id
+
+    def identify(self, name: str, id: str = "") -> GeneRecord:
+        return self.genes.nomenclature.identify(name, id) if self.genes.nomenclature else UNKNOWN
+
+    def _find_written(self, name: str) -> int | None:
         symbol, id = split_name(name)
         for key, lookup in self.lookups:
             if columns := next(filter(None, (lookup.get(key(one)) for one in (name, id, symbol))), None):
@@ -55,12 +88,12 @@ class GeneIndex:
                 return max(columns, key=self.preference.__getitem__)
         return None
 
-    def find_listed(self, listed: GeneList, name: str) -> int | None:
-        """The ID beside a name tells apart features that share a symbol, and finds a gene that was renamed."""
-        by_id = self.find(listed.ids[name]) if listed.ids.get(name) else None
-        if by_id is not None and self.genes.names[by_id] == name:
-            return by_id
-        return by_id if (by_name := self.find(name)) is None else by_name
+    def distinct(self, listed: GeneList, names: Sequence[str]) -> list[str]:
+        """The first of those that are names of one gene."""
+        firsts: dict[str, str] = {}
+        for name in names:
+            firsts.setdefault(self.identify(name, listed.ids.get(name, "")).symbol or name, name)
+        return list(firsts.values())
 
     def find_all(self, names: Sequence[str]) -> list[int]:
         matched = Matched({name: self.find(name) for name in names})
@@ -74,14 +107,17 @@ class GeneIndex:
         """`kept` says that the caller keeps the genes that are missing."""
         if listed.note:
             messages.note(listed.note)
-        prose = [line for line in listed.prose if self.find(line) is None]
-        if doubtful := [line for line in prose if self.find(line.split()[0]) is not None]:
+        prose = [line for line in listed.prose if self._find_written(line) is None]
+        if doubtful := [line for line in prose if self._find_written(line.split()[0]) is not None]:
             raise GenepanelError(f"{doubtful[0]!r} in {listed.name} could be a gene or a note. Start a note with #.")
         warn_of_prose(listed.name, prose, messages)
-        matched = Matched({n: self.find_listed(listed, n) for n in (*listed.genes, *listed.prose) if n not in prose})
+        written = [name for name in (*listed.genes, *listed.prose) if name not in prose]
+        matched = Matched({name: self.find(name, listed.ids.get(name, "")) for name in written})
+        if self.genes.nomenclature:
+            self._note_aliases(matched, listed.name, messages)
         missing = matched.missing
         # Types are often named after genes, but then their columns hold nothing except genes.
-        gene_headers = [header for header in listed.headers if self.find(header) is not None]
+        gene_headers = [header for header in listed.headers if self._find_written(header) is not None]
         if gene_headers and (missing or len(gene_headers) == len(listed.headers)):
             raise GenepanelError(
                 f"the first row of {listed.name} ({listing(listed.headers, 3)}) could be genes or the names of "
@@ -96,6 +132,12 @@ class GeneIndex:
             )
         return matched
 
+    def _note_aliases(self, matched: Matched, list_name: str, messages: Messages) -> None:
+        pairs = [(name, self.genes.names[column]) for name, column in matched.found.items() if column is not None]
+        other = [(name, own) for name, own in pairs if loose_name(name) != loose_name(own)]
+        if read := [f"{name} as {own}" for name, own in other if not ENSEMBL.fullmatch(name)]:
+            messages.note(f"In {list_name}, read {listing(read, 20)}.")
+
     def _explain(self, missing: list[str], listed: int, list_name: str) -> str:
         names, dates = listing(self._with_hints(missing), 5), date_advice([*missing, ""])
         if len(missing) == listed > 1:
@@ -104,6 +146,8 @@ class GeneIndex:
                 f"{listing(list(self.genes.names[:3]))}; check the species and the kind of name.{dates}"
             )
         advice = dates or " Correct the list, or give --ignore-missing to go on without them."
+        if not dates and self.genes.nomenclature is None:
+            advice += " With --annotation, aliases and old symbols are found."
         return f"{list_name} has genes that {self.source} lacks: {names}.{advice}"
 
     def _with_hints(self, missing: list[str]) -> list[str]:

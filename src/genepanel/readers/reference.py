@@ -8,7 +8,10 @@ import numpy as np
 import pandas as pd
 
 from genepanel.options import GenesIn, Values
+from genepanel.readers.gene_records import UNKNOWN
 from genepanel.readers.matrix import Matrix, transposed
+from genepanel.readers.names import ENSEMBL
+from genepanel.readers.nomenclature import Nomenclature
 
 Slots = Callable[[], dict[str, dict[str, Any]]]
 """Reads what a file holds about its cells beyond their table: `obsm`, `obsp` and `uns`, where it has them."""
@@ -44,12 +47,37 @@ class Genes:
     """Symbols where the file gives them. They may repeat."""
     ids: np.ndarray
     """Empty text where the file gives none."""
+    nomenclature: Nomenclature | None = None
+    described: np.ndarray | None = None
+    """Each one's record in the nomenclature."""
 
     def __len__(self) -> int:
         return len(self.names)
 
     def __getitem__(self, columns: np.ndarray) -> "Genes":
-        return Genes(self.names[columns], self.ids[columns])
+        described = None if self.described is None else self.described[columns]
+        return Genes(self.names[columns], self.ids[columns], self.nomenclature, described)
+
+    @property
+    def records(self) -> np.ndarray:
+        return np.full(len(self), UNKNOWN) if self.described is None else self.described
+
+    @property
+    def symbols(self) -> np.ndarray:
+        """The current ones, where they are known."""
+        return np.array([record.symbol or name for record, name in zip(self.records, self.names, strict=True)], object)
+
+    def described_by(self, nomenclature: Nomenclature | None) -> "Genes":
+        """A gene keeps its name, so that it can be found in the data. Only a bare ID gives way to a symbol."""
+        if nomenclature is None:
+            return self
+        records = nomenclature.describe(list(self.names), list(self.ids))
+        names, ids = self.names.copy(), self.ids.copy()
+        for column, (name, record) in enumerate(zip(self.names, records, strict=True)):
+            if ENSEMBL.fullmatch(name) and record.symbol:
+                names[column], ids[column] = record.symbol, ids[column] or name
+            ids[column] = ids[column] or record.id
+        return Genes(names, ids, nomenclature, np.array(records, object))
 
 
 @dataclass(frozen=True)

@@ -8,11 +8,12 @@ import sys
 import warnings
 import zipfile
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from statistics import median
+from typing import IO
 
 from charset_normalizer import from_bytes
 from xopen import xopen
@@ -142,18 +143,25 @@ def _read_workbook(content: bytes, name: str) -> list[Sheet]:
 
 def read_bytes(path: Path) -> bytes:
     """Unpacked, if it is compressed. Reading stops as soon as the content is past its limit."""
-    name, pieces = display_name(path), []
+    pieces = []
+    with open_unpacked(path) as stream:
+        size = 0 if path == STDIN else path.stat().st_size
+        while piece := stream.read(PIECE):
+            pieces.append(piece)
+            size = max(size, (len(pieces) - 1) * PIECE + len(piece))
+            check_memory(display_name(path), size, R_COPIES if is_r_data(pieces[0]) else TEXT_COPIES, SMALLER)
+    return b"".join(pieces)
+
+
+@contextmanager
+def open_unpacked(path: Path) -> Iterator[IO[bytes]]:
     try:
         # By descriptor, so that the content tells the compression, and not a name that a browser left unchanged.
         with (
             nullcontext(sys.stdin.buffer) if path == STDIN else open(os.open(path, os.O_RDONLY), "rb") as file,  # noqa: PTH123
             xopen(file, "rb", threads=0) as stream,
         ):
-            size = 0 if path == STDIN else path.stat().st_size
-            while piece := stream.read(PIECE):
-                pieces.append(piece)
-                size = max(size, (len(pieces) - 1) * PIECE + len(piece))
-                check_memory(name, size, R_COPIES if is_r_data(pieces[0]) else TEXT_COPIES, SMALLER)
+            yield stream
     except FileNotFoundError:
         raise GenepanelError(f"{path} does not exist. Check the path.") from None
     except (PermissionError, IsADirectoryError) as error:
@@ -161,8 +169,7 @@ def read_bytes(path: Path) -> bytes:
     except GenepanelError:
         raise
     except Exception as error:  # each compression library has errors of its own
-        raise GenepanelError(f"{name} is cut short or damaged. Copy it again.") from error
-    return b"".join(pieces)
+        raise GenepanelError(f"{display_name(path)} is cut short or damaged. Copy it again.") from error
 
 
 def _find_separator(lines: list[str]) -> str:

@@ -11,11 +11,12 @@ from genepanel.output.folder import REPORT, check_output, write_output
 from genepanel.output.tsv import as_tsv
 from genepanel.output.work_folder import remove_work, work_path
 from genepanel.papers.simulated import KINDS
+from genepanel.run.gene_annotation import GENE_ANNOTATION, annotation_text
 from genepanel.run.run import PANEL, SPLIT, Comparison, Run
 from genepanel.run.schema import PanelGene, Record, SelectReport, TrialPair
 
 PAGE, SCORES = "report.html", "scores.tsv"
-RUN_FILES = (PANEL, "panel.tsv", SCORES, "imputation.tsv", "stability.tsv", SPLIT, MODEL, PAGE, REPORT)
+RUN_FILES = (PANEL, "panel.tsv", SCORES, "imputation.tsv", "stability.tsv", GENE_ANNOTATION, SPLIT, MODEL, PAGE, REPORT)
 CHARTS = (
     *("loss", "accuracy", "accuracy_against_loss", "time", "frequency", "elimination", "spread"),
     *("linear_models", "error_curve", *(f"wins_{kind}" for kind in KINDS)),
@@ -44,6 +45,8 @@ def run_files(result: Run) -> dict[str, bytes]:
     }
     tables = {SPLIT: result.split, SCORES: result.table, "imputation.tsv": result.imputation}
     texts |= {name: frame_as_tsv(table) for name, table in tables.items() if table is not None}
+    if result.nomenclature:
+        texts[GENE_ANNOTATION] = annotation_text(result.nomenclature)
     if isinstance(report, SelectReport):
         pairs = (list(pair.model_dump().values()) for pair in report.stability.pairs)
         texts["stability.tsv"] = as_tsv(["trial_a", "trial_b", *list(TrialPair.model_fields)[2:]], pairs)

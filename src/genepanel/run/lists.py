@@ -19,7 +19,7 @@ class RunList(GeneList):
 
 def panel_list(run: Run, name: str | None = None) -> RunList:
     _check_unedited(run)
-    ids = {gene.gene: gene.gene_id for gene in run.report.genes if gene.gene_id}
+    ids = run.report.gene_ids | {gene.gene: gene.gene_id for gene in run.report.genes if gene.gene_id}
     return RunList(name or run.name, run.panel, ids, run=run, by_fold=run.report.folds.panels)
 
 
@@ -41,7 +41,11 @@ def stored_lists(run: Run) -> dict[str, RunList]:
     by_fold = folds.lists or [{}] * len(folds.panels)
     return {
         option: RunList(
-            f"--{option} of {run.name}", genes, run=run, by_fold=[one.get(option, genes) for one in by_fold]
+            f"--{option} of {run.name}",
+            genes,
+            run.report.gene_ids,
+            run=run,
+            by_fold=[one.get(option, genes) for one in by_fold],
         )
         for option, genes in run.report.lists.items()
     }

@@ -27,8 +27,11 @@ COLUMNS = {"labels": "labels", "condition": "conditions", "batch": "batches", "s
 
 
 def replay_options(model: type[Model], run: Run, given: Mapping[str, Any]) -> Model:
-    """The run's options under those given now. The device, threads and cluster belong to this machine."""
-    names = set(model.model_fields) - {"device", "threads", "scheduler"}
+    """The run's options under those given now. The device, threads and cluster belong to this machine.
+
+    The run holds what it needs of its annotation files, which may be gone.
+    """
+    names = set(model.model_fields) - {"device", "threads", "scheduler", "annotation"}
     stored = {name: value for name, value in run.report.options.items() if name in names}
     stored["split_by"] = run.report.folds.split_by or BY_CELL
     for name in FIXED_BY_THE_FOLDS:
@@ -141,7 +144,8 @@ def _matrix_of(then: Genes, reference: Reference) -> Matrix | None:
 def read_again(run: Run, moved: "Data | None" = None) -> tuple[Sample, EvaluateOptions]:
     """The run's own cells and options, for fitting what it did not store."""
     options = replay_options(EvaluateOptions, run, {})
-    return replay_sample(run, locate_data(run, moved), options, Messages())[1], options
+    sample = replay_sample(run, locate_data(run, moved), options, Messages())[1]
+    return replace(sample, genes=sample.genes.described_by(run.read_nomenclature())), options
 
 
 def _type_sizes_differ(run: Run, sample: Sample) -> bool:

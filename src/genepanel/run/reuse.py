@@ -14,6 +14,7 @@ from genepanel.output.tsv import unprotect
 from genepanel.readers.columns import MISSING_GROUP
 from genepanel.readers.gene_list import GeneList
 from genepanel.readers.gene_match import GeneIndex
+from genepanel.readers.reference import Genes
 from genepanel.run.lists import RunList
 from genepanel.run.run import Run
 
@@ -87,8 +88,10 @@ def _find_cells(run: Run, stored: pd.DataFrame, sample: Sample) -> np.ndarray:
     if same_file or (rows >= 0).all():
         return rows
     # The same cells may come normalised, or with fewer genes. Names or order alone prove nothing, as barcodes recur.
-    index = GeneIndex(sample.genes, sample.name)
-    patterns, known = cell_patterns(sample.raw, [index.find(gene) for gene in run.panel])
+    index = GeneIndex(Genes(sample.genes.names, sample.genes.ids), sample.name)  # an alias in doubt is no error here
+    patterns, known = cell_patterns(
+        sample.raw, [index.find(gene, run.report.gene_ids.get(gene, "")) for gene in run.panel]
+    )
     guesses = [_look_up(used["sample"].map(unprotect), sample.reference_names[sample.rows].astype(str))]
     if len(stored) == len(sample.reference_names):
         guesses.append(np.where(stored["used"].to_numpy()[sample.rows], sample.rows, -1))

@@ -11,6 +11,8 @@ from genepanel.data.folds import PARTS
 from genepanel.errors import GenepanelError
 from genepanel.options import CHOOSING_LISTS
 from genepanel.output.folder import REPORT
+from genepanel.readers.nomenclature import Nomenclature
+from genepanel.run.gene_annotation import GENE_ANNOTATION, read_stored_annotation
 from genepanel.run.schema import SCHEMA_VERSION, CompareReport, EvaluateReport, PanelScores, Score, SelectReport
 
 if TYPE_CHECKING:
@@ -44,6 +46,7 @@ class Run:
     plot_data: "PlotData | None" = None
     model: "PanelModel | None" = None
     folder: Path | None = None
+    nomenclature: Nomenclature | None = None
 
     @property
     def name(self) -> str:
@@ -57,6 +60,16 @@ class Run:
     @property
     def panel(self) -> list[str]:
         return [gene.gene for gene in self.report.genes] or self.scores.panel
+
+    @property
+    def forced(self) -> list[str]:
+        stored = self.report.forced
+        return [gene.gene for gene in self.report.genes if gene.status != "chosen"] if stored is None else stored
+
+    def read_nomenclature(self) -> Nomenclature | None:
+        if self.nomenclature is None and self.folder and GENE_ANNOTATION in self.report.files:
+            self.nomenclature = read_stored_annotation(self.folder)
+        return self.nomenclature
 
     def read_split(self) -> pd.DataFrame:
         """With `part` as a code, and `fold` counted from 1."""

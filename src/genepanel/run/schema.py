@@ -237,6 +237,14 @@ class PanelGene(BaseModel):
     """The pairs of types that rest on it, as "higher > lower"."""
     reason: str = ""
     backup_correlations: list[float] = []
+    symbol: str = ""
+    """The current one. This and the rest come from an annotation or a vendor's list."""
+    vendor_symbol: str = ""
+    ensembl_id: str = ""
+    """The vendor's, if it lists the gene."""
+    biotype: str = ""
+    chromosome: str = ""
+    transcript_length: int | None = None
 
 
 class Replacement(BaseModel):
@@ -356,7 +364,13 @@ class PanelReport(Report):
     mean_counts: dict[str, list[float]] | None = {}
     """By type or cluster, for each of `genes`. A codebook rests on these alone. None if they were never stored."""
     lists: dict[str, list[str]] = {}
-    """The gene lists of the options, as they were read."""
+    """The gene lists of the options, as they were read. Of a long list of candidates, those that the data has."""
+    gene_ids: dict[str, str] = {}
+    """The IDs that are known for the genes of `lists` and of all panels, by which other data can be matched."""
+    forced: list[str] | None = None
+    """The genes that the user insisted on. None if that was never stored."""
+    vendor_list: bool = False
+    """Whether a vendor's list of genes with probes was given."""
     ceiling: Ceiling | None = None
     confused_pairs: list[ConfusedPair] = []
     genes_to_add: list[str] = []

@@ -18,7 +18,7 @@ from genepanel.readers.features import NO_SYMBOL
 from genepanel.readers.gene_list import GeneList
 from genepanel.readers.gene_match import GeneIndex, Matched
 from genepanel.readers.names import share, split_name
-from genepanel.selection.suitability import apply_rules, default_rules
+from genepanel.selection.suitability import apply_rules, default_rules, matching
 
 LOST = "lost"  # among the gene lists, beside those of the options
 NEAR_TIE = 1.15  # a preferred gene wins unless another gains this many times as much
@@ -101,7 +101,8 @@ def resolve_constraints(
         rules["--candidates"] = ~named("candidates") & ~named("include")
     for pattern in options.exclude_pattern:
         spellings = dict.fromkeys([pattern, split_name(pattern)[0], pattern.replace(".", "-")])
-        matches = names.str.fullmatch("|".join(map(translate, spellings)), case=False).to_numpy(bool)
+        glob = re.compile("|".join(map(translate, spellings)), re.I)
+        matches = matching(glob, list(names)) | matching(glob, list(sample.genes.symbols))
         rules[f"--exclude-pattern {pattern}"] = matches & ~named("include")
         if not matches.any():
             messages.warn(f"--exclude-pattern {pattern} matches no gene.")
@@ -109,6 +110,11 @@ def resolve_constraints(
         rules[f"--min-mean {options.min_mean:g}"] = profiles.by_state.counts.max(0) < options.min_mean
     if options.max_mean is not None:
         rules[f"--max-mean {options.max_mean:g}"] = profiles.by_state.counts.max(0) > options.max_mean
+    if options.min_length is not None:
+        lengths = np.array([record.length or np.inf for record in sample.genes.records])
+        rules[f"--min-length {options.min_length}"] = lengths < options.min_length
+        if np.isinf(lengths).all():
+            raise GenepanelError("--min-length needs an --annotation that has lengths, such as a GTF.")
     for rule, broken in rules.items():
         if not strict and rule == "--exclude":  # a sibling of an included run may hold what the run does not
             included = [gene for gene in included if not broken[gene]]
@@ -118,7 +124,7 @@ def resolve_constraints(
         rules["--pilot"] = names.isin(names[failed_in_pilot]).to_numpy() & ~named("include") & ~named("prefer")
     unsuited = np.zeros(len(names), bool)
     if not options.keep_abundant:
-        defaults = default_rules(list(names), profiles.by_state.levels, profiles.response.sum((0, 1)) > 0)
+        defaults = default_rules(sample.genes, profiles.by_state.levels, profiles.response.sum((0, 1)) > 0)
         unsuited = np.any([rule.genes for rule in defaults], 0)
         candidates = ~np.any([named("include"), split.variances <= 0, *rules.values()], 0)
         left_out, notes = apply_rules(defaults, candidates, named("prefer"), options.largest_k - len(included))
@@ -129,13 +135,13 @@ def resolve_constraints(
         if share(list(names), NO_SYMBOL) > 0.5 and not all(map(str.isdecimal, names)):
             messages.warn(
                 f"The genes of {sample.name} have IDs and no symbols ({listing(list(names), 2)}), so mitochondrial, "
-                "ribosomal, sex and stress genes could not be recognised. Add their symbols, or --exclude them."
+                "ribosomal, sex and stress genes could not be recognised. Give --annotation for their symbols."
             )
 
     allowed, removed = ~named("include"), {}
     for rule, broken in rules.items():
         removed[rule], allowed = int((allowed & broken).sum()), allowed & ~broken
-    unscored = found["include"].missing if "include" in found else []
+    unscored = index.distinct(lists["include"], found["include"].missing) if index and "include" in found else []
     lost = found[LOST].columns if LOST in found else []
     preferences = Preferences(_priorities(sample.labels, options), columns["prefer"], columns["focus"])
     return Constraints(

@@ -41,7 +41,7 @@ class Pilot:
         for name, values in ((data.name, data.values), (split.sample.name, split.sample.values)):
             if values != "counts":
                 raise GenepanelError(f"--pilot needs raw counts, but {name} holds {DESCRIPTIONS[values]}.")
-        matched = match_probes(data.genes, split.sample.genes, split.variances)
+        matched = match_probes(data.genes, split.sample.genes, split.variances, split.sample.genes.nomenclature)
         # A probe for several genes cannot speak for any one of them.
         probes = {column: genes for column, genes in matched.items() if len(genes) == 1}
         if len(probes) < FEWEST_GENES:

@@ -10,7 +10,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from genepanel.readers.gene_records import MITOCHONDRIAL, GeneRecord
 from genepanel.readers.names import find_dates
+from genepanel.readers.reference import Genes
 
 
 def _whole_names(*patterns: str) -> re.Pattern[str]:
@@ -46,6 +48,7 @@ MARKER_FOLD = 12  # a gene that rises this much in some type is a marker, howeve
 SKEW = 10
 DIM_SHARE, MOST_DIM = 1e-4, 0.75  # of a cell's molecules, and of the genes
 VERY_BRIGHT_SHARE = 0.02  # of a cell's molecules
+SHORT_TRANSCRIPT = 600  # bases
 ROOM_TO_CHOOSE = 2  # candidates for each place in the panel
 
 
@@ -83,12 +86,15 @@ def too_dim(levels: np.ndarray) -> np.ndarray:
     return peak < min(DIM_SHARE * np.median(levels.sum(1)), np.quantile(peak, MOST_DIM))
 
 
-def default_rules(names: Sequence[str], levels: np.ndarray | None, responsive: np.ndarray) -> list[Rule]:
+def default_rules(genes: Genes, levels: np.ndarray | None, responsive: np.ndarray) -> list[Rule]:
     """The firmest first. `responsive` flags the genes that show the condition under study."""
+    names, chromosomes = list(genes.symbols), np.array([record.chromosome for record in genes.records], object)
+    housekeeping = matching(MITOCHONDRIAL_OR_RIBOSOMAL, names) | (chromosomes == MITOCHONDRIAL)
     rules = [
-        Rule("mitochondrial, ribosomal-protein or MALAT1 genes", matching(MITOCHONDRIAL_OR_RIBOSOMAL, names)),
+        Rule("mitochondrial, ribosomal-protein or MALAT1 genes", housekeeping),
         Rule("genes with dates for names", np.isin(names, find_dates(names))),
-        Rule("sex genes", matching(SEX, names) & ~responsive),
+        Rule("sex genes", (matching(SEX, names) | (chromosomes == "Y")) & ~responsive),
+        Rule("pseudogenes", np.array([record.is_pseudogene for record in genes.records], bool)),
         Rule("genes with clone or predicted names", matching(CLONE_OR_PREDICTED, names)),
         Rule("dissociation-stress genes", matching(DISSOCIATION_STRESS, names) & ~responsive),
     ]
@@ -123,7 +129,7 @@ def apply_rules(
 
 
 def _counted(genes: np.ndarray, description: str) -> str:
-    one = re.sub(r"\b(gene|name|date)s\b", r"\1", description).replace("that are", "that is")
+    one = re.sub(r"\b(gene|pseudogene|name|date)s\b", r"\1", description).replace("that are", "that is")
     return f"{genes.sum():,} {one if genes.sum() == 1 else description}"
 
 
@@ -142,6 +148,15 @@ def cautions(names: Sequence[str], levels: np.ndarray | None, panel: Sequence[in
         if relatives:
             doubts_of_gene.append(f"named like {' and '.join(relatives)}: probes may bind a close paralogue")
     return found
+
+
+def record_cautions(record: GeneRecord, vendor_list: bool) -> list[str]:
+    doubts = {
+        f"short: {record.length} bases hold few probes": 0 < (record.length or 0) < SHORT_TRANSCRIPT,
+        "pseudogene: probes may bind its parent gene": record.is_pseudogene,
+        "not in the vendor's list": vendor_list and not record.vendor_symbol,
+    }
+    return [doubt for doubt, holds in doubts.items() if holds]
 
 
 # With no sequences to compare, names must do. Most numbered families (CD4 and CD14, S100A4 and S100A8) are far apart

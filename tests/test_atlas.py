@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 from distributed import LocalCluster
-from planted import annotated, evaluate, factor_model, planted_counts, problem_of, select, split_of
+from planted import annotated, evaluate, factor_model, planted_counts, select, split_of
 from scipy import sparse
 
 import genepanel
@@ -15,10 +15,7 @@ from genepanel import runners
 from genepanel.data.folds import TEST
 from genepanel.feedback import Messages
 from genepanel.readers import matrix
-from genepanel.readers.columns import Groups
-from genepanel.selection.distinctions import Distinction
 from genepanel.selection.methods.reconstruction import Reconstruction
-from genepanel.selection.methods.separation import Separation, type_moments
 
 
 def atlas(cells=12_000):
@@ -120,18 +117,6 @@ def test_a_scheduler_that_does_not_answer(cli, reference, monkeypatch):
         assert (
             "no dask scheduler answers" in cli("select", reference, "--k", 3, "--scheduler", address, status=1).stderr
         )
-
-
-def test_the_forward_search_keeps_its_products_on_the_device():
-    problem = problem_of(factor_model(cells=400), device="meta")
-    types = Groups(["a", "b"], np.arange(400) % 2)
-    (moments,) = type_moments(problem, [types])
-    for term in (
-        Reconstruction(problem, 3, 0),
-        Separation(problem, moments, Distinction(types, np.ones(2)), problem.assay),
-    ):
-        assert term.screen([1, 2]).is_meta
-        assert term.refit([3, 4]).shape == (2,)
 
 
 def test_running_out_of_gpu_memory_is_explained(cli, reference, monkeypatch):

@@ -53,7 +53,7 @@ def test_links_between_pages_lead_somewhere():
             assert (page.parent / file).exists(), (page, file)
             if anchor:
                 headings = re.findall(r"^#+ (.*)", (page.parent / file).read_text(), re.MULTILINE)
-                assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+                assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
 
 
 @pytest.mark.parametrize(

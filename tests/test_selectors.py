@@ -146,9 +146,9 @@ def test_without_labels_clusters_bring_in_a_rare_type():
 def test_the_classifier_reaches_the_optimum_of_scikit_learn():
     x = factor_model(cells=300, genes=4).astype(np.float32)
     kind = (x[:, :3] + np.random.default_rng(1).normal(size=(300, 3))).argmax(1)
-    model = Logistic(torch.eye(3)[kind], torch.ones(300, 1), ridge=1.0)
+    model = Logistic(torch.eye(3)[:, kind], torch.ones(300), ridge=1.0)
     features = torch.cat([torch.ones(300, 1), torch.from_numpy(x)], 1)
-    chances = (features @ model.fit(features, torch.zeros(5, 3), 40)).softmax(1)
+    chances = (features @ model.fit(features.T, 1e-6).T).softmax(1)
     np.testing.assert_allclose(chances, LogisticRegression(tol=1e-8).fit(x, kind).predict_proba(x), atol=3e-3)
 
 

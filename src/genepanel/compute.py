@@ -1,7 +1,9 @@
 """Where the arithmetic runs."""
 
+import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from functools import cache
 
 import torch
 from threadpoolctl import threadpool_limits
@@ -10,39 +12,70 @@ from genepanel.errors import GenepanelError
 from genepanel.options import MachineOptions
 
 
+@cache
 def resolve_device(name: str) -> torch.device:
-    if name == "auto":
-        # MPS lacks float64, so it is used only on request.
-        name = "cuda" if torch.cuda.is_available() else "cpu"
-    if name == "cuda" and not torch.cuda.is_available():
-        cause = "no GPU is visible" if torch.version.cuda else "this build of torch has no CUDA support"
-        raise GenepanelError(f"--device cuda cannot be used: {cause}. Use --device cpu or auto.")
-    if name == "mps" and not torch.backends.mps.is_available():
-        raise GenepanelError("--device mps cannot be used: no Apple GPU is visible. Use --device cpu or auto.")
+    if name == "auto":  # MPS lacks float64, so it is used only on request
+        return torch.device("cpu" if _why_unusable("cuda") else "cuda")
+    if name != "cpu" and (cause := _why_unusable(name)):
+        raise GenepanelError(f"--device {name} cannot be used: {cause}. Use --device cpu or auto.")
     return torch.device(name)
+
+
+def _why_unusable(name: str) -> str | None:
+    if name == "mps" and not torch.backends.mps.is_available():
+        return "no Apple GPU is visible"
+    if name == "cuda" and not torch.cuda.is_available():
+        return "no GPU is visible" if torch.version.cuda else "this build of torch has no CUDA support"
+    try:  # a card that is too old for this build of torch is available, and then fails
+        with warnings.catch_warnings(action="ignore"):
+            ones = torch.ones(2, 2, device=name)
+            (ones @ ones).sum().item()
+    except (RuntimeError, AssertionError) as error:
+        return f"the GPU failed a first operation ({str(error).strip().partition(chr(10))[0]})"
+    return None
 
 
 @contextmanager
 def computing(options: MachineOptions) -> Iterator[torch.device]:
     """Apply the device and thread options, and give the caller's settings back afterwards."""
     device = resolve_device(options.device)
-    threads, precision = torch.get_num_threads(), torch.get_float32_matmul_precision()
-    torch.set_num_threads(options.threads or threads)
-    torch.set_float32_matmul_precision("highest")  # TF32 ruins Gram matrices
     try:
-        with threadpool_limits(options.threads):
+        with limited_to(options.threads), _full_precision():
             yield device
     except torch.cuda.OutOfMemoryError as error:
         raise GenepanelError(
             "the GPU ran out of memory. Lower --trials or --max-candidates, or use --device cpu."
         ) from error
+
+
+@contextmanager
+def limited_to(threads: int | None) -> Iterator[None]:
+    before = torch.get_num_threads()
+    torch.set_num_threads(threads or before)
+    try:
+        with threadpool_limits(threads):
+            yield
     finally:
-        torch.set_num_threads(threads)
-        torch.set_float32_matmul_precision(precision)
+        torch.set_num_threads(before)
+
+
+@contextmanager
+def _full_precision() -> Iterator[None]:
+    """TF32 ruins Gram matrices. torch has two ways to ask for it, and refuses a mix, so we use the caller's."""
+    with ExitStack() as restore:
+        try:
+            if (precision := torch.get_float32_matmul_precision()) != "highest":
+                restore.callback(torch.set_float32_matmul_precision, precision)
+                torch.set_float32_matmul_precision("highest")
+        except RuntimeError:
+            for backend in (torch.backends.cuda.matmul, torch.backends.mkldnn.matmul):  # type: ignore[attr-defined]
+                restore.callback(setattr, backend, "fp32_precision", backend.fp32_precision)
+                backend.fp32_precision = "ieee"
+        yield
 
 
 def precise(tensor: torch.Tensor) -> torch.Tensor:
-    """In the widest float that the device has: a float32 Cholesky fails on collinear genes."""
+    """In the widest float that the device has."""
     return tensor.float() if tensor.device.type == "mps" else tensor.double()
 
 

@@ -1,9 +1,10 @@
-"""Where independent pieces of work run: here in turn, or on a dask cluster."""
+"""Where independent pieces of work run: here in turn or side by side, or on a dask cluster."""
 
 import logging
+import threading
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import CancelledError
+from concurrent.futures import FIRST_COMPLETED, CancelledError, ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any, Protocol, TypeVar
@@ -44,6 +45,37 @@ class Serial:
 
 
 SERIAL = Serial()
+
+
+class Threads:
+    """Several pieces at once, each on one thread. For small products that beats sharing each product out."""
+
+    def __init__(self, count: int) -> None:
+        self.count = count
+
+    def map(
+        self, work: Callable[[Shared, Item, Tick], Result], shared: Shared, items: Sequence[Item], tick: Tick
+    ) -> Iterator[tuple[int, Result]]:
+        from genepanel.compute import limited_to
+
+        shares, stopped = [0.0] * len(items), threading.Event()
+
+        def tick_within(index: int, share: float) -> None:
+            if stopped.is_set():
+                raise CancelledError
+            shares[index] = share
+
+        with limited_to(1), ThreadPoolExecutor(self.count) as pool:
+            pending = {pool.submit(work, shared, item, partial(tick_within, i)): i for i, item in enumerate(items)}
+            try:
+                while pending:
+                    tick(sum(shares) / len(items))
+                    for future in wait(pending, 0.2, FIRST_COMPLETED).done:
+                        shares[pending[future]] = 1
+                        yield pending.pop(future), future.result()
+            finally:
+                stopped.set()
+                pool.shutdown(cancel_futures=True)
 
 
 class Cluster:

@@ -169,7 +169,7 @@ def _run_trials(
     """Also gives the study without any fold in which the search had no answer."""
     folds, stage = list(range(study.folds.count)), "Scoring" if study.one_split else "Running trials"
     shared = study, method, options.largest_k, key, delivered
-    results = dict(job.runner.map(_run_trial, shared, folds, partial(job.progress, stage)))
+    results = dict(study.runner_for_folds(job).map(_run_trial, shared, folds, partial(job.progress, stage)))
     trials = {fold: trial for fold in folds if isinstance(trial := results[fold], _Trial)}
     if failures := [f"{results[fold]}".rstrip(".") for fold in folds if fold not in trials]:
         if not trials:
@@ -187,6 +187,7 @@ def _run_trials(
 def _run_trial(shared: tuple[Study, Method, int, PanelKey, list[int]], fold: int, tick: Tick) -> _Trial | str:
     """The trial, or why there is none."""
     study, method, k, key, panel = shared
+    study = replace(study)  # with a fold of its own in memory, as trials may run side by side
     try:
         space = study.space(fold)
         if not study.one_split:

@@ -31,7 +31,7 @@ from genepanel.run.replay import replay_sample
 from genepanel.run.reuse import FoldPlanner, without_run
 from genepanel.run.run import Run
 from genepanel.run.schema import FoldSummary, Input
-from genepanel.runners import SERIAL, Runner, Tick, connect
+from genepanel.runners import SERIAL, Runner, Threads, Tick, connect
 from genepanel.scoring.scorer import Outcome, PanelKey, Scorer
 from genepanel.scoring.table import ScoreTable
 from genepanel.seeds import derive_seed
@@ -47,6 +47,7 @@ from genepanel.selection.trials import Choice, choose, choose_with_trials, pose
 
 CEILING_MARKERS, FEWEST_FURTHER, MOST_FURTHER = 200, 4, 200
 FEWEST_IN_A_CATALOGUE = 10_000  # so long a list of candidates was not chosen from these cells
+SMALL_FOLD = 40_000_000  # values held
 MOST_CURVES = 5  # more would not be legible
 FOLD_SHARE = 1 - 1 / DEFAULT_FOLDS  # of the cells, which a fold trains on
 
@@ -55,7 +56,6 @@ FOLD_SHARE = 1 - 1 / DEFAULT_FOLDS  # of the cells, which a fold trains on
 class Job:
     """Where a command computes, and where it reports."""
 
-    device: torch.device
     runner: Runner
     progress: Progress
     messages: Messages = field(default_factory=Messages)
@@ -63,8 +63,8 @@ class Job:
 
 @contextmanager
 def start_job(options: SearchOptions, progress: Progress) -> Iterator[Job]:
-    with computing(options) as device, connect(options.scheduler, options.threads) as runner:
-        yield Job(device, runner, progress)
+    with computing(options), connect(options.scheduler, options.threads) as runner:
+        yield Job(runner, progress)
 
 
 @dataclass(frozen=True)
@@ -101,7 +101,7 @@ class Study:
         `measured` is a pilot. `sized` asks for a recommended k, which then stands in for auto. `naming` saves
         reading the files of --annotation again.
         """
-        device, messages, choosing = job.device, job.messages, not panels
+        messages, choosing = job.messages, not panels
         job.progress("Reading", 0)
         naming = naming or Naming.read(options.annotation, lists.get("candidates"))
         if earlier:
@@ -126,13 +126,13 @@ class Study:
         recommended = None
         if sized:  # as if --k were auto, since the default rules yield to a large one
             auto = options.model_copy(update={"k": "auto"})
-            recommended = recommend_k(SearchSpace.of(split, auto, plain, device, Messages(), True, pilot))
+            recommended = recommend_k(SearchSpace.of(split, auto, plain, Messages(), True, pilot))
         if getattr(options, "k", None) == "auto":
             options = options.model_copy(update={"k": recommended})
             messages.note(
                 f"--k auto took {counted(recommended or 0, 'gene')}: more would add little in reference cells."
             )
-        whole = SearchSpace.of(split, options, plain, device, messages if choosing else Messages(), choosing, pilot)
+        whole = SearchSpace.of(split, options, plain, messages if choosing else Messages(), choosing, pilot)
         folds = planner.folds((panels[:1] if earlier else panels) or lists.values())
         stand_ins = {option: planner.stand_ins(listed, folds) for option, listed in lists.items()}
         by_fold = [
@@ -175,7 +175,7 @@ class Study:
             self._latest.clear()
             options, unheard = self.whole.options, Messages()
             split = preprocess(self.sample, self.folds.cells(fold), options, unheard)
-            space = SearchSpace.of(split, options, self.fold_lists[fold], self.whole.device, unheard, False, self.pilot)
+            space = SearchSpace.of(split, options, self.fold_lists[fold], unheard, False, self.pilot)
             self._latest[fold] = space
         return space
 
@@ -189,6 +189,14 @@ class Study:
         if fold is None:
             return choose(method.selector, pose(method, space, k, FOLD_SHARE), derive_seed(seed, "panel"), tick)
         return choose(method.selector, pose(method, space, k), derive_seed(seed, "trial", fold), tick)
+
+    def runner_for_folds(self, job: Job) -> Runner:
+        """Folds of a large sample go in turn, for memory's sake, and their products use all threads anyway."""
+        sample, threads = self.sample, torch.get_num_threads()
+        batches = len(sample.batches.names) if sample.batches else 0
+        size = len(sample) * self.whole.options.max_candidates + 4 * (sample.raw.nnz + batches * len(sample.genes))
+        side_by_side = job.runner is SERIAL and self.whole.device.type == "cpu" and size <= SMALL_FOLD
+        return Threads(threads) if side_by_side and threads > 1 and self.folds.count > 1 else job.runner
 
     def only(self, folds: list[int]) -> "Study":
         return replace(self, folds=self.folds.only(folds), fold_lists=[self.fold_lists[fold] for fold in folds])

@@ -59,13 +59,17 @@ class Assay:
         """Cells × genes, thinned. Each gene has its own stream, and so the same counts in every panel."""
         measured = np.zeros(counts.shape, np.float32)
         for place, gene in enumerate(genes):
-            molecules = counts[:, place].round().astype(np.int64)
-            measured[:, place] = np.random.default_rng([seed, gene]).binomial(molecules, self.detection)
+            cells = np.flatnonzero(counts[:, place])
+            molecules = counts[cells, place].round().astype(np.int64)
+            measured[cells, place] = np.random.default_rng([seed, gene]).binomial(molecules, self.detection)
         return measured
 
     def thin(self, counts: sparse.csr_matrix, seed: int) -> sparse.csr_matrix:
         """The same for all genes at once, from one stream."""
-        seen = np.random.default_rng(seed).binomial(counts.data.round().astype(np.int64), self.detection)
+        random, molecules = np.random.default_rng(seed), counts.data.round()
+        # Most counts are 1, for which a binomial draw is needlessly slow.
+        seen, several = molecules * (random.random(len(molecules), np.float32) < self.detection), molecules > 1
+        seen[several] = random.binomial(molecules[several].astype(np.int64), self.detection)
         return sparse.csr_matrix((seen.astype(np.float32), counts.indices, counts.indptr), counts.shape)
 
     def expected(self, counts: np.ndarray) -> np.ndarray:

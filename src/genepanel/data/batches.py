@@ -17,14 +17,15 @@ def correct_batches(
     """A group for each cell, and each group's scales and offsets. Group 0 is left as it is."""
     sizes = batches[train].sizes()
     fitted = np.flatnonzero(sizes >= 2)
-    scales, offsets = [np.ones(expression.shape[1])], [np.zeros(expression.shape[1])]
+    unseen = np.setdiff1d(batches.codes, batches.codes[train])
+    shape = 1 + len(fitted) + len(unseen), expression.shape[1]
+    scales, offsets = np.ones(shape, np.float32), np.zeros(shape, np.float32)
     groups = np.zeros(len(train), int)
     if len(fitted) >= 2:
         groups = np.where(np.isin(batches.codes, fitted), np.searchsorted(fitted, batches.codes) + 1, 0)
         cells = np.flatnonzero(train & (groups > 0))
         combat = fit_combat(expression[cells], groups[cells] - 1, None if labels is None else labels.codes[cells])
-        scales += list(combat.scales)
-        offsets += list(combat.offsets)
+        scales[1 : 1 + len(fitted)], offsets[1 : 1 + len(fitted)] = combat.scales, combat.offsets
         protected = "" if labels is None else ", with the labels protecting biology"
         messages.note(f"ComBat was fitted on the training cells of {len(fitted)} batches{protected}.")
         if combat.islands.max() > 0:
@@ -34,18 +35,15 @@ def correct_batches(
     if lone := [batches.names[batch] for batch in np.flatnonzero(sizes == 1)]:
         messages.warn(f"Batches with one training sample were left uncorrected: {listing(lone)}.")
 
-    unseen = np.setdiff1d(batches.codes, batches.codes[train])
     if len(unseen):
-        corrected = adjusted(expression.stored, groups, np.array(scales), np.array(offsets))[train].moments()
+        corrected = adjusted(expression.stored, groups, scales, offsets)[train].moments()
         outcomes: dict[bool, list[str]] = {True: [], False: []}
-        for batch in unseen:
+        for group, batch in enumerate(unseen, 1 + len(fitted)):
             cells = np.flatnonzero(batches.codes == batch)
             outcomes[len(cells) >= FEWEST_TO_ADJUST].append(batches.names[batch])
             if len(cells) >= FEWEST_TO_ADJUST:
-                scale, offset = adjust_new_batch(expression[cells].moments(), corrected)
-                groups[cells] = len(scales)
-                scales.append(scale)
-                offsets.append(offset)
+                scales[group], offsets[group] = adjust_new_batch(expression[cells].moments(), corrected)
+                groups[cells] = group
         if outcomes[True]:
             messages.note(
                 f"Batches unseen in training were adjusted from their own cells, without labels: "
@@ -56,7 +54,7 @@ def correct_batches(
                 f"Batches unseen in training, with under {FEWEST_TO_ADJUST} cells, were left uncorrected: "
                 f"{listing(outcomes[False])}."
             )
-    return groups, np.array(scales), np.array(offsets)
+    return groups, scales, offsets
 
 
 def _warn_confounded(names: list[str], islands: np.ndarray, messages: Messages) -> None:

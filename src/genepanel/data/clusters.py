@@ -41,5 +41,5 @@ def _leading_directions(values: Tensor, count: int) -> Tensor:
     """The top left singular vectors, by subspace iteration. Its start is no choice, and takes no seed."""
     basis = torch.randn(len(values), min(2 * count, *values.shape), generator=generator(0)).to(values.device)
     for _ in range(6):
-        basis = torch.linalg.qr(values @ (values.T @ basis)).Q
-    return basis @ torch.linalg.svd(basis.T @ values, full_matrices=False).U[:, :count]
+        basis = torch.linalg.qr((values @ (values.T @ basis)).cpu()).Q.to(values.device)
+    return basis @ torch.linalg.svd((basis.T @ values).cpu(), full_matrices=False).U[:, :count].to(values.device)

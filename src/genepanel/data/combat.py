@@ -5,12 +5,16 @@ Everything is fitted from sums over groups of cells, and the result is a scale a
 batch and gene, so a cell is transformed without its label.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
 from genepanel.data.expression import Expression, Moments
+from genepanel.readers.matrix import spans
+
+COPIES = 16  # of a block of batches × genes that the fit holds
 
 
 @dataclass(frozen=True)
@@ -23,30 +27,44 @@ class Combat:
 
 
 def fit_combat(expression: Expression, batches: np.ndarray, labels: np.ndarray | None = None) -> Combat:
-    """`batches` counts from 0, and each has two cells or more. Cells with label -1 share a type of their own."""
-    types = np.zeros_like(batches) if labels is None else np.unique(labels, return_inverse=True)[1]
-    pairs, pair_of_cell = np.unique(np.column_stack([batches, types]), axis=0, return_inverse=True)
-    moments = expression.moments(pair_of_cell.ravel(), len(pairs))
-    in_batch, in_type = np.eye(batches.max() + 1)[pairs[:, 0]], np.eye(types.max() + 1)[pairs[:, 1]]
-    sizes = in_batch.T @ moments.sizes
+    """`batches` counts from 0, and each has two cells or more. Cells with label -1 share a type of their own.
 
-    design = np.hstack([in_batch, in_type])
-    weighted = design.T * moments.sizes
-    coefficients = np.linalg.pinv(weighted @ design, rcond=1e-10, hermitian=True) @ weighted @ moments.means
-    misfit = moments.means - design @ coefficients
-    squares = in_batch.T @ (moments.squares + moments.sizes[:, None] * misfit**2)
-    batch_means = (in_batch.T * moments.sizes) @ moments.means / sizes[:, None]
+    `expression` has no offsets.
+    """
+    types = np.zeros_like(batches) if labels is None else np.unique(labels, return_inverse=True)[1]
+    pairs = np.zeros((batches.max() + 1, types.max() + 1))
+    np.add.at(pairs, (batches, types), 1)
+    sizes, genes = pairs.sum(1), expression.shape[1]
+    solver = np.linalg.pinv(np.block([[np.diag(sizes), pairs], [pairs.T, np.diag(pairs.sum(0))]]), 1e-10, True)
+    of_types = solver[len(sizes) :, batches] + solver[len(sizes) :, len(sizes) + types]
+    type_effects = np.ascontiguousarray(of_types @ expression.stored[expression.rows])
+    beyond_type = Expression(expression.stored, expression.rows, -type_effects, types)
+
+    def by_block() -> Iterator[tuple[slice, Moments, np.ndarray]]:
+        """A few batches at a time: their effects as means, and the means that their types alone would give."""
+        for span in spans(len(sizes), COPIES * genes):
+            cells = np.flatnonzero((span.start <= batches) & (batches < span.stop))
+            moments = beyond_type[cells].moments(batches[cells] - span.start, span.stop - span.start)
+            yield span, moments, pairs[span] / sizes[span, None] @ type_effects
 
     # Batches that share no type differ by biology or by batch, and nobody can say which.
     # So each is shifted only towards the mean of its own island.
-    islands = connected_components(in_batch.T @ in_type @ in_type.T @ in_batch, directed=False)[1]
-    same_island = (islands[:, None] == islands) * sizes
-    effects = coefficients[: len(sizes)]
-    effects = effects - same_island @ effects / same_island.sum(1, keepdims=True)
+    islands = connected_components(pairs @ pairs.T, directed=False)[1]
+    shares = (np.unique(islands)[:, None] == islands) * sizes / np.bincount(islands, sizes)[:, None]
+    squares, largest, island_means = np.zeros(genes), np.zeros(genes), np.zeros((len(shares), genes))
+    for span, moments, expected in by_block():
+        squares += moments.squares.sum(0)
+        largest = np.maximum(largest, np.abs(moments.means + expected).max(0))
+        island_means += shares[:, span] @ moments.means
+    spread = np.sqrt(squares / sizes.sum())
+    spread[spread < 1e-6 * largest] = 0
 
-    spread = np.sqrt(squares.sum(0) / sizes.sum())
-    spread[spread < 1e-6 * np.abs(batch_means).max(0)] = 0
-    scales, offsets = _shrunken_adjustment(sizes, effects, squares, spread, batch_means - effects)
+    scales, offsets = (np.empty((len(sizes), genes), np.float32) for _ in range(2))
+    for span, moments, expected in by_block():
+        own = island_means[islands[span]]
+        scales[span], offsets[span] = _shrunken_adjustment(
+            sizes[span], moments.means - own, moments.squares, spread, expected + own
+        )
     return Combat(scales, offsets, islands)
 
 

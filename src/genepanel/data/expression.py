@@ -5,14 +5,16 @@ each group of cells, and applied to a block only when it is used.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
+import torch
 from scipy import sparse
 
 from genepanel.readers.matrix import spans
 
 DENSE_ENOUGH = 0.2  # above this share of stored values, a dense product is faster
+MOST_HELD_TWICE, FEW_GENES = 20_000_000, 500  # stored values, and columns that are quicker to take by gene
 
 
 @dataclass(frozen=True)
@@ -27,12 +29,16 @@ class Moments:
 
 @dataclass(frozen=True)
 class Expression:
-    """Cells by genes. Cell i is `stored[rows[i]] + offsets[groups[i]]`."""
+    """Cells by genes. Cell i is `stored[rows[i]] + offsets[groups[i]] + shift`."""
 
     stored: sparse.csr_matrix
     rows: np.ndarray
     offsets: np.ndarray
     groups: np.ndarray
+    shift: np.ndarray | float = 0.0
+    """Apart from the offsets, which are large for many batches, so that every view can share them."""
+    _shared: dict[str, sparse.csr_matrix] = field(default_factory=dict, repr=False, compare=False)
+    """What is derived from `stored`, for every view of it."""
 
     @classmethod
     def of(cls, stored: sparse.csr_matrix) -> "Expression":
@@ -50,7 +56,9 @@ class Expression:
         dense = np.empty((len(self.rows), len(genes)), np.float32)
         if not len(genes):
             return dense
-        offsets = self.offsets[:, genes]
+        offsets = (self.offsets[:, genes] + self._shifts[genes]).astype(np.float32)
+        if len(genes) <= FEW_GENES and (by_gene := self._by_gene()) is not None:
+            return np.add(by_gene[genes].toarray().T[self.rows], offsets[self.groups], out=dense)
         for span, block in self._sparse_blocks():
             dense[span] = block[:, genes].toarray() + offsets[self.groups[span]]
         return dense
@@ -58,21 +66,28 @@ class Expression:
     def dense_blocks(self) -> Iterator[tuple[slice, np.ndarray]]:
         for span in spans(*self.shape):
             block = self.stored[self.rows[span]].toarray()
-            block += self.offsets[self.groups[span]]
+            block += self.offsets[self.groups[span] if len(self.offsets) > 1 else 0] + self._shifts.astype(np.float32)
             yield span, block
 
     def times(self, right: np.ndarray) -> np.ndarray:
         """X @ right"""
         if self._is_dense():
             return np.vstack([block @ right for _, block in self.dense_blocks()])
-        product = np.vstack([block @ right for _, block in self._sparse_blocks()])
-        return product + (self.offsets @ right)[self.groups]
+        product = np.vstack([_product(block, right) for _, block in self._sparse_blocks()])
+        return product + (self.offsets @ right + self._shifts.astype(np.float32) @ right)[self.groups]
 
     def transposed_times(self, right: np.ndarray) -> np.ndarray:
         """Xᵀ @ right"""
         if self._is_dense():
             return np.sum([block.T @ right[span] for span, block in self.dense_blocks()], 0)
-        product = self.offsets.T @ (_members(self.groups, len(self.offsets)) @ right)
+        sums = _members(self.groups, len(self.offsets)) @ right
+        if len(sums) == 1:
+            product = (self.offsets + self._shifts.astype(np.float32)).T * sums
+        else:
+            product = self.offsets.T @ sums + np.outer(self._shifts.astype(np.float32), sums.sum(0))
+        if (by_gene := self._by_gene()) is not None:
+            product += _product(by_gene, _members(self.rows, by_gene.shape[1]) @ right)
+            return product.astype(np.float32, copy=False)
         for span, block in self._sparse_blocks():
             product += block.T @ right[span]
         return product.astype(np.float32)
@@ -80,33 +95,53 @@ class Expression:
     def moments(self, codes: np.ndarray | None = None, count: int = 1, weights: np.ndarray | None = None) -> Moments:
         """By the group that `codes` gives each cell. Cells with a negative code are left out."""
         codes = np.zeros(len(self.rows), int) if codes is None else codes
-        sums, squares = np.zeros((2, count, self.shape[1]))
-        offsets = self.offsets.astype(np.float64)
-        for span, stored in self._sparse_blocks():
-            block, members = (
-                stored.astype(np.float64),
-                _members(codes[span], count, None if weights is None else weights[span]),
+        sums, squares, floor = np.zeros((3, count, self.shape[1]))
+        for span, block in self._sparse_blocks():
+            lengths, values = np.diff(block.indptr), block.data.astype(np.float64)
+            own = np.where(codes[span] < 0, 0, 1 if weights is None else weights[span])
+            places, weighted = (
+                np.repeat(codes[span].clip(0).astype(np.int64) * self.shape[1], lengths) + block.indices,
+                values * np.repeat(own, lengths),
             )
-            sums += (members @ block).toarray()
+            sums += np.bincount(places, weighted, sums.size).reshape(sums.shape)
             # (stored + offset)² − offset², which is zero wherever nothing is stored
-            groups = np.repeat(self.groups[span], np.diff(block.indptr)) if len(offsets) > 1 else 0
-            block.data *= block.data + 2 * offsets[groups, block.indices]
-            squares += (members @ block).toarray()
-        shared = (_members(codes, count, weights) @ _members(self.groups, len(offsets)).T).toarray().astype(np.float64)
-        sums += shared @ offsets
-        squares += shared @ offsets**2
+            if len(self.offsets) > 1:
+                values += 2 * (
+                    self.offsets[np.repeat(self.groups[span], lengths), block.indices] + self._shifts[block.indices]
+                )
+            else:
+                values += (2 * (self.offsets[0] + self._shifts))[block.indices]
+            squares += np.bincount(places, weighted * values, sums.size).reshape(sums.shape)
+        shared = (
+            (_members(codes, count, weights) @ _members(self.groups, len(self.offsets)).T).toarray().astype(np.float64)
+        )
+        for span in spans(*self.offsets.shape):
+            offsets = self.offsets[span].astype(np.float64) + self._shifts
+            sums += shared[:, span] @ offsets
+            floor += shared[:, span] @ offsets**2
+        squares += floor
         sizes = shared.sum(1)
         means = sums / np.maximum(sizes, 1)[:, None]
         deviations = squares - sums * means
         # What is left at this size is rounding, and would make a constant gene seem to vary.
-        floor = 1e-12 * (np.abs(squares) + shared @ offsets**2)
+        floor = 1e-12 * (np.abs(squares) + floor)
         return Moments(sizes, means, np.where(deviations > floor, deviations, 0))
 
     def variances(self) -> np.ndarray:
         return self.moments().squares[0] / len(self.rows)
 
     def shifted(self, shift: np.ndarray) -> "Expression":
-        return replace(self, offsets=(self.offsets + shift).astype(np.float32))
+        return replace(self, shift=self.shift + shift)
+
+    @property
+    def _shifts(self) -> np.ndarray:
+        return np.broadcast_to(self.shift, self.shape[1])
+
+    def _by_gene(self) -> sparse.csr_matrix | None:
+        """`stored` transposed, unless it is too large to hold twice."""
+        if "by gene" not in self._shared and self.stored.nnz <= MOST_HELD_TWICE:
+            self._shared["by gene"] = self.stored.T.tocsr()
+        return self._shared.get("by gene")
 
     def _is_dense(self) -> bool:
         return np.diff(self.stored.indptr)[self.rows].mean() > DENSE_ENOUGH * self.shape[1]
@@ -114,6 +149,21 @@ class Expression:
     def _sparse_blocks(self) -> Iterator[tuple[slice, sparse.csr_matrix]]:
         values_each = np.diff(self.stored.indptr)[self.rows].sum() / max(len(self.rows), 1)
         return ((span, self.stored[self.rows[span]]) for span in spans(len(self.rows), values_each))
+
+
+def _product(left: sparse.csr_matrix, right: np.ndarray) -> np.ndarray:
+    """A weighted sum of rows is what torch's embedding bag does, four times faster than scipy's product."""
+    arrays = (
+        left.indices,
+        np.ascontiguousarray(right, np.float32),
+        left.indptr,
+        left.data.astype(np.float32, copy=False),
+    )
+    columns, rows, starts, values = map(torch.from_numpy, arrays)
+    bags = torch.nn.functional.embedding_bag(
+        columns, rows, starts, mode="sum", per_sample_weights=values, include_last_offset=True
+    )
+    return bags.numpy()
 
 
 def _members(codes: np.ndarray, count: int, weights: np.ndarray | None = None) -> sparse.csr_matrix:
@@ -133,4 +183,4 @@ def adjusted(stored: sparse.csr_matrix, groups: np.ndarray, scales: np.ndarray, 
         inside = slice(pointers[0], pointers[-1])
         values[inside] *= scales[np.repeat(groups[span], np.diff(pointers)), stored.indices[inside]]
     scaled = sparse.csr_matrix((values, stored.indices, stored.indptr), stored.shape)
-    return Expression(scaled, np.arange(stored.shape[0]), offsets.astype(np.float32), groups)
+    return Expression(scaled, np.arange(stored.shape[0]), offsets.astype(np.float32, copy=False), groups)

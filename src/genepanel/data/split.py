@@ -16,7 +16,7 @@ from genepanel.feedback import Messages
 from genepanel.options import DataOptions
 from genepanel.readers.columns import Groups
 
-COMPONENTS = 64
+COMPONENTS, TYPICAL_GENES = 64, 200
 
 
 @dataclass(frozen=True)
@@ -74,6 +74,14 @@ class Cells:
         """These genes × all genes."""
         lengths = np.sqrt(self.moments.squares[0]).clip(1e-12)
         return self.centred.transposed_times(self.centred.columns(genes)).T / lengths / lengths[genes, None]
+
+    @cached_property
+    def typical_genes(self) -> tuple[np.ndarray, np.ndarray]:
+        """A few genes, drawn by variance, and their values scaled so that their squared errors stand for all genes'."""
+        order = np.argsort(-self.variances, kind="stable")
+        chances = (TYPICAL_GENES * self.variances / self.variances.sum().clip(1e-30))[order].clip(max=1)
+        drawn = np.diff(np.floor(chances.cumsum() + 0.5), prepend=0) > 0
+        return order[drawn], self.expression.columns(order[drawn]) / np.sqrt(chances[drawn], dtype=np.float32)
 
     @cached_property
     def axes(self) -> np.ndarray:

@@ -7,6 +7,7 @@ from torch import Tensor
 from genepanel.data.split import Split
 from genepanel.models.logistic import Logistic
 from genepanel.models.network import StackedNetwork
+from genepanel.models.solves import like
 from genepanel.models.training import Schedule, cross_entropy, train_stack
 from genepanel.options import Recipe
 from genepanel.readers.columns import Groups
@@ -14,7 +15,6 @@ from genepanel.seeds import derive_seed
 
 RIDGE, FEW_GENES = 3.0, 20  # beyond them the ridge grows, or a larger panel would seem no better
 CELLS, FEWEST_OF_A_TYPE = 8000, 400  # only abundant types are thinned out
-ROUNDS, STEPS, TOLERANCE = 20, 8, 1e-3
 NEVER = -1e4  # the logit of a type without training cells
 # Table 6 of the RAE paper
 PAPER_CELL_TYPES = Schedule((100, 100), 1e-3, 64, patience=5, most_checks=2000)
@@ -39,16 +39,11 @@ def fit_classifier(split: Split, inputs: Tensor, recipe: Recipe, level: str | No
     rows = labels.at_most(max(FEWEST_OF_A_TYPE, CELLS // len(present)), seed)
     codes, weights = np.searchsorted(present, labels.codes[rows]), split.train.weights[rows]
     weights = weights / np.bincount(codes, weights)[codes] * len(rows) / len(present)
-    truth, balance = (torch.from_numpy(x).float().to(inputs) for x in (np.eye(len(present))[codes], weights[:, None]))
+    truth, balance = (like(torch.from_numpy(x), inputs) for x in (np.eye(len(present))[:, codes], weights))
     ridge = RIDGE * max(1, inputs.shape[1] / FEW_GENES) ** 1.5
-    model, features = Logistic(truth, balance, ridge), torch.cat([torch.ones_like(balance), inputs[rows]], 1)
-    fitted, previous = inputs.new_zeros(features.shape[1], len(present)), np.inf
-    for _ in range(ROUNDS):
-        fitted = model.fit(features, fitted, STEPS)
-        loss = float(model.loss(features @ fitted) + ridge / 2 * fitted[1:].square().sum()) / len(rows)
-        if previous - loss < TOLERANCE:
-            break
-        previous = loss
+    fitted = (
+        Logistic(truth.contiguous(), balance, ridge).fit(torch.cat([torch.ones_like(balance)[None], inputs[rows].T])).T
+    )
     coefficients = fitted.new_zeros(len(fitted), len(labels.names))
     coefficients[0], coefficients[:, present] = NEVER, fitted
     return StackedNetwork([coefficients[None, 1:]], [coefficients[None, :1]])

@@ -6,23 +6,25 @@ leading components. The units are drawn and their output is solved for, so nothi
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
+from math import ceil
 
 import numpy as np
 import torch
-from scipy import linalg
 from torch import Tensor
 
 from genepanel.compute import generator
 from genepanel.data.split import Split
 from genepanel.models.inputs import PanelInputs
 from genepanel.models.network import StackedNetwork
+from genepanel.models.solves import eigen
 from genepanel.models.training import Schedule, squared_error, train_stack
 from genepanel.options import Recipe
 from genepanel.seeds import derive_seed
 
-MOST_UNITS, CELLS_PER_UNIT, FEWEST_FOR_UNITS, MOST_CELLS = 384, 4, 100, 6000
+MOST_UNITS, CELLS_PER_UNIT, FEWEST_FOR_UNITS, MOST_CELLS = 384, 10, 100, 6000
 UNITS_PER_GENE, UNIT_SPREAD = 32, 2.0
-TUNING_FOLDS = 4
+TUNING_FOLDS, ENOUGH_TO_TUNE = 4, 700  # only as many folds are tried as hold this many cells
 LINE_RIDGES, UNIT_RIDGES = torch.logspace(-6, 3, 19), torch.logspace(-4, 3, 8)  # times the number of cells
 # Table 5 of the RAE paper, which does give a minibatch of 264
 PAPER_SINGLE_CELL = Schedule((100,) * 4, 1e-3, 264, patience=5, most_checks=2000)
@@ -39,10 +41,12 @@ class Imputer:
     linear: Tensor
     """Panel genes × genes."""
 
+    def outputs(self, inputs: Tensor) -> Tensor:
+        return inputs[:, :0] if self.network is None else self.network(inputs[None])[0]
+
     def factors(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
         """Two thin matrices whose product is the prediction."""
-        outputs = inputs[:, :0] if self.network is None else self.network(inputs[None])[0]
-        return torch.cat([inputs, outputs], 1), torch.cat([self.linear, self.decoder])
+        return torch.cat([inputs, self.outputs(inputs)], 1), torch.cat([self.linear, self.decoder])
 
     def __call__(self, inputs: Tensor) -> Tensor:
         return torch.mm(*self.factors(inputs))
@@ -62,15 +66,17 @@ def _fit_line(split: Split, panel: PanelInputs) -> Imputer:
     """With one ridge for all the genes left out."""
     cells, inputs = split.train, panel.train
     weighted, folds = inputs * _relative(cells.weights, inputs), _tuning_folds(split, np.arange(len(cells)))
-    grams = torch.stack([weighted[rows].T @ inputs[rows] for rows in folds])
-    products = [cells.expression[rows].transposed_times(weighted[rows].cpu().numpy()).T for rows in folds]
-    crosses = torch.from_numpy(np.array(products)).to(inputs.device)
-    gram, cross, ridges = grams.sum(0), crosses.sum(0), len(cells) * LINE_RIDGES.to(inputs)
-    crosses[..., panel.genes] = 0
+    genes, typical = cells.typical_genes
+    targets = torch.from_numpy(typical * ~np.isin(genes, panel.genes)).to(inputs.device)
+    grams, crosses = (torch.stack([weighted[rows].T @ side[rows] for rows in folds]) for side in (inputs, targets))
+    ridges = len(cells) * LINE_RIDGES.to(inputs)
     errors = torch.zeros_like(ridges)
-    for shrinks, seen, held_gram, held_cross in _held_out(grams, crosses, ridges):
+    for shrinks, seen, held_gram, held_cross in _held_out(grams, crosses, ridges, len(cells)):
         errors += ((shrinks @ (held_gram * (seen @ seen.T)) - 2 * (seen * held_cross).sum(1)) * shrinks).sum(1)
-    return Imputer(None, cross[:0], _solve(gram, cross, ridges[errors.argmin()][None]))
+    cross = torch.from_numpy(cells.expression.transposed_times(weighted.cpu().numpy())).to(inputs.device)
+    values, vectors = eigen(grams.sum(0))
+    inverse = vectors * ((values > 1e-6 * values.max()) / (values + ridges[errors.argmin()])) @ vectors.T
+    return Imputer(None, cross.T[:0], (cross @ inverse).T)
 
 
 def _add_units(split: Split, panel: PanelInputs, line: Imputer, most_units: int, seed: int) -> Imputer:
@@ -92,13 +98,13 @@ def _add_units(split: Split, panel: PanelInputs, line: Imputer, most_units: int,
 
     # The line has the linear part already, so it is taken out of both sides.
     basis = root * torch.cat([inputs, torch.ones_like(root)], 1)
-    values, vectors = _eigen(basis.T @ basis)
+    values, vectors = eigen(basis.T @ basis)
     inverse = vectors * ((values > 1e-5 * values.max()) / values.clamp_min(1e-12)) @ vectors.T
     linear_units, linear_targets = (inverse @ (basis.T @ side) for side in (units, targets))
     output = _fit_output(units - basis @ linear_units, targets - basis @ linear_targets, _tuning_folds(split, rows))
     removed, decoder = linear_units @ output, torch.from_numpy(cells.axes).to(inputs).T
     network = StackedNetwork([weights[None], output[None]], [biases[None], -removed[None, -1:]])
-    return Imputer(network, decoder, line.linear - removed[:-1] @ decoder)
+    return Imputer(network, decoder, torch.addmm(line.linear.T, decoder.T, removed[:-1].T, alpha=-1).T)
 
 
 def _fit_output(features: Tensor, targets: Tensor, folds: list[np.ndarray]) -> Tensor:
@@ -106,10 +112,12 @@ def _fit_output(features: Tensor, targets: Tensor, folds: list[np.ndarray]) -> T
     grams, crosses = (torch.stack([features[rows].T @ side[rows] for rows in folds]) for side in (features, targets))
     ridges = len(features) * UNIT_RIDGES.to(features)
     errors = features.new_zeros(len(ridges), targets.shape[1])
-    for shrinks, seen, held_gram, held_cross in _held_out(grams, crosses, ridges):
+    for shrinks, seen, held_gram, held_cross in _held_out(grams, crosses, ridges, len(features)):
         coefficients = shrinks[..., None] * seen
         errors += ((held_gram @ coefficients - 2 * held_cross) * coefficients).sum(1)
-    return _solve(grams.sum(0), crosses.sum(0), ridges[errors.argmin(0)])
+    values, vectors = eigen(grams.sum(0))
+    shrinks = (values > 1e-6 * values.max())[:, None] / (values[:, None] + ridges[errors.argmin(0)])
+    return vectors @ (vectors.T @ crosses.sum(0) * shrinks)
 
 
 def _tuning_folds(split: Split, rows: np.ndarray) -> list[np.ndarray]:
@@ -120,18 +128,14 @@ def _tuning_folds(split: Split, rows: np.ndarray) -> list[np.ndarray]:
     return [np.flatnonzero(units % TUNING_FOLDS == fold) for fold in range(min(TUNING_FOLDS, units.max() + 1))]
 
 
-def _held_out(grams: Tensor, crosses: Tensor, ridges: Tensor) -> Iterator[tuple[Tensor, Tensor, Tensor, Tensor]]:
+def _held_out(
+    grams: Tensor, crosses: Tensor, ridges: Tensor, cells: int
+) -> Iterator[tuple[Tensor, Tensor, Tensor, Tensor]]:
     """For each tuning fold, in the eigenbasis of the others: 1 / (eigenvalue + ridge), their XᵀY, its XᵀX and XᵀY."""
-    for gram, cross in zip(grams, crosses, strict=True):
-        values, vectors = _eigen(grams.sum(0) - gram)
+    for gram, cross in islice(zip(grams, crosses, strict=True), ceil(TUNING_FOLDS * ENOUGH_TO_TUNE / cells)):
+        values, vectors = eigen(grams.sum(0) - gram)
         shrinks = (values > 1e-6 * values.max()) / (values + ridges[:, None])
         yield shrinks, vectors.T @ (crosses.sum(0) - cross), vectors.T @ gram @ vectors, vectors.T @ cross
-
-
-def _solve(gram: Tensor, cross: Tensor, ridges: Tensor) -> Tensor:
-    """With one ridge, or one for each target."""
-    values, vectors = _eigen(gram)
-    return vectors @ (vectors.T @ cross * ((values > 1e-6 * values.max())[:, None] / (values[:, None] + ridges)))
 
 
 def _follow_paper(split: Split, panel: PanelInputs, line: Imputer, seed: int) -> Imputer:
@@ -153,12 +157,6 @@ def _follow_paper(split: Split, panel: PanelInputs, line: Imputer, seed: int) ->
     identity = torch.eye(len(last), device=last.device)[None]
     network.weights[-1], network.biases[-1] = identity[:, :-1], identity[:, -1:]
     return Imputer(network, decoder, linear)
-
-
-def _eigen(gram: Tensor) -> tuple[Tensor, Tensor]:
-    # Divide and conquer, which torch uses, can fail on the many equal eigenvalues of sparse genes.
-    values, vectors = linalg.eigh(gram.cpu().double().numpy(), driver="evr")
-    return torch.from_numpy(values.clip(0)).to(gram), torch.from_numpy(vectors).to(gram)
 
 
 def _relative(weights: np.ndarray, like: Tensor) -> Tensor:

@@ -1,6 +1,7 @@
 """Weighted multinomial logistic regression, on any device.
 
-Shapes: N cells, F features of which the first is constant, T types.
+Shapes: N cells, F features of which the first is constant, T types. Cells run along the last axis, since a softmax
+over a short last axis is ten times slower.
 """
 
 from dataclasses import dataclass
@@ -8,53 +9,56 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from genepanel.compute import precise
+from genepanel.models.solves import eigen
 
 LONGEST_STEP = 4.0  # in logits: beyond it a quadratic says nothing about the loss
+ROUNDS, STEPS, TOLERANCE = 20, 8, 1e-3
 
 
 @dataclass(frozen=True)
 class Logistic:
     truth: Tensor
-    """N × T, one-hot."""
+    """T × N, one-hot."""
     weights: Tensor
-    """N × 1"""
+    """N"""
     ridge: float
 
-    def fit(self, features: Tensor, start: Tensor, iterations: int) -> Tensor:
-        """F × T coefficients, by conjugate gradients."""
-        coefficients, logits = start, features @ start
-        ridge = torch.full_like(start[:, :1], self.ridge)
+    def fit(self, features: Tensor, tolerance: float = TOLERANCE) -> Tensor:
+        """T × F coefficients, from F × N features."""
+        fitted, previous = features.new_zeros(len(self.truth), len(features)), torch.inf
+        for _ in range(ROUNDS):
+            fitted, logits = self._descend(features, fitted)
+            misfit = -(logits.log_softmax(0) * self.truth).sum(0) @ self.weights
+            loss = float(misfit + self.ridge / 2 * fitted[:, 1:].square().sum()) / len(self.weights)
+            if previous - loss < tolerance:
+                break
+            previous = loss
+        return fitted
+
+    def _descend(self, features: Tensor, coefficients: Tensor) -> tuple[Tensor, Tensor]:
+        """A few steps of conjugate gradients. Also gives the logits."""
+        logits, ridge = coefficients @ features, torch.full_like(coefficients[0], self.ridge)
         ridge[0] = 1e-3
         # The Hessian is near (one matrix for all types) ⊗ (a size for each type), which is cheap to invert.
-        curvature = self.curvature(logits.softmax(1))
-        values, vectors = torch.linalg.eigh(precise(features.T @ (features * curvature.sum(1, keepdim=True))))
-        vectors = vectors.float()
-        damping = values.float().clamp_min(0)[:, None] * curvature.sum(0) / curvature.sum().clamp_min(1e-9) + self.ridge
-        direction = previous = torch.zeros_like(start)
-        progress = start.new_ones(())
-        for _ in range(iterations):
-            chances = logits.softmax(1)
-            gradient = features.T @ self.residual(chances) - ridge * coefficients
-            descent = vectors @ (vectors.T @ gradient / damping)
+        chances = logits.softmax(0)
+        curvature = chances * (1 - chances) * self.weights
+        values, vectors = eigen(features * curvature.sum(0) @ features.T)
+        damping = values * curvature.sum(1, keepdim=True) / curvature.sum().clamp_min(1e-9) + self.ridge
+        direction = previous = torch.zeros_like(coefficients)
+        progress = coefficients.new_ones(())
+        for _ in range(STEPS):
+            chances = logits.softmax(0)
+            gradient = (self.truth - chances) * self.weights @ features.T - ridge * coefficients
+            descent = gradient @ vectors / damping @ vectors.T
             direction = descent + (((gradient - previous) * descent).sum() / progress).clamp_min(0) * direction
             previous, progress = gradient, (gradient * descent).sum().clamp_min(1e-12)
-            change = features @ direction
+            change = direction @ features
             step = self._step((gradient * direction).sum(), (ridge * direction**2).sum(), chances, change)
             coefficients, logits = coefficients + step * direction, logits + step * change
-        return coefficients
-
-    def loss(self, logits: Tensor) -> Tensor:
-        return -(logits.log_softmax(-1) * self.truth).sum(-1) @ self.weights[:, 0]
-
-    def residual(self, chances: Tensor) -> Tensor:
-        return (self.truth - chances) * self.weights
-
-    def curvature(self, chances: Tensor) -> Tensor:
-        return chances * (1 - chances) * self.weights
+        return coefficients, logits
 
     def _step(self, slope: Tensor, penalty: Tensor, chances: Tensor, change: Tensor) -> Tensor:
         """Newton's step along a direction that moves the logits by `change`."""
         moved = chances * change
-        bend = ((moved * change).sum(-1) - moved.sum(-1).square()) @ self.weights[:, 0] + penalty
-        return torch.minimum(slope / bend.clamp_min(1e-12), LONGEST_STEP / change.abs().amax((-2, -1)).clamp_min(1e-12))
+        bend = ((moved * change).sum(0) - moved.sum(0).square()) @ self.weights + penalty
+        return torch.minimum(slope / bend.clamp_min(1e-12), LONGEST_STEP / change.abs().max().clamp_min(1e-12))

@@ -6,8 +6,9 @@ import torch
 from torch import Tensor
 
 from genepanel.compute import generator, precise
+from genepanel.models.solves import solve_ridge
 
-MOST_UNITS = 192
+MOST_UNITS = 96
 FEWEST_FOR_UNITS = 200  # cells; with fewer, units fit noise and blur the choice
 LINEAR_GAIN = 5  # spares the genes most of the ridge, which a copy of a gene would otherwise gain by halving
 RIDGE = 0.01  # times the number of cells
@@ -30,12 +31,6 @@ class RandomUnits:
         genes = standardised.shape[-1]
         hidden = standardised @ (self.weights[:genes] / max(genes, 1) ** 0.5)
         return torch.cat([LINEAR_GAIN * standardised, hidden.add_(self.biases).relu_()], -1)
-
-
-def solve_ridge(gram: Tensor, cross: Tensor, ridge: float) -> Tensor:
-    """(ΦᵀΦ + λI)⁻¹ ΦᵀY, for one problem or a batch."""
-    system = precise(gram) + ridge * torch.eye(gram.shape[-1], device=gram.device)
-    return torch.cholesky_solve(precise(cross), torch.linalg.cholesky_ex(system).L).to(cross.dtype)
 
 
 def fit_decoder(features: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:

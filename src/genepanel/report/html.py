@@ -128,7 +128,9 @@ def _accuracies(result: Run) -> list[list[Any]]:
         return []
     table = result.imputation
     correlations = table["assayed_correlation" if "assayed_correlation" in table else "correlation"]
-    rows = zip(table["gene"], table["gene_id"], correlations, table["in_panel"], strict=True)
+    rows = zip(
+        *(column.tolist() for column in (table["gene"], table["gene_id"], correlations, table["in_panel"])), strict=True
+    )
     return [[gene, id, None if math.isnan(r) else round(r, 2), int(measured)] for gene, id, r, measured in rows]
 
 

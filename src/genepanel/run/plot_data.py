@@ -7,6 +7,7 @@ import numpy as np
 from genepanel.data.profiles import Profiles
 from genepanel.data.sample import Sample
 from genepanel.readers.columns import Groups
+from genepanel.run.tsne import tsne
 
 MOST_DOTTED = 500
 EMBEDDED_CELLS, FEWEST_TO_EMBED = 600, 100
@@ -59,9 +60,6 @@ def _dots(profiles: Profiles, sample: Sample, genes: list[int]) -> DotPlot:
 
 
 def _embed(profiles: Profiles, panel: list[int]) -> Embeddings:
-    """t-SNE, as UMAP would first compile itself for many seconds."""
-    from sklearn.manifold import TSNE
-
     groups, random = profiles.groups, np.random.default_rng(profiles.split.seed)
     # Rare groups are drawn more often, or they would not show at all.
     chances = np.append(groups.sizes(), max(1, (groups.codes < 0).sum()))[groups.codes] ** -0.5
@@ -70,6 +68,5 @@ def _embed(profiles: Profiles, panel: list[int]) -> Embeddings:
     spaces = cells.components[rows, :EMBEDDED_DIMENSIONS], cells.centred[rows].columns(panel)
     # One start for both, so that the two maps face the same way.
     start = 1e-4 * (random.normal(size=(len(rows), 2)) / 100 + spaces[0][:, :2] / spaces[0][:, 0].std().clip(1e-9))
-    tsne = TSNE(perplexity=20, early_exaggeration=4, max_iter=300, angle=0.8, init=start, random_state=0)
-    all_genes, panel_only = (tsne.fit_transform(space) for space in spaces)
+    all_genes, panel_only = (tsne(space, start) for space in spaces)
     return Embeddings(groups[rows], all_genes, panel_only)

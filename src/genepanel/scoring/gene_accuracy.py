@@ -16,11 +16,17 @@ from genepanel.options import EvaluateOptions
 
 def gene_sums(cells: Cells, imputer: Imputer, inputs: PanelInputs) -> np.ndarray:
     """Moments of truth and prediction, which add up over folds. A gene that this fold measured adds nothing."""
-    sums = np.zeros((6, cells.expression.shape[1]))
-    for span, truth in cells.expression.dense_blocks():
-        guess, weights = imputer(inputs.test[span]).cpu().numpy(), cells.weights[span].astype(np.float32)
-        sums[0] += weights.sum()
-        sums[1:] += [weights @ x for x in (truth, guess, truth * truth, guess * guess, truth * guess)]
+    features, rows = (factor.cpu().numpy() for factor in imputer.factors(inputs.test))
+    weighted, truth = (
+        features * cells.weights[:, None].astype(np.float32),
+        cells.expression.moments(weights=cells.weights),
+    )
+    size, mean = truth.sizes[0], truth.means[0]
+    # The prediction is features @ rows, which is never formed.
+    guess_squared = (features.T.astype(float) @ weighted @ rows * rows).sum(0)
+    product = (cells.expression.transposed_times(weighted).T * rows).sum(0)
+    squared = truth.squares[0] + size * mean**2
+    sums = np.array([np.full_like(mean, size), size * mean, weighted.sum(0) @ rows, squared, guess_squared, product])
     sums[:, inputs.genes] = 0
     return sums
 

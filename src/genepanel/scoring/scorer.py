@@ -24,7 +24,7 @@ from genepanel.seeds import derive_seed
 STRUCTURE_COMPONENTS = 50
 CURVE_SHARES, BASELINE_SHARES = (0.1, 0.2, 0.35, 0.5, 0.75), (0.2, 0.5)
 CONDITION_GENES, FEWEST_OF_A_CONDITION = 100, 3
-CURVE_UNITS = 128  # a curve takes a dozen fits in every fold
+CURVE_UNITS = 96  # a curve takes a dozen fits in every fold
 
 View = Literal["reference", "assayed", "best tissue", "worst tissue"]
 # Spill and drift at which simulated recall met that of the kindest and of a harsh real tissue.
@@ -175,13 +175,23 @@ class Scorer:
 
         ‖y − fB‖² is expanded, so that no prediction of every gene is formed.
         """
-        expression = self.split.test.expression
-        features, rows = imputer.factors(inputs.test)
-        rows[:, inputs.genes] = 0
-        agreement = torch.from_numpy(expression.times(rows.T.cpu().numpy())).to(features)
-        change = ((features @ (rows @ rows.T) - 2 * agreement) * features).sum(1).cpu().numpy()
-        measured = np.square(expression.columns(inputs.genes)).sum(1, dtype=np.float64)
-        return (self._totals - measured + change).clip(0), self._totals
+        expression, known = self.split.test.expression, self.split.test.expression.columns(inputs.genes)
+        values, outputs = inputs.test.cpu().numpy(), imputer.outputs(inputs.test).cpu().numpy()
+        linear, decoder = imputer.linear.T.cpu().numpy(), imputer.decoder.T.cpu().numpy()
+        change = ((values @ (linear.T @ linear) - 2 * expression.times(linear)) * values).sum(1)
+        if outputs.shape[1]:
+            # Every imputer of the fast recipe decodes by the components.
+            gram, truth = self._decoded_by_components if self.recipe == "fast" else self._decoded(decoder)
+            change += ((outputs @ gram + 2 * values @ (linear.T @ decoder) - 2 * truth) * outputs).sum(1)
+        on_panel = known - values @ linear[inputs.genes].T - outputs @ decoder[inputs.genes].T
+        return (self._totals + change - np.square(on_panel).sum(1, dtype=np.float64)).clip(0), self._totals
+
+    def _decoded(self, decoder: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return decoder.T @ decoder, self.split.test.expression.times(decoder)
+
+    @cached_property
+    def _decoded_by_components(self) -> tuple[np.ndarray, np.ndarray]:
+        return self._decoded(self.split.train.axes)
 
     @cached_property
     def _totals(self) -> np.ndarray:
@@ -190,5 +200,4 @@ class Scorer:
 
     @cached_property
     def _structure(self) -> Structure:
-        axes = np.ascontiguousarray(self.split.train.axes[:, :STRUCTURE_COMPONENTS])
-        return Structure(self.split.test.expression.times(axes), self.split.seed)
+        return Structure(self._decoded_by_components[1][:, :STRUCTURE_COMPONENTS], self.split.seed)

@@ -8,7 +8,7 @@ import pandas as pd
 import torch
 
 from genepanel.assay.platform import Assay
-from genepanel.compute import generator, precise
+from genepanel.compute import generator, resolve_device
 from genepanel.data.profiles import Profiles
 from genepanel.data.split import Cells, Split
 from genepanel.errors import GenepanelError, listing
@@ -33,7 +33,6 @@ class SearchSpace:
     profiles: Profiles
     constraints: Constraints
     options: SearchOptions
-    device: torch.device
     strict: bool
     """False in a fold, whose fewer cells may just break a constraint that all cells meet."""
     pilot: PilotFindings | None
@@ -44,7 +43,6 @@ class SearchSpace:
         split: Split,
         options: SearchOptions,
         lists: Mapping[str, GeneList],
-        device: torch.device,
         messages: Messages,
         strict: bool = True,
         pilot: Pilot | None = None,
@@ -58,7 +56,12 @@ class SearchSpace:
                 + f" These failed there: {listing(list(split.sample.genes.names[failed]))}." * bool(failed)
             )
         constraints = resolve_constraints(split, profiles, options, lists, messages, strict, failed)
-        return cls(split, profiles, constraints, options, device, strict, findings)
+        return cls(split, profiles, constraints, options, strict, findings)
+
+    @property
+    def device(self) -> torch.device:
+        """That of the machine which asks, since a cluster's workers may differ from the client."""
+        return resolve_device(self.options.device)
 
     def problem(self, k: int, label_weight: float, validated: bool = False) -> Problem:
         """`validated` keeps the validation cells apart from those that are fitted."""
@@ -95,9 +98,8 @@ class SearchSpace:
         if not (slots := problem.k):
             return
         cells = int(share * len(problem.cells))
-        probe = torch.randn(len(problem.candidates), slots + 8, generator=generator(problem.seed)).to(self.device)
-        singular = torch.linalg.svdvals(precise((replace(problem).standardised @ probe).cpu()))
-        if (rank := min(cells - 1, int((singular > 1e-5 * singular[0]).sum()))) < slots:
+        rank = _rank(problem, slice(2 * slots))  # nearly always enough
+        if (rank := min(cells - 1, rank if rank >= slots else _rank(problem, slice(None)))) < slots:
             raise GenepanelError(
                 f"--k {k} is more than {cells:,} training samples can support: any {rank} independent "
                 f"genes already fit them exactly. The largest --k is {k - slots + rank}."
@@ -170,3 +172,11 @@ class SearchSpace:
                 parts.append(order[peaks <= 2 * options.budget / k][: options.max_candidates // 3])
                 parts.append(order[np.argsort(peaks, kind="stable")[:slots]])
         return np.unique(np.concatenate(parts))
+
+
+def _rank(problem: Problem, genes: slice) -> int:
+    """Of these candidates, up to a little over the number to be chosen."""
+    values = replace(problem, candidates=problem.candidates[genes]).standardised
+    probe = torch.randn(values.shape[1], problem.k + 8, generator=generator(problem.seed)).to(values.device)
+    singular = torch.linalg.svdvals((values @ probe).cpu().double())
+    return int((singular > 1e-5 * singular[0]).sum())

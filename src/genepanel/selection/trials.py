@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from genepanel.compute import resolve_device
 from genepanel.runners import SERIAL, Runner, Tick
 from genepanel.seeds import derive_seed
 from genepanel.selection.methods.reconstruction import Reconstruction
@@ -55,7 +56,11 @@ def choose_with_trials(
         return Choice(problem.included.tolist(), [], [problem.included.tolist()] * trials)
     seeds, stack = [derive_seed(seed, "trial", trial) for trial in range(trials)], selector.stack_size(space.device)
     stacks = [seeds[start : start + stack] for start in range(0, trials, stack)]
-    results = dict(runner.map(_run_stack, (selector, problem, selector.resamples and trials > 1), stacks, tick))
+    results = dict(
+        runner.map(
+            _run_stack, (selector, problem, selector.resamples and trials > 1, space.options.device), stacks, tick
+        )
+    )
     rankings = [ranking for index in range(len(stacks)) for ranking in results[index]]
     panels, losses = [_columns(problem, ranking) for ranking in rankings], []
     if trials > 1:
@@ -67,8 +72,10 @@ def choose_with_trials(
     return replace(final, trials=panels, validation_losses=losses)
 
 
-def _run_stack(shared: tuple[Selector, Problem, bool], seeds: list[int], tick: Tick) -> list[Ranking]:
-    selector, problem, resample = shared
+def _run_stack(shared: tuple[Selector, Problem, bool, str], seeds: list[int], tick: Tick) -> list[Ranking]:
+    selector, problem, resample, device = shared
+    if (own := resolve_device(device)) != problem.device:  # a worker may lack the client's GPU
+        problem = replace(problem, device=own)
     if resample:  # without replacement: a repeated cell would be its own nearest neighbour
         size = max(round(RESAMPLED_SHARE * len(problem.cells)), problem.k + 1)
         rows = np.random.default_rng(derive_seed(seeds[0], "resample")).permutation(len(problem.cells))[:size]

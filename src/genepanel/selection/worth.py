@@ -4,13 +4,12 @@ All of it follows from one linear fit. With u the part of a panel gene that the 
 dropping the gene loses ‖Yᵀu‖², and a candidate x then has the residual e + (uᵀx)u.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from genepanel.compute import precise
 from genepanel.data.split import Cells
 from genepanel.selection.problem import Problem
 
@@ -37,6 +36,7 @@ def linear_gains(cells: Cells, panel: list[int]) -> np.ndarray:
 
 def find_worths(problem: Problem, panel: list[int], backups: list[list[int]]) -> list[Worth]:
     """`panel` and each gene's `backups` hold candidates."""
+    problem = replace(problem, device=torch.device("cpu"))  # these few genes need float64
     fit = _LinearFit(problem, panel)
     targets = torch.cat([problem.with_focus(problem.components), problem.targets[:, problem.components.shape[1] :]], 1)
     lost, regained, unrelated = fit.swap(targets)
@@ -45,7 +45,7 @@ def find_worths(problem: Problem, panel: list[int], backups: list[list[int]]) ->
     # A backup gets no credit for what it would add anyway, and restores a private part as far as it follows it.
     lost, regained = lost + own, regained - unrelated + own * fit.along**2 / (fit.lengths + fit.ridge)
     total = problem.total_variance * len(problem.cells)
-    losses, costs = (lost[:, 0] / total).cpu().numpy(), ((lost - regained) / total).cpu().numpy()
+    losses, costs = (lost[:, 0] / total).numpy(), ((lost - regained) / total).numpy()
     return [
         Worth(float(loss), cost[others].clip(0, loss).tolist())
         for loss, cost, others in zip(losses, costs, backups, strict=True)
@@ -57,9 +57,9 @@ class _LinearFit:
         self.inputs, self.genes = problem.standardised, problem.standardised[:, panel]
         # A stock panel can outnumber the cells, and then needs a firm ridge to leave anything unexplained.
         self.ridge = RIDGE * len(self.inputs) + len(panel) ** 2 / len(self.inputs)
-        gram = precise(self.genes.T @ self.genes) + self.ridge * torch.eye(len(panel), device=problem.device)
+        gram = (self.genes.T @ self.genes).double() + self.ridge * torch.eye(len(panel))
         self.inverse = torch.cholesky_inverse(torch.linalg.cholesky(gram))
-        overlaps = precise(self.genes.T @ self.inputs)
+        overlaps = (self.genes.T @ self.inputs).double()
         weights, self.size = self.inverse @ overlaps, self.inverse.diagonal()[:, None].sqrt().float()
         self.unexplained = (
             (self.inputs.square().sum(0) - torch.linalg.vecdot(overlaps, weights, dim=0)).clamp_min(0).float()
@@ -72,7 +72,7 @@ class _LinearFit:
         """What dropping each gene loses, what each candidate then gains, and what it would gain anyway."""
         explained = self.genes.T @ targets
         leftover = self.inputs.T @ targets - self.weights.T @ explained  # Yᵀe
-        unique = (self.inverse @ precise(explained)).float() / self.size  # Yᵀu
+        unique = (self.inverse @ explained.double()).float() / self.size  # Yᵀu
         lost, anyway = unique.square().sum(1, keepdim=True), leftover.square().sum(1)
         regained = (anyway + 2 * self.along * (unique @ leftover.T) + self.along**2 * lost) / (
             self.lengths + self.ridge

@@ -24,6 +24,7 @@ TIE_BREAK = 0.01  # the worth of reconstruction in a panel for target types
 CLUSTERS, CELLS_PER_CLUSTER, FEWEST_TO_CLUSTER = 44, 35, 300
 RESOLUTIONS = (0.25, 1)
 ONE_BY_ONE = 64  # larger panels grow in blocks, and get no swap pass
+CLOSE = 0.5  # a gene that is further behind in the screen will not win the refit
 REMEMBERED = 30  # the best of each step are the rivals in the swap pass
 
 
@@ -101,9 +102,10 @@ class _Search:
         for slot, holder in enumerate(before):
             self.reserve.release(holder)
             gains = self._screen(panel[:slot] + panel[slot + 1 :]) * self.favour
-            # A holder far ahead in the screen will not lose the refit.
             rivals = [
-                g for g in self.reserve.allowed(gains, self.shortlist) if g != holder and gains[g] > gains[holder] / 2
+                g
+                for g in self.reserve.allowed(gains, self.shortlist)
+                if g != holder and gains[g] > CLOSE * gains[holder]
             ]
             panel[slot] = self._winner([holder, *rivals[: max(1, self.shortlist - 1)]], self.favour)
             self.reserve.take(panel[slot])

@@ -1,14 +1,17 @@
 """How much of all genes' variance a panel recovers through the cheap decoder."""
 
+from functools import cached_property
+
 import numpy as np
 import torch
 from torch import Tensor
 
-from genepanel.compute import precise
-from genepanel.models.ridge import RIDGE, RandomUnits, fit_decoder
+from genepanel.models.ridge import LINEAR_GAIN, RIDGE, RandomUnits, fit_decoder
+from genepanel.models.solves import whitener
 from genepanel.selection.problem import Problem
 
-NONLINEAR_UP_TO = 24  # genes; after that a newcomer's curves add too little to be worth a refit
+NONLINEAR_UP_TO = 24  # genes; after that curves add too little, and a screen needs no pass over the cells
+CURVED_TARGETS = 16
 
 
 class Reconstruction:
@@ -21,7 +24,7 @@ class Reconstruction:
         self.units = RandomUnits.draw(self.given.shape[1] + k, len(problem.cells), seed, problem.device)
         self.ridge = RIDGE * len(problem.cells)
         self.total = problem.total_variance * len(problem.cells)
-        self.given_overlaps = self.given.T @ self.inputs
+        self.given_overlaps, self.given_gram = self.given.T @ self.inputs, self.given.T @ self.given
         self.overlaps: dict[int, Tensor] = {}
         self.focus(np.arange(len(problem.candidates)))
 
@@ -29,31 +32,41 @@ class Reconstruction:
         """Screen only these candidates from now on."""
         self.screened = torch.from_numpy(genes).to(self.inputs.device)
         self.screened_inputs = self.inputs if len(genes) == self.inputs.shape[1] else self.inputs[:, self.screened]
-        self.lengths = torch.linalg.vector_norm(self.screened_inputs, dim=0).square()
 
     def screen(self, panel: list[int]) -> Tensor:
         """For every candidate, the gain from a linear term in it."""
         self.panel, self.value = panel, self.inputs.new_zeros(())
-        residual, unexplained = self.targets, self.lengths
-        genes = torch.cat([self.given, self.inputs[:, panel]], 1)
-        if genes.shape[1]:
-            features = self._features(genes)
-            coefficients, value = fit_decoder(features, residual)
-            residual, self.value = residual - features @ coefficients, value
-            unexplained = (unexplained - self._explained_by(genes, panel)).clamp_min(0)
-        shared = (residual.T @ self.screened_inputs).square().sum(0) / (unexplained + self.ridge)
+        lengths, cross, given_cross = self._products
+        unexplained, shared = lengths[self.screened], cross[self.screened]
+        if self.given.shape[1] or panel:
+            overlaps = self._overlaps_of(panel)
+            gram = torch.cat([torch.cat([self.given_gram, self.given_overlaps[:, panel].T]), overlaps[:, panel]], 1)
+            whiten = whitener(gram, self.ridge / LINEAR_GAIN**2)
+            along = whiten @ overlaps[:, self.screened]
+            unexplained = (unexplained - along.square().sum(0)).clamp_min(0)
+            shared = shared - along.T @ (whiten @ torch.cat([given_cross, cross[panel]]))
+        if 0 < self.given.shape[1] + len(panel) < NONLINEAR_UP_TO:
+            # What the units explain is no gain. It lies in the few targets that the panel predicts best.
+            features = self._features(torch.cat([self.given, self.inputs[:, panel]], 1))
+            coefficients, self.value = fit_decoder(features, self.targets)
+            fitted = features @ coefficients
+            best = fitted.square().sum(0).topk(min(CURVED_TARGETS, fitted.shape[1])).indices
+            shared[:, best] = ((self.targets - fitted)[:, best].T @ self.screened_inputs).T
         private = self.problem.private[self.screened].minimum(unexplained * self.problem.spread[self.screened] ** 2)
         self.private, self.gains = self.inputs.new_zeros(2, self.inputs.shape[1])
-        self.private[self.screened], self.gains[self.screened] = private, (shared + private) / self.total
+        self.private[self.screened] = private
+        self.gains[self.screened] = (shared.square().sum(1) / (unexplained + self.ridge) + private) / self.total
         return self.gains
 
     def refit(self, rivals: list[int]) -> Tensor:
-        """The gain of each rival over the panel last screened, with the units rebuilt to take it in."""
+        """The gain of each rival over the panel last screened, with the units as well."""
         if self.given.shape[1] + len(self.panel) >= NONLINEAR_UP_TO:
             return self.gains[rivals]
-        genes = torch.cat([self.given, self.inputs[:, self.panel]], 1).expand(len(rivals), -1, -1)
-        features = self._features(torch.cat([genes, self.inputs[:, rivals].T[..., None]], 2))
-        return ((fit_decoder(features, self.targets)[1] - self.value).float() + self.private[rivals]) / self.total
+        genes = torch.cat([self.given, self.inputs[:, self.panel]], 1)
+        each = torch.cat([genes.expand(len(rivals), -1, -1), self.inputs[:, rivals].T[..., None]], 2)
+        return (
+            (fit_decoder(self._features(each), self.targets)[1] - self.value).float() + self.private[rivals]
+        ) / self.total
 
     def residual_correlations(self, genes: list[int]) -> Tensor:
         """Between these candidates, given the panel last screened."""
@@ -75,10 +88,14 @@ class Reconstruction:
         features = self.units.features(genes)
         return features.sub_(features.mean(-2, keepdim=True))
 
-    def _explained_by(self, genes: Tensor, panel: list[int]) -> Tensor:
+    @cached_property
+    def _products(self) -> tuple[Tensor, Tensor, Tensor]:
+        """Of each candidate with itself and with the targets, and of the included genes with the targets."""
+        lengths = torch.linalg.vector_norm(self.inputs, dim=0).square()
+        return lengths, self.inputs.T @ self.targets, self.given.T @ self.targets
+
+    def _overlaps_of(self, panel: list[int]) -> Tensor:
+        """The included genes and these × all candidates."""
         if new := [gene for gene in panel if gene not in self.overlaps]:
             self.overlaps.update(zip(new, (self.inputs[:, new].T @ self.inputs).split(1), strict=True))
-        overlaps = torch.cat([self.given_overlaps, *(self.overlaps[gene] for gene in panel)])[:, self.screened]
-        gram = precise(genes.T @ genes) + 0.01 * self.ridge * torch.eye(len(overlaps), device=overlaps.device)
-        factor = torch.linalg.cholesky_ex(gram).L.float()
-        return torch.linalg.solve_triangular(factor, overlaps, upper=False).square().sum(0)
+        return torch.cat([self.given_overlaps, *(self.overlaps[gene] for gene in panel)])

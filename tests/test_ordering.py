@@ -198,3 +198,10 @@ def test_the_documented_orders_hold_only_rows_of_the_vendors_list(shared, cli):
     assert {(row["Gene"], row["Ensembl ID"]) for row in order + add_on} <= human
     assert [row["Gene"] for row in order if row["Force"]] == ["MS4A1", "IL7R", "NCAM1", "ITGAM", "CXCL8", "RACK1"]
     assert not np.isin([row["Gene"] for row in add_on], read_gene_list(Path("gene_panel.json")).genes).any()
+
+
+def test_a_gene_is_kept_out_of_an_order_by_any_of_its_names(run):
+    for name in ("OLD0", "NEW0", "SOLD0", "CD0", IDS[0]):
+        assert set(genepanel.export(run).split()) - set(genepanel.export(run, exclude=[name]).split()) == {"SOLD0"}
+    write_annotation()
+    assert genepanel.export(["CD1", "OLD2", "NEW3"], annotation="genes.tsv", exclude=["OLD1", "CD2"]) == "NEW3\n"

@@ -51,8 +51,9 @@ def export(
         export_reference(panel, sources, Path(out), options, naming, force, said)
         text = f"{out}\n"
     else:
-        order = gather_order(as_gene_list("the panel", panel), sources, settings, options, naming, said)
-        text = _write(without(order, lists["exclude"], said) if "exclude" in lists else order, settings, said)
+        listed = as_gene_list("the panel", panel)
+        order = gather_order(listed, sources, settings, options, naming, said)
+        text = _write(without(order, listed, lists["exclude"], said) if "exclude" in lists else order, settings, said)
     warn([] if messages else said.warnings)
     return text
 

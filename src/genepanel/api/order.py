@@ -70,7 +70,7 @@ def _as_listed(listed: GeneList, given: Mapping[str, Any], naming: Naming, messa
     genes = _with_own_ids(listed)
     if nomenclature := naming.of(_as_features(genes), listed.name, messages):
         genes = _renamed(genes, [nomenclature.identify(gene.name, gene.id) for gene in genes], nomenclature, messages)
-    return Order(genes)
+    return Order(genes, nomenclature=nomenclature)
 
 
 def _with_own_ids(listed: GeneList) -> list[OrderedGene]:
@@ -79,7 +79,7 @@ def _with_own_ids(listed: GeneList) -> list[OrderedGene]:
 
 
 def _as_features(genes: Sequence[OrderedGene]) -> Features:
-    return Features(np.array([gene.name for gene in genes], object), np.array([gene.id for gene in genes], object))
+    return Features(np.array([gene.written for gene in genes], object), np.array([gene.id for gene in genes], object))
 
 
 def _renamed(
@@ -119,7 +119,7 @@ def _look_up(listed: GeneList, data: Data, options: ExportOptions, naming: Namin
     ]
     if genes.nomenclature:
         ordered = _renamed(ordered, _records(ordered, columns, genes), genes.nomenclature, messages)
-    return Order(ordered, counts_of(profiles, columns) if profiles and balanced else None)
+    return Order(ordered, counts_of(profiles, columns) if profiles and balanced else None, genes.nomenclature)
 
 
 def _records(ordered: Sequence[OrderedGene], columns: Sequence[int | None], genes: Features) -> list[GeneRecord]:
@@ -160,16 +160,17 @@ def _of_run(
         for place, name in enumerate(written):
             if not genes[place].id and (column := index.find(name)) is not None:
                 genes[place] = replace(genes[place], id=OrderedGene.of(name, reference.genes.ids[column]).id)
+    nomenclature = None
     if naming or (run.nomenclature and not run.report.genes):
-        genes = _annotated(run, genes, naming, options.coded, messages)
+        genes, nomenclature = _annotated(run, genes, naming, options.coded, messages)
     _note_names(written, genes, messages)
     counts = mean_counts_of(run, data, given) if options.coded else None
-    return Order(genes, np.array(list(counts.values())) if counts else None)
+    return Order(genes, np.array(list(counts.values())) if counts else None, nomenclature)
 
 
 def _annotated(
     run: Run, genes: list[OrderedGene], naming: Naming, coded: bool, messages: Messages
-) -> list[OrderedGene]:
+) -> tuple[list[OrderedGene], Nomenclature]:
     """Among all the genes of the run's reference, which rule out other meanings of an old name."""
     from genepanel.models.model_file import MODEL, read_genes  # a plain export can do without torch
 
@@ -181,12 +182,17 @@ def _annotated(
     assert nomenclature is not None
     pairs = zip(genes, _records(genes, columns, known), strict=True)
     if coded:
-        return [replace(gene, id=gene.id or record.id) for gene, record in pairs]
-    return [gene.according_to(record, nomenclature.has_vendor_list) for gene, record in pairs]
+        return [replace(gene, id=gene.id or record.id) for gene, record in pairs], nomenclature
+    return [gene.according_to(record, nomenclature.has_vendor_list) for gene, record in pairs], nomenclature
 
 
-def without(order: Order, excluded: GeneList, messages: Messages) -> Order:
-    index = GeneIndex(_as_features(order.genes), "the panel")
+def without(order: Order, listed: GeneList, excluded: GeneList, messages: Messages) -> Order:
+    """`excluded` may know a gene by any of its names. `listed` is what the order was gathered from."""
+    genes = _as_features(order.genes)
+    if nomenclature := order.nomenclature or (listed.run.read_nomenclature() if isinstance(listed, RunList) else None):
+        # So that an alias in doubt matters only if it could mean a gene of the panel.
+        genes = genes.described_by(nomenclature.needed_for([*genes.names, *genes.ids]))
+    index = GeneIndex(genes, "the panel")
     dropped = {index.find(name, excluded.ids.get(name, "")) for name in excluded.genes} - {None}
     if len(dropped) == len(order.genes):
         raise GenepanelError(f"every gene of the panel is in {excluded.name}, so there is nothing to order.")

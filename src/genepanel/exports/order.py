@@ -7,6 +7,7 @@ import numpy as np
 
 from genepanel.readers.gene_records import GeneRecord, ensembl_id
 from genepanel.readers.names import ENSEMBL
+from genepanel.readers.nomenclature import Nomenclature
 
 
 @dataclass(frozen=True)
@@ -19,11 +20,13 @@ class OrderedGene:
     cautions: Sequence[str] = ()
     has_probes: bool | None = None
     """None without a vendor's list."""
+    written: str = ""
+    """Its name in the reference or the list, which `name` may have taken the place of."""
 
     @classmethod
     def of(cls, name: str, id: str) -> "OrderedGene":
         """`id` may be of any kind."""
-        return cls(name, ensembl_id(id) if ENSEMBL.fullmatch(id) else "")
+        return cls(name, ensembl_id(id) if ENSEMBL.fullmatch(id) else "", written=name)
 
     def according_to(self, record: GeneRecord, vendor_list: bool) -> "OrderedGene":
         return replace(
@@ -40,6 +43,9 @@ class Order:
     genes: list[OrderedGene]
     expression: np.ndarray | None = None
     """Types × genes, in mean counts."""
+    nomenclature: Nomenclature | None = None
+    """The one that named the genes, unless that was a run's own."""
 
     def only(self, places: list[int]) -> "Order":
-        return Order([self.genes[p] for p in places], None if self.expression is None else self.expression[:, places])
+        expression = None if self.expression is None else self.expression[:, places]
+        return replace(self, genes=[self.genes[place] for place in places], expression=expression)

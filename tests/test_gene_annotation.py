@@ -180,3 +180,19 @@ def test_a_vendors_row_is_found_by_id_or_alias_in_the_right_species():
 def test_of_copies_on_haplotypes_the_primary_one_is_taken():
     table = f"Gene stable ID\tGene name\tChromosome/scaffold name\n{A}\tHLA-A\tHSCHR6_MHC_COX\n{B}\tHLA-A\t6\n"
     assert list(described(table, ["HLA-A"]).ids) == [B]
+
+
+@pytest.mark.parametrize(
+    "tables",
+    [
+        ["symbol\talias\nDDX58\tRIG1\n", f"symbol\tensembl_id\nRIGI\t{A}\n", f"symbol\tensembl_id\nDDX58\t{A}\n"],
+        [f"symbol\tprev_symbol\tensembl_id\nRIGI\tDDX58\t{A}\n", "symbol\tlength\nDDX58\t900\n"],
+    ],
+)
+def test_an_older_file_without_ids_takes_no_id_away(tables):
+    paths = [Path(f"{number}.tsv") for number in range(len(tables))]
+    for path, table in zip(paths, tables, strict=True):
+        path.write_text(table)
+    genes = Genes(np.array(["DDX58"], object), np.array([""], object))
+    (record,) = Naming.read(paths).of(genes, "cells", Messages()).records
+    assert (record.symbol, record.id, record.previous) == ("RIGI", A, ("DDX58",))

@@ -74,17 +74,37 @@ def chromosome_name(text: str) -> str:
 
 def merge_sources(sources: Iterable[GeneSource]) -> list[GeneRecord]:
     """One record for each gene. The earlier file has the say, but a table of aliases has it first."""
-    merged: list[GeneRecord] = []
-    for source in sorted(sources, key=lambda source: not any(r.aliases or r.previous for r in source.records)):
+    merged, files = list[GeneRecord](), defaultdict[int, set[int]](set)
+    ranked = sorted(sources, key=lambda source: not any(r.aliases or r.previous for r in source.records))
+    for file, source in enumerate(ranked):
         by_id = {id: place for place, record in enumerate(merged) for id in record.ids}
         by_name = _unclaimed(merged, source.records)
         for record in source.records:
             place = next((by_id[id] for id in record.ids if id in by_id), None)
             if place is None and (place := by_name.pop(record.symbol, None)) is None:
+                place = len(merged)
                 merged.append(record)
             else:
                 merged[place] = merged[place].joined(record)
-    return merged
+            files[place].add(file)
+    return _without_strays(merged, files)
+
+
+def _without_strays(records: Sequence[GeneRecord], files: dict[int, set[int]]) -> list[GeneRecord]:
+    """An older file without IDs leaves a second record of a renamed gene, which would hide the first from its old name.
+
+    Two records are of two genes if any file has both.
+    """
+    kept, owners = dict(enumerate(records)), defaultdict[str, list[int]](list)
+    for place, record in enumerate(records):
+        for name in {*record.previous, *record.aliases} if record.ids else ():
+            owners[name].append(place)
+    for place, stray in enumerate(records):
+        meant = [owner for owner in owners.get(stray.symbol, ()) if files[owner].isdisjoint(files[place])]
+        if not stray.ids and len(meant) == 1:
+            kept[meant[0]] = kept[meant[0]].joined(kept.pop(place))
+            files[meant[0]] |= files[place]
+    return list(kept.values())
 
 
 def _unclaimed(earlier: Sequence[GeneRecord], later: Sequence[GeneRecord]) -> dict[str, int]:

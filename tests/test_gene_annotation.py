@@ -196,3 +196,10 @@ def test_an_older_file_without_ids_takes_no_id_away(tables):
     genes = Genes(np.array(["DDX58"], object), np.array([""], object))
     (record,) = Naming.read(paths).of(genes, "cells", Messages()).records
     assert (record.symbol, record.id, record.previous) == ("RIGI", A, ("DDX58",))
+
+
+def test_data_without_ids_shows_a_passed_symbol_by_holding_both_old_names():
+    table = f"symbol\tprev_symbol\tensembl_gene_id\nLSM8\tNAA38\t{A}\nNAA38\tLSMD1\t{B}\n"
+    assert list(described(table, ["NAA38", "LSMD1"]).ids) == [A, B]
+    assert list(described(table, ["NAA38"]).ids) == [B]
+    assert list(described(table, ["NAA38", "LSMD1", "LSM8"]).ids) == [B, "", A]

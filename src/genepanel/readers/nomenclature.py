@@ -49,6 +49,7 @@ class Nomenclature:
         An old name cannot mean a gene that another feature is. One that is still in doubt gets no record.
         """
         records = [self._official(name, id) for name, id in zip(names, ids, strict=True)]
+        self._restore_passed_symbols(names, ids, records)
         old = {name: loose_name(name) for name, record in zip(names, records, strict=True) if record is UNKNOWN}
         taken, settled = {record.symbol for record in records}, dict[str, GeneRecord]()
         while True:
@@ -63,6 +64,18 @@ class Nomenclature:
                 taken.add(record.symbol)
                 former = [name for name in claimants if name in record.previous] or claimants
                 settled |= {former[0]: record} if len(former) == 1 else {}
+
+    def _restore_passed_symbols(self, names: Sequence[str], ids: Sequence[str], records: list[GeneRecord]) -> None:
+        """Data that has LSMD1, which is now NAA38, means by NAA38 the gene that had this symbol before."""
+        places = {record.symbol: place for place, record in enumerate(records)}
+        for place, name in enumerate(names):
+            now = self._previous.get(loose_name(name), ()) if records[place] is UNKNOWN else ()
+            if len(now) != 1 or (holder := places.get(now[0].symbol)) is None or ids[holder]:
+                continue
+            before = self._previous.get(loose_name(names[holder]), ())
+            if len(free := [record for record in before if record.symbol not in places]) == 1:
+                records[place], records[holder] = now[0], free[0]
+                places |= {now[0].symbol: place, free[0].symbol: holder}
 
     def _official(self, name: str, id: str) -> GeneRecord:
         symbol, inner = split_name(name)

@@ -203,3 +203,12 @@ def test_data_without_ids_shows_a_passed_symbol_by_holding_both_old_names():
     assert list(described(table, ["NAA38", "LSMD1"]).ids) == [A, B]
     assert list(described(table, ["NAA38"]).ids) == [B]
     assert list(described(table, ["NAA38", "LSMD1", "LSM8"]).ids) == [B, "", A]
+
+
+def test_the_species_of_aliases_is_told_through_a_table_without_ids():
+    mouse = [(name, f"ENSMUSG0000000000{n}") for n, name in enumerate(["Slc17a7", "Rbfox3", "Ccn2"])]
+    Path("mgi.tsv").write_text("symbol\tsynonyms\nSlc17a7\tVglut1\nRbfox3\tNeuN\nCcn2\tCtgf\n")
+    naming, said = Naming.read([Path("mgi.tsv")], GeneList("vendor", [], pairs=[("CTGF", A), *mouse])), Messages()
+    genes = Genes(np.array(["Vglut1", "NeuN", "Ctgf"], object), np.array([""] * 3, object))
+    assert list(genes.described_by(naming.of(genes, "markers", said)).ids) == [id for _, id in mouse]
+    assert "taken for mouse genes" in said.notes[0]

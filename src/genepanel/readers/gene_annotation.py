@@ -13,7 +13,7 @@ from genepanel.readers.gene_records import UNKNOWN, GeneRecord, GeneSource, ense
 from genepanel.readers.gene_table import read_gene_table
 from genepanel.readers.nomenclature import Nomenclature
 from genepanel.readers.reference import Genes
-from genepanel.readers.species import of_one_species
+from genepanel.readers.species import of_one_species, species_taken
 from genepanel.readers.table import PIECE, STDIN, open_unpacked, read_tables
 
 FEATURE_LINE = re.compile(rb"^(?:[^\t\n]+\t){3}\d+\t\d+\t[^\t\n]+\t[-+.?]\t[012.]\t *\w+(?P<joiner>[ =])", re.M)
@@ -58,6 +58,8 @@ class Naming:
                 if source is self.vendor or not any(file.records for file in kept[: len(self.files)]):
                     raise GenepanelError(f"{complaint} Give one that fits.")
                 messages.warn(f"{complaint} It was not used.")
+        if self.vendor and (species := species_taken(self.vendor, kept[-1])) and not any(map(ensembl_id, genes.ids)):
+            messages.note(f"By their names and letter case, the genes of {name} were taken for {species} genes.")
         earlier = list(stored.records) if stored else []
         if self.vendor:  # it takes the place of the run's own
             earlier = [replace(record, vendor_symbol="", vendor_id="") for record in earlier]

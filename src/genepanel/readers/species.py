@@ -9,6 +9,7 @@ from genepanel.readers.gene_records import GeneRecord, GeneSource, ensembl_id
 
 SAME_CASE = 0.05  # what a name in the right case counts for, beyond one in any case
 FEWEST_TO_TELL = 3
+COMMON_NAMES = {"ENSG": "human", "ENSMUSG": "mouse", "ENSRNOG": "rat"}
 LEAST_SHARED = 0.25  # of the shorter of two sets of names. Distant species share a few.
 
 
@@ -17,15 +18,29 @@ def of_one_species(sources: Sequence[GeneSource], names: Sequence[str], ids: Seq
     parts = [_by_species(source.records) for source in sources]
     stated = Counter(_species_of(ensembl_id(id)) for id in ids)
     species, written = stated.most_common(1)[0][0] if stated else "", set(names)
-    certain, species = bool(species), species or _likeliest(parts, written)
+    # A table without IDs has no species of its own, but says which symbols the aliases stand for.
+    telling = written.union(*(_symbols_for(own.get("", ()), written) for own in parts))
+    certain, species = bool(species), species or _likeliest(parts, telling)
     # Together, since a vendor's list may meet old names only through another file's aliases.
-    certain = certain or _could_name([record for own in parts for record in own.get(species, ())], written)
+    certain = certain or _could_name([record for own in parts for record in own.get(species, ())], telling)
     kept = []
     for source, own in zip(sources, parts, strict=True):
         records = own.get(species) or own.get("", [])
         fits = certain if species and species in own else _could_name(records, written)
         kept.append(GeneSource(source.name, records if fits else []))
     return kept
+
+
+def species_taken(whole: GeneSource, kept: GeneSource) -> str:
+    """The name of the kept part's species, if there was another to choose."""
+    if len(kept.records) in (0, len(whole.records)):
+        return ""
+    return COMMON_NAMES.get(species := _species_of(kept.records[0].id), species)
+
+
+def _symbols_for(records: Sequence[GeneRecord], names: set[str]) -> set[str]:
+    meant = {record.symbol for record in records if not names.isdisjoint((*record.previous, *record.aliases))}
+    return meant if meant and _could_name(records, names) else set()
 
 
 def _species_of(id: str) -> str:

@@ -212,3 +212,7 @@ def test_the_species_of_aliases_is_told_through_a_table_without_ids():
     genes = Genes(np.array(["Vglut1", "NeuN", "Ctgf"], object), np.array([""] * 3, object))
     assert list(genes.described_by(naming.of(genes, "markers", said)).ids) == [id for _, id in mouse]
     assert "taken for mouse genes" in said.notes[0]
+
+
+def test_a_transcripts_id_is_no_symbol():
+    assert [records(f"ENST00000000001.1\t{A}.2{rest}\n")[0].symbol for rest in ("\tMS4A1", "")] == ["MS4A1", ""]

@@ -34,6 +34,7 @@ HEADERS = {
 }  # fmt: skip
 CELLXGENE = {"id": [0], "symbol": [1], "length": [3], "biotype": [4]}
 MGI_ENSEMBL = {"symbol": [1], "chromosome": [4], "id": [5], "biotype": [8]}  # MRK_ENSEMBL.rpt
+TRANSCRIPT = re.compile(r"ENS[A-Z]*T\d{6}")  # beside the gene's ID in the t2g.txt of kallisto and salmon
 GAPS = ("", "-", "NA", "N/A", "NaN", "null", "NULL")
 MOST_TITLE_LINES = 20
 
@@ -103,4 +104,7 @@ def _without_header(cells: list[str]) -> dict[str, list[int]]:
         return CELLXGENE
     if place == 5 and cells[0].startswith("MGI:"):
         return MGI_ENSEMBL
-    return {"id": [place], "symbol": [1 - place]} if place in (0, 1) and len(cells) > 1 else {}
+    if place not in (0, 1) or len(cells) < 2:
+        return {}
+    symbols = [other for other, cell in enumerate(cells[:3]) if other != place and not TRANSCRIPT.match(cell)]
+    return {"id": [place], "symbol": symbols[:1]}

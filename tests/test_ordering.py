@@ -17,7 +17,7 @@ import scanpy
 from planted import listed, planted_counts
 
 import genepanel
-from genepanel.errors import GenepanelError
+from genepanel.errors import GenepanelError, GenepanelWarning
 from genepanel.readers.gene_list import read_gene_list
 
 pytestmark = pytest.mark.filterwarnings("ignore::genepanel.errors.GenepanelWarning")
@@ -205,3 +205,18 @@ def test_a_gene_is_kept_out_of_an_order_by_any_of_its_names(run):
         assert set(genepanel.export(run).split()) - set(genepanel.export(run, exclude=[name]).split()) == {"SOLD0"}
     write_annotation()
     assert genepanel.export(["CD1", "OLD2", "NEW3"], annotation="genes.tsv", exclude=["OLD1", "CD2"]) == "NEW3\n"
+
+
+def test_rows_that_a_vendor_would_refuse_or_mistake_get_a_warning():
+    write_annotation()
+    listed("shifted.csv", ["gene,id", f"NEW1,{IDS[2]}", f"OLD3,{IDS[3]}"])
+    for more in ({}, {"data": cells("NEW{}")}):
+        with pytest.warns(GenepanelWarning, match="NEW1 has the ID of NEW2. Check"):
+            genepanel.export("shifted.csv", "xenium", annotation="genes.tsv", **more)
+    with pytest.warns(GenepanelWarning, match=f"No symbol is known for {IDS[1]}"):
+        genepanel.export([IDS[1]], "xenium")
+    adata = cells()
+    adata.var["gene_ids"] = [IDS[0], *IDS[:39]]
+    twins = genepanel.select(adata, 2, include=["OLD0", "OLD1"], report=False)
+    with pytest.warns(GenepanelWarning, match="written twice: NEW0"):
+        genepanel.export(twins, "xenium", annotation="genes.tsv")

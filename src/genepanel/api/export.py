@@ -1,5 +1,6 @@
 """From a panel to what the next tool takes."""
 
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from genepanel.api.arguments import Genes, Input, PathLike, as_data, as_gene_list, take_lists, warn
 from genepanel.api.order import gather_order, without
-from genepanel.errors import GenepanelError, UsageError, listing
+from genepanel.errors import GenepanelError, UsageError, counted, listing
 from genepanel.exports import layouts
 from genepanel.exports.balance import assign_rounds, assign_words, peak, random_peak
 from genepanel.exports.codes import code_for
@@ -15,8 +16,10 @@ from genepanel.exports.order import Order
 from genepanel.feedback import Messages
 from genepanel.options import ExportOptions, validated
 from genepanel.readers.gene_annotation import Naming
+from genepanel.readers.names import ENSEMBL
 
 ROUND_CHANNELS, STARFISH_CHANNELS = 3, 2
+REMEDY = "Give an --annotation that has them, or correct those rows by hand."
 
 
 def export(
@@ -61,6 +64,8 @@ def export(
 def _write(panel: Order, options: ExportOptions, messages: Messages) -> str:
     names, ids = [gene.name for gene in panel.genes], [gene.id for gene in panel.genes]
     unknown = [gene.name for gene in panel.genes if not gene.id]
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        messages.warn(f"Several features of the panel are one gene, which is written twice: {listing(repeated)}.")
     if lacking := [gene.name for gene in panel.genes if gene.has_probes is False]:
         messages.warn(f"The vendor's list lacks {listing(lacking)}, so there may be no probes to order.")
     if options.format == "list":
@@ -71,7 +76,9 @@ def _write(panel: Order, options: ExportOptions, messages: Messages) -> str:
         return "".join(f"{name}\n" for name in (ids if options.ids else names))
     if not options.coded:
         if unknown:
-            messages.warn(f"No Ensembl ID is known for {listing(unknown)}. Give an --annotation that has them.")
+            messages.warn(f"No Ensembl ID is known for {listing(unknown)}. {REMEDY}")
+        if nameless := list(filter(ENSEMBL.fullmatch, names)):
+            messages.warn(f"No symbol is known for {listing(nameless)}. {REMEDY}")
         return (layouts.xenium_table if options.format == "xenium" else layouts.order_table)(panel.genes)
     if panel.expression is None:
         messages.note("Without counts, bright genes could not be spread out. For a bare list, --data gives them.")
@@ -82,7 +89,8 @@ def _write(panel: Order, options: ExportOptions, messages: Messages) -> str:
         return layouts.rounds_table(names, ids, rounds, channels)
     words = code_for(len(panel.genes), options.bits)
     words = words[assign_words(np.ones((1, len(panel.genes))) if panel.expression is None else panel.expression, words)]
-    messages.note(f"{words.shape[1]} bits: {len(panel.genes):,} genes and {len(words) - len(panel.genes):,} blanks.")
+    blanks = counted(len(words) - len(names), "blank")
+    messages.note(f"{words.shape[1]} bits: {counted(len(names), 'gene')} and {blanks}.")
     _report_gain(panel.expression, words, "bit", options.seed, messages)
     if options.format == "merlin":
         return layouts.merlin_codebook(names, ids, words, options.bit_names)
@@ -94,5 +102,5 @@ def _report_gain(expression: np.ndarray | None, words: np.ndarray, image: str, s
         ours, chance = peak(expression, words[: expression.shape[1]]), random_peak(expression, words, seed)
         messages.note(
             f"The brightest {image} of any cell type has {ours:.3g} counts a cell, against {chance:.3g} for a random "
-            f"assignment ({ours / chance - 1:+.0%})."
+            f"assignment ({ours / chance - 1:+z.0%})."
         )

@@ -15,7 +15,7 @@ from genepanel.feedback import Messages
 from genepanel.options import BY_CELL, DataOptions, ExportOptions, ReadOptions, flag, validated
 from genepanel.readers.gene_annotation import Naming
 from genepanel.readers.gene_list import GeneList
-from genepanel.readers.gene_match import GeneIndex, warn_of_prose
+from genepanel.readers.gene_match import GeneIndex, warn_of_prose, warn_of_wrong_ids
 from genepanel.readers.gene_records import GeneRecord
 from genepanel.readers.load import Data, load_reference
 from genepanel.readers.names import ENSEMBL, date_advice, split_name
@@ -69,6 +69,7 @@ def _as_listed(listed: GeneList, given: Mapping[str, Any], naming: Naming, messa
         messages.warn(f"Took {listing(doubtful, 3)} in {listed.name} for genes. Start a title or a note with #.")
     genes = _with_own_ids(listed)
     if nomenclature := naming.of(_as_features(genes), listed.name, messages):
+        warn_of_wrong_ids(listed, nomenclature, messages)
         genes = _renamed(genes, [nomenclature.identify(gene.name, gene.id) for gene in genes], nomenclature, messages)
     return Order(genes, nomenclature=nomenclature)
 

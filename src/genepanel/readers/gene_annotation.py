@@ -77,7 +77,7 @@ class Naming:
             )
         messages.note(
             f"The annotation knows {known:,} of the {counted(len(genes), 'gene')} of {name}."
-            + f" Under a newer symbol: {renamed:,}." * bool(renamed)
+            + f" It has another symbol for {renamed:,} of them." * bool(renamed)
         )
 
 

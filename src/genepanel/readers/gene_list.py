@@ -80,9 +80,7 @@ def read_gene_list(path: Path) -> GeneList:
     if part is None and len(groups) > 1:
         note = f"Took all {len(genes):,} genes of {listing(list(groups), 4)} in {name}. For one, write {name}:NAME."
     if controls:
-        note = (
-            f"{note} Left out {len(controls):,} blanks or controls of {name}: {listing(sorted(controls), 2)}.".strip()
-        )
+        note = f"{note} Left out the blanks and controls of {name}: {listing(sorted(controls), 2)}.".strip()
     kept = set(genes)
     pairs = [pair for one in found for pair in one.pairs if pair[0] in kept and ENSEMBL.fullmatch(pair[1])]
     named = [pair for pair in pairs if not ENSEMBL.fullmatch(pair[0])]

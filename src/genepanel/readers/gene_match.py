@@ -12,6 +12,7 @@ from genepanel.feedback import Messages
 from genepanel.readers.gene_list import GeneList
 from genepanel.readers.gene_records import UNKNOWN, GeneRecord
 from genepanel.readers.names import ENSEMBL, date_advice, loose_name, split_name
+from genepanel.readers.nomenclature import Nomenclature
 from genepanel.readers.reference import Genes
 
 LARGE_FAMILY = 10
@@ -115,6 +116,7 @@ class GeneIndex:
         matched = Matched({name: self.find(name, listed.ids.get(name, "")) for name in written})
         if self.genes.nomenclature:
             self._note_aliases(matched, listed.name, messages)
+            warn_of_wrong_ids(listed, self.genes.nomenclature, messages)
         missing = matched.missing
         # Types are often named after genes, but then their columns hold nothing except genes.
         gene_headers = [header for header in listed.headers if self._find_written(header) is not None]
@@ -177,6 +179,13 @@ def slips(typed: str, known: np.ndarray) -> list[str]:
     ]
     looks = set(map(look, [typed, *meant]))
     return list(dict.fromkeys(name for name in known if look(name) in looks))[:3]
+
+
+def warn_of_wrong_ids(listed: GeneList, nomenclature: Nomenclature, messages: Messages) -> None:
+    """As when one column of a spreadsheet was sorted without the other."""
+    wrong = [(name, id) for name, id in listed.pairs if nomenclature.contradicts(name, id)]
+    if clashes := [f"{name} has the ID of {nomenclature.identify(id).symbol or id}" for name, id in wrong]:
+        messages.warn(f"In {listed.name}, {listing(clashes)}. Check which gene you mean.")
 
 
 def warn_of_prose(list_name: str, lines: Sequence[str], messages: Messages) -> None:

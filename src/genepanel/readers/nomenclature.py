@@ -43,6 +43,12 @@ class Nomenclature:
     def is_symbol(self, name: str) -> bool:
         return loose_name(name) in self._symbols
 
+    def contradicts(self, name: str, id: str) -> bool:
+        """Whether the ID is that of a gene which never had this symbol, while another gene does."""
+        if not (meant := self._ids.get(loose_name(id))) or not self.is_symbol(name):
+            return False
+        return loose_name(name) not in map(loose_name, (meant[0].symbol, *meant[0].previous, *meant[0].aliases))
+
     def describe(self, names: Sequence[str], ids: Sequence[str]) -> list[GeneRecord]:
         """Of the features of one data set, whose names were once official.
 

@@ -220,3 +220,8 @@ def test_rows_that_a_vendor_would_refuse_or_mistake_get_a_warning():
     twins = genepanel.select(adata, 2, include=["OLD0", "OLD1"], report=False)
     with pytest.warns(GenepanelWarning, match="written twice: NEW0"):
         genepanel.export(twins, "xenium", annotation="genes.tsv")
+
+
+def test_replacing_a_gene_that_the_reference_lacks_raises_no_alarm(run):
+    mended = genepanel.replace(run, "CD40")
+    assert (len(mended.panel), [text for text in mended.report.warnings if "lacks" in text]) == (6, [])

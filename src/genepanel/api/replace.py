@@ -104,6 +104,8 @@ def _lists_without(run: Run, failed: list[str]) -> dict[str, GeneList]:
     lists, panel = stored_lists(run), panel_list(run)
     kept, *by_fold = ([gene for gene in genes if gene not in failed] for genes in (panel.genes, *panel.by_fold))
     lists["include"] = RunList(run.name, kept, panel.ids, run=run, by_fold=by_fold)
+    unscored = {gene.gene for gene in run.report.genes if gene.column is None}
+    failed = [gene for gene in failed if gene not in unscored]  # the reference can neither match nor offer them
     lost = [[gene for gene in failed if gene in genes] for genes in panel.by_fold]
     lists[LOST] = RunList(run.name, failed, panel.ids, run=run, by_fold=lost)
     earlier = lists.get("exclude") or RunList("", [], run=run, by_fold=[[]] * len(by_fold))

@@ -93,17 +93,19 @@ def how_good(scores: PanelScores, others: Sequence[PanelScores], report: PanelRe
         low, high = scores.interval(score) or (0, 1)
         counting = "each target and the rest together" if report.options.get("target_type") else "every type"
         thing, counting = ("type", counting) if scores.best_typing else ("condition", "each")
+        units = "cells" if scores.best_typing else "samples"
         view = "On reference cells, which are an upper bound for tissue, it" if scores.assayed else "It"
         detail = (
-            f"{view} names the right {thing} for {share(scores)} of cells, with {counting} counting equally (likely "
-            f"{percent(low)} to {percent(high)}), against {rivals}. It accounts for {explained}."
+            f"{view} names the right {thing} for {share(scores)} of {units}, with {counting} counting equally "
+            f"(likely {percent(low)} to {percent(high)}), against {rivals}. It accounts for {explained}."
         )
     detail = " ".join(filter(None, [detail, describe_levels(scores)]))
     poor = standing.get("random", 1) < 1 or -1 in standing.values()
     tone: Tone = "poor" if poor else "mixed" if 0 in standing.values() else "good"
     verdict = f"{verdict[0].upper()}{verdict[1:]}."
     if scores.forecast:
-        return Answer(question, describe_forecast(scores.forecast), f"{verdict} {detail}", tone)
+        forecast = describe_forecast(scores.forecast, bool(report.options.get("target_type")))
+        return Answer(question, forecast, f"{verdict} {detail}", tone)
     return Answer(question, verdict, detail, tone)
 
 
@@ -143,7 +145,7 @@ def which_conditions(scores: PanelScores, report: Report) -> Answer:
         f"Well in {well} of {types} types." if types > 1 else "Well." if well else "Weakly." if sure else "Not surely."
     )
     tone: Tone = "good" if well == types else "mixed" if sure else "poor"
-    return Answer(question, verdict, describe_condition(condition), tone)
+    return Answer(question, verdict, describe_condition(condition, bool(scores.assayed)), tone)
 
 
 def how_many(scores: PanelScores, report: PanelReport, recommended: int) -> Answer:

@@ -51,6 +51,7 @@ COLUMNS = {
 }
 MOST_DONORS = 10
 LEGEND = "Loss is the share of all genes' variance that the panel misses: lower is better. Higher is better elsewhere."
+ASSAYED = " Assayed scores use only the panel's own counts, thinned as FISH would detect them."
 
 
 def select_summary(report: SelectReport) -> RenderableType:
@@ -74,9 +75,9 @@ def verdict(given: Sequence[PanelScores], report: PanelReport) -> RenderableType
     unscored = [("No score", f"{one.unscored_because}.") for one in given if one.unscored_because]
     if not (panels := [panel for panel in given if panel.imputation]):
         return facts(unscored)
-    score = headline(panels[0])
+    score, targeted = headline(panels[0]), bool(report.options.get("target_type"))
     lines = [
-        ("Forecast", f"{panel.name}: " * (len(panels) > 1) + describe_forecast(panel.forecast))
+        ("Forecast", f"{panel.name}: " * (len(panels) > 1) + describe_forecast(panel.forecast, targeted))
         for panel in panels
         if panel.forecast
     ]
@@ -86,11 +87,11 @@ def verdict(given: Sequence[PanelScores], report: PanelReport) -> RenderableType
     for panel in panels:
         prefix = f"{panel.name}: " if len(panels) > 1 else ""
         if typing := panel.best_typing:
-            lines.append(("Types", prefix + describe_types(typing, bool(report.options.get("target_type")))))
+            lines.append(("Types", prefix + describe_types(typing, targeted)))
         if levels := describe_levels(panel):
             lines.append(("Levels", prefix + levels))
         if condition := panel.best_view.condition:
-            lines.append(("Condition", prefix + describe_condition(condition)))
+            lines.append(("Condition", prefix + describe_condition(condition, bool(panel.assayed))))
         if by_donor := scores_by_donor(panel):
             ranked = [
                 f"{donor}: {decimals(value)}" for donor, value in sorted(by_donor.items(), key=lambda item: item[1])
@@ -103,12 +104,12 @@ def verdict(given: Sequence[PanelScores], report: PanelReport) -> RenderableType
                 for p in panel.curve
             )
             lines.append(("By size", f"{prefix}{SCORE_NAMES[score]} at {', '.join(points)}"))
-    recommended = (
-        f" Recommended: {report.recommended_k:,}." if isinstance(report, SelectReport) and report.recommended_k else ""
-    )
+    size = report.recommended_k if isinstance(report, SelectReport) else None
+    recommended = f" Recommended size: {counted(size, 'gene')}." if size else ""
     lines += [("More genes", describe_size(panels[0], report) + recommended)] if panels[0].curve else []
     lines += [("Confused", describe_pair(pair)) for pair in report.confused_pairs[:2]]
-    return Group(score_table([*panels, *report.baselines]), Text(LEGEND), "", facts(lines))
+    legend = LEGEND + ASSAYED * bool(panels[0].assayed)
+    return Group(score_table([*panels, *report.baselines]), Text(legend), "", facts(lines))
 
 
 def compare_summary(report: CompareReport) -> RenderableType:

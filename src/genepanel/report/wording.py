@@ -72,9 +72,10 @@ def describe_difference(difference: Difference) -> str:
     )
 
 
-def describe_forecast(forecast: Forecast) -> str:
+def describe_forecast(forecast: Forecast, targeted: bool) -> str:
     low, high = percent(forecast.low), percent(forecast.high)
-    return f"In tissue, expect {low} to {high} of an average type's cells to be named rightly."
+    text = f"In tissue, expect {low} to {high} of an average type's cells to be named rightly."
+    return text + " In that average, all cells but the targets count as one type." * targeted
 
 
 def describe_scope(report: Report, panels: Sequence[PanelScores]) -> str:
@@ -114,7 +115,10 @@ def describe_found(one: TypeRecall) -> str:
     """In counts, as a share of a few cells misleads."""
     found = f"{one.found_cells:,} of {one.test_cells:,}" if one.found_cells is not None else percent(one.recall)
     wrong = f", {one.taken_cells:,} taken for {one.taken_for}" if one.taken_for else ""
-    return f"{one.type} ({found} found{wrong})"
+    # The cells of a sample stand for unequal numbers of others, so a plain count can seem to belie the verdict.
+    share = one.recall if one.found_cells is None else one.found_cells / max(one.test_cells, 1)
+    belies = (share < POOR_RECALL) != (one.recall < POOR_RECALL)
+    return f"{one.type} ({found} found{f', or {percent(one.recall)} by weight' * belies}{wrong})"
 
 
 def describe_targets(typing: ClassificationScores) -> str:
@@ -128,19 +132,22 @@ def describe_targets(typing: ClassificationScores) -> str:
 
 def describe_levels(scores: PanelScores) -> str:
     """Empty for one level."""
-    levels = scores.best_view.levels
+    levels, assayed = scores.best_view.levels, " as assayed" * bool(scores.assayed)
     named = [f"{percent(own.balanced_accuracy)} for {level}" for level, own in levels.items()]
-    return f"Balanced accuracy is {', and '.join(named)}." if len(levels) > 1 else ""
+    return f"Balanced accuracy{assayed} is {', and '.join(named)}." if len(levels) > 1 else ""
 
 
-def describe_condition(condition: ConditionScores) -> str:
-    weak = [
-        one for one in condition.by_type if one.balanced_accuracy < SEEN_WELL or one.interval[0] <= condition.chance
-    ]
-    text = f"Balanced accuracy is {percent(condition.balanced_accuracy)}, where guessing gives {condition.chance:.0%}."
-    if weak and len(condition.by_type) > 1:
-        named = [f"{one.type} ({percent(one.balanced_accuracy)}, {counted(one.cells, 'cell')})" for one in weak]
-        text += f" It is seen poorly, or not surely, in {listing(named, 4)}."
+def describe_condition(condition: ConditionScores, assayed: bool) -> str:
+    weak = [one for one in condition.by_type if one.balanced_accuracy < SEEN_WELL]
+    unsure = [one for one in condition.by_type if one not in weak and one.interval[0] <= condition.chance]
+    text = (
+        f"Balanced accuracy{' as assayed' * assayed} is {percent(condition.balanced_accuracy)}, "
+        f"where guessing gives {condition.chance:.0%}."
+    )
+    for words, types in (("It is seen poorly in", weak), ("It could be chance in", unsure)):
+        if types and len(condition.by_type) > 1:
+            named = [f"{one.type} ({percent(one.balanced_accuracy)}, {counted(one.cells, 'cell')})" for one in types]
+            text += f" {words} {listing(named, 4)}."
     return text + f" Too few cells to say: {listing(condition.untested, 4)}." * bool(condition.untested)
 
 

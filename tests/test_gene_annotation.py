@@ -180,3 +180,39 @@ def test_a_vendors_row_is_found_by_id_or_alias_in_the_right_species():
 def test_of_copies_on_haplotypes_the_primary_one_is_taken():
     table = f"Gene stable ID\tGene name\tChromosome/scaffold name\n{A}\tHLA-A\tHSCHR6_MHC_COX\n{B}\tHLA-A\t6\n"
     assert list(described(table, ["HLA-A"]).ids) == [B]
+
+
+@pytest.mark.parametrize(
+    "tables",
+    [
+        ["symbol\talias\nDDX58\tRIG1\n", f"symbol\tensembl_id\nRIGI\t{A}\n", f"symbol\tensembl_id\nDDX58\t{A}\n"],
+        [f"symbol\tprev_symbol\tensembl_id\nRIGI\tDDX58\t{A}\n", "symbol\tlength\nDDX58\t900\n"],
+    ],
+)
+def test_an_older_file_without_ids_takes_no_id_away(tables):
+    paths = [Path(f"{number}.tsv") for number in range(len(tables))]
+    for path, table in zip(paths, tables, strict=True):
+        path.write_text(table)
+    genes = Genes(np.array(["DDX58"], object), np.array([""], object))
+    (record,) = Naming.read(paths).of(genes, "cells", Messages()).records
+    assert (record.symbol, record.id, record.previous) == ("RIGI", A, ("DDX58",))
+
+
+def test_data_without_ids_shows_a_passed_symbol_by_holding_both_old_names():
+    table = f"symbol\tprev_symbol\tensembl_gene_id\nLSM8\tNAA38\t{A}\nNAA38\tLSMD1\t{B}\n"
+    assert list(described(table, ["NAA38", "LSMD1"]).ids) == [A, B]
+    assert list(described(table, ["NAA38"]).ids) == [B]
+    assert list(described(table, ["NAA38", "LSMD1", "LSM8"]).ids) == [B, "", A]
+
+
+def test_the_species_of_aliases_is_told_through_a_table_without_ids():
+    mouse = [(name, f"ENSMUSG0000000000{n}") for n, name in enumerate(["Slc17a7", "Rbfox3", "Ccn2"])]
+    Path("mgi.tsv").write_text("symbol\tsynonyms\nSlc17a7\tVglut1\nRbfox3\tNeuN\nCcn2\tCtgf\n")
+    naming, said = Naming.read([Path("mgi.tsv")], GeneList("vendor", [], pairs=[("CTGF", A), *mouse])), Messages()
+    genes = Genes(np.array(["Vglut1", "NeuN", "Ctgf"], object), np.array([""] * 3, object))
+    assert list(genes.described_by(naming.of(genes, "markers", said)).ids) == [id for _, id in mouse]
+    assert "taken for mouse genes" in said.notes[0]
+
+
+def test_a_transcripts_id_is_no_symbol():
+    assert [records(f"ENST00000000001.1\t{A}.2{rest}\n")[0].symbol for rest in ("\tMS4A1", "")] == ["MS4A1", ""]

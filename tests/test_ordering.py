@@ -17,7 +17,7 @@ import scanpy
 from planted import listed, planted_counts
 
 import genepanel
-from genepanel.errors import GenepanelError
+from genepanel.errors import GenepanelError, GenepanelWarning
 from genepanel.readers.gene_list import read_gene_list
 
 pytestmark = pytest.mark.filterwarnings("ignore::genepanel.errors.GenepanelWarning")
@@ -198,3 +198,30 @@ def test_the_documented_orders_hold_only_rows_of_the_vendors_list(shared, cli):
     assert {(row["Gene"], row["Ensembl ID"]) for row in order + add_on} <= human
     assert [row["Gene"] for row in order if row["Force"]] == ["MS4A1", "IL7R", "NCAM1", "ITGAM", "CXCL8", "RACK1"]
     assert not np.isin([row["Gene"] for row in add_on], read_gene_list(Path("gene_panel.json")).genes).any()
+
+
+def test_a_gene_is_kept_out_of_an_order_by_any_of_its_names(run):
+    for name in ("OLD0", "NEW0", "SOLD0", "CD0", IDS[0]):
+        assert set(genepanel.export(run).split()) - set(genepanel.export(run, exclude=[name]).split()) == {"SOLD0"}
+    write_annotation()
+    assert genepanel.export(["CD1", "OLD2", "NEW3"], annotation="genes.tsv", exclude=["OLD1", "CD2"]) == "NEW3\n"
+
+
+def test_rows_that_a_vendor_would_refuse_or_mistake_get_a_warning():
+    write_annotation()
+    listed("shifted.csv", ["gene,id", f"NEW1,{IDS[2]}", f"OLD3,{IDS[3]}"])
+    for more in ({}, {"data": cells("NEW{}")}):
+        with pytest.warns(GenepanelWarning, match="NEW1 has the ID of NEW2. Check"):
+            genepanel.export("shifted.csv", "xenium", annotation="genes.tsv", **more)
+    with pytest.warns(GenepanelWarning, match=f"No symbol is known for {IDS[1]}"):
+        genepanel.export([IDS[1]], "xenium")
+    adata = cells()
+    adata.var["gene_ids"] = [IDS[0], *IDS[:39]]
+    twins = genepanel.select(adata, 2, include=["OLD0", "OLD1"], report=False)
+    with pytest.warns(GenepanelWarning, match="written twice: NEW0"):
+        genepanel.export(twins, "xenium", annotation="genes.tsv")
+
+
+def test_replacing_a_gene_that_the_reference_lacks_raises_no_alarm(run):
+    mended = genepanel.replace(run, "CD40")
+    assert (len(mended.panel), [text for text in mended.report.warnings if "lacks" in text]) == (6, [])

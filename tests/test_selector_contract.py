@@ -12,6 +12,7 @@ from genepanel.readers.columns import Groups
 from genepanel.selection.registry import METHODS, selector_class
 
 pytestmark = pytest.mark.parametrize("method", METHODS)
+IN_ONE_STEP = ("variance", "leverage", "jolliffe", "laplacian", "markers", "random")  # all others must show progress
 
 
 def panel(method, adata, k, **options):
@@ -99,7 +100,8 @@ def test_the_problem_is_left_as_it_was(method):
     shares = []
     selector_class(method)().select(problem, 4, 0, shares.append)
     assert all(map(torch.equal, before, (problem.inputs, problem.standardised, problem.targets)))
-    assert all(0 <= share <= 1 for share in shares)
+    assert shares == sorted(shares)
+    assert shares == [] if method in IN_ONE_STEP else 0 <= shares[0] < shares[-1] <= 1
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")

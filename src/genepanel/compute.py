@@ -28,7 +28,7 @@ def _why_unusable(name: str) -> str | None:
         return "no GPU is visible" if torch.version.cuda else "this build of torch has no CUDA support"
     try:  # a card that is too old for this build of torch is available, and then fails
         with warnings.catch_warnings(action="ignore"):
-            ones = torch.ones(2, 2, device=name)
+            ones = torch.ones(2, 2, device=torch.device(name))
             (ones @ ones).sum().item()
     except (RuntimeError, AssertionError) as error:
         return f"the GPU failed a first operation ({str(error).strip().partition(chr(10))[0]})"

@@ -144,7 +144,7 @@ def _add_annotation(report: SelectReport | EvaluateReport, genes: Genes) -> None
         f"{g.gene} is now {g.symbol}" for g in report.genes if g.symbol not in ("", g.gene) and g.column is not None
     ]:
         report.notes.append(
-            f"The panel keeps the reference's names, and export writes those to order by: {listing(renamed, 20)}."
+            f"The panel keeps the reference's names, and export writes the newer ones: {listing(renamed, 20)}."
         )
     if lacking := [gene.gene for gene in report.genes if report.vendor_list and not gene.vendor_symbol]:
         report.warnings.append(f"The vendor's list lacks {listing(lacking)}, so there may be no probes to order.")

@@ -14,7 +14,7 @@ SOURCE = "700 blood cells of Zheng et al. 2017 (10x Genomics), with their labels
 
 
 def example(out: str | os.PathLike[str] = "genepanel-example", *, force: bool = False) -> Path:
-    """Write 700 labelled blood cells in this folder, and give the path of their file."""
+    """Write the counts of 700 labelled blood cells in this folder, and give the path of their file."""
     folder = Path(out)
     check_output(folder, [EXAMPLE, REPORT], force)
     import anndata
@@ -25,8 +25,10 @@ def example(out: str | os.PathLike[str] = "genepanel-example", *, force: bool = 
         import scanpy
 
         bundled = scanpy.datasets.pbmc68k_reduced()
+        # It holds log1p of counts per 10,000, and each cell's total, from which the counts follow.
+        counts = bundled.raw.X.expm1().multiply(bundled.obs[["n_counts"]].to_numpy() / 1e4).tocsr().rint()
         example = anndata.AnnData(
-            bundled.raw.X,
+            counts.astype("float32"),
             obs=pd.DataFrame({"cell_type": bundled.obs["bulk_labels"]}),
             var=pd.DataFrame(index=bundled.raw.var_names),
         )

@@ -282,7 +282,7 @@ def _note_donors(planner: FoldPlanner, lists: Sequence[GeneList], messages: Mess
         return
     if not planner.options.split_by:
         messages.note(
-            f"Each {column} is kept whole, so that scores speak for new ones. --split-by none divides by cell."
+            f"Each {column} is kept whole, so that scores speak for new ones. --split-by none turns that off."
         )
     if MISSING_GROUP in donors.names and not planner.sample.one_split:
         messages.warn(

@@ -2,6 +2,7 @@
 
 import inspect
 import os
+import signal
 import sys
 import traceback
 import warnings
@@ -70,15 +71,35 @@ def _option(name: str, field: FieldInfo, panel: str | None) -> inspect.Parameter
     return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
 
 
+class _Terminated(KeyboardInterrupt):
+    """Unwinds as Ctrl-C does, so that the same clean-up runs."""
+
+
+@contextmanager
+def _sigterm_as_interrupt() -> Iterator[None]:
+    def terminate(*_: object) -> None:
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)  # a second one must not cut the clean-up short
+        raise _Terminated
+
+    before = signal.signal(signal.SIGTERM, terminate)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)
+
+
 @contextmanager
 def _handled(debug: bool) -> Iterator[None]:
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), _sigterm_as_interrupt():
             warnings.simplefilter("ignore", GenepanelWarning)  # each command prints them after its summary
             yield
     except BrokenPipeError:
         # Python flushes stdout again on its way out, and would complain then.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except _Terminated:
+        complain("error", "terminated.")
+        raise typer.Exit(128 + signal.SIGTERM) from None
     except KeyboardInterrupt:
         complain("error", "interrupted.")
         raise typer.Exit(130) from None

@@ -21,8 +21,9 @@ FEWEST_TO_RESPOND = 5
 class Profiles:
     """Arrays are groups × genes, made on first use."""
 
-    def __init__(self, split: Split, cells: Cells) -> None:
-        self.split, self.cells = split, cells
+    def __init__(self, split: Split, cells: Cells, rare_types: bool = True) -> None:
+        """`rare_types` are added to any clusters."""
+        self.split, self.cells, self.rare_types = split, cells, rare_types
 
     @property
     def kind(self) -> str:
@@ -42,6 +43,7 @@ class Profiles:
         genes = np.sort(np.argsort(-variances, kind="stable")[: min(CLUSTERED_GENES, np.count_nonzero(variances))])
         values = torch.from_numpy(self.cells.expression.columns(genes))
         (codes,) = cluster_cells(values.div_(values.std(0)), [count], derive_seed(self.split.seed, "clusters"))
+        codes = self.cells.rare_types.added_to(codes) if self.rare_types and self.cells.single_cell else codes
         by_size = np.argsort(np.argsort(-np.bincount(codes), kind="stable"))
         return Groups([f"cluster {number + 1}" for number in range(len(by_size))], by_size[codes])
 

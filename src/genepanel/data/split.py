@@ -11,6 +11,7 @@ from genepanel.data.design import Design
 from genepanel.data.expression import Expression, Moments, adjusted
 from genepanel.data.folds import VALIDATION, split_samples
 from genepanel.data.normalise import Normaliser
+from genepanel.data.rare_types import RareTypes, find_rare_types
 from genepanel.data.sample import Sample
 from genepanel.feedback import Messages
 from genepanel.options import DataOptions
@@ -74,6 +75,12 @@ class Cells:
         """These genes × all genes."""
         lengths = np.sqrt(self.moments.squares[0]).clip(1e-12)
         return self.centred.transposed_times(self.centred.columns(genes)).T / lengths / lengths[genes, None]
+
+    @cached_property
+    def rare_types(self) -> RareTypes:
+        values = self.counts or self.normalised
+        # A single count is often a stray molecule.
+        return find_rare_types(values.stored[values.rows] > (1.5 if self.counts else 0), self.weights)
 
     @cached_property
     def typical_genes(self) -> tuple[np.ndarray, np.ndarray]:

@@ -17,7 +17,7 @@ from genepanel.options import DataOptions
 def codebook_profiles(sample: Sample, options: DataOptions) -> Profiles:
     known = sample[sample.parts != TEST]
     split = preprocess(known, known.parts == VALIDATION, options, Messages())
-    return Profiles(split, split.cells)
+    return Profiles(split, split.cells, rare_types=False)
 
 
 def counts_of(profiles: Profiles, columns: list[int | None]) -> np.ndarray:

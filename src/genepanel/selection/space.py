@@ -165,6 +165,8 @@ class SearchSpace:
         if len(order) > options.max_candidates:
             if guided:
                 parts.append(clearest_markers(cells, order))
+            elif cells.single_cell:
+                parts.append(order[np.isin(order, cells.rare_types.markers)])
             if options.min_markers:
                 parts.append(order[self.profiles.contrast[:, order].any(0)])
             if options.budget is not None:  # the most variable genes are also the brightest

@@ -99,7 +99,7 @@ def default_rules(genes: Genes, levels: np.ndarray | None, responsive: np.ndarra
         Rule("dissociation-stress genes", matching(DISSOCIATION_STRESS, names) & ~responsive),
     ]
     if levels is not None:
-        rules.append(Rule("genes that are bright in every type", bright_everywhere(levels), ROOM_TO_CHOOSE))
+        rules.append(Rule("genes that are bright throughout", bright_everywhere(levels), ROOM_TO_CHOOSE))
         rules.append(Rule("genes too dim to detect", too_dim(levels), ROOM_TO_CHOOSE))
     return rules
 

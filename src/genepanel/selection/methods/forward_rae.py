@@ -20,6 +20,7 @@ from genepanel.selection.problem import Problem
 from genepanel.selection.protocol import Ranking, Selector, highest
 
 SEPARATION = 5.5  # its worth beside reconstruction, at --label-weight 1
+BULK_CONDITION = 0.1  # bulk samples have little noise of their own, so a second gene of one response adds little
 TIE_BREAK = 0.01  # the worth of reconstruction in a panel for target types
 CLUSTERS, CELLS_PER_CLUSTER, FEWEST_TO_CLUSTER = 44, 35, 300
 RESOLUTIONS = (0.25, 1)
@@ -54,7 +55,8 @@ class ForwardRae(Selector):
             # Coarse clusters give the markers that hold in tissue, and fine ones keep rare types in view.
             finest = min(CLUSTERS, len(problem.cells) // CELLS_PER_CLUSTER)
             counts = [round(share * finest) for share in RESOLUTIONS]
-            groupings = [Groups([""] * (c.max() + 1), c) for c in cluster_cells(problem.standardised, counts, seed)]
+            coarse, fine = cluster_cells(problem.standardised, counts, seed)
+            groupings = [Groups([""] * (c.max() + 1), c) for c in (coarse, problem.cells.rare_types.added_to(fine))]
             wanted = [Distinction(groups, np.ones(len(groups.names))) for groups in groupings if len(groups.names) > 1]
             weight = self.cluster_weight / len(counts)
             notes.append(f"Clusters stood in for cell types, at {', '.join(map(str, counts))} clusters.")
@@ -64,6 +66,10 @@ class ForwardRae(Selector):
         assay = replace(problem.assay, spill=self.spill, drift=self.drift)
         targeted = problem.cells.design.targets is not None and not problem.preferences.focus
         terms: list[tuple[float, Term]] = [(TIE_BREAK if targeted else 1, reconstruction)]
+        if not problem.cells.single_cell:
+            wanted = [
+                replace(one, worth=one.worth * BULK_CONDITION) if one.kind == "conditions" else one for one in wanted
+            ]
         terms += [(weight * own, term) for own, term in separations(problem, wanted, assay)]
         search = _Search(problem, reconstruction, terms, self.shortlist)
         panel = search.grow(k, lambda share: tick(0.6 * share))

@@ -1,13 +1,14 @@
 """The default selector for stability and speed. tissue.py measures its quality."""
 
 import argparse
+import sys
 import tempfile
 from functools import cache
 from itertools import combinations
 from pathlib import Path
 from statistics import fmean
 
-from harness import SETS, genepanel, print_table, timed, train_file
+from harness import SETS, Run, genepanel, print_table, timed, train_file
 
 MODES = {"with labels": ("--labels", "cell_type"), "without": ()}
 
@@ -27,31 +28,40 @@ def stability() -> None:
             panels = [set(panel(name, 20, *options, *seed).split()) for seed in ((), ("--seed", 1), ("--seed", 2))]
             means.append(fmean(len(a & b) / len(a | b) for a, b in combinations(panels, 2)))
         rows.append([mode, *(f"{mean:.2f}" for mean in (*means, fmean(means)))])
-    print_table(["Jaccard over 3 seeds, k = 20", *SETS, "mean (target 0.8)"], rows)
+    print_table(["Jaccard over 3 seeds, k = 20", *SETS, "mean"], rows)
 
 
-def speed(spapros_python: Path | None) -> None:
+def speed(spapros_python: Path | None, earlier: Path | None) -> None:
+    """Each of our commands is the quickest of three."""
     data = train_file("pbmc3k")
-    command, bare = ("select", data, "--labels", "cell_type", "--threads", 1), ("--trials", 1, "--no-report")
-    base = genepanel(*command, "--k", 50, *bare).cpu_seconds
+
+    def select(k: int, *options: object, threads: int = 1, source: Path | None = None) -> Run:
+        command = ("select", data, "--labels", "cell_type", "--k", k, "--threads", threads, *options)
+        runs = [genepanel(*command, one_thread=threads == 1, source=source) for _ in range(3)]
+        return min(runs, key=lambda run: run.seconds)
+
     with tempfile.TemporaryDirectory() as folder:
-        others = [("the default command, k = 50", genepanel(*command, "--k", 50, "--out", folder), "at most 5")]
-    others.append(("one trial, no report, k = 500", genepanel(*command, "--k", 500, *bare), "at most 15"))
+        out = ("--out", Path(folder, "run"), "--force")
+        runs = {"no report, k = 50": select(50, "--no-report"), "no report, k = 500": select(500, "--no-report")}
+        runs |= {"default": select(50, *out), "default, two threads": select(50, *out, threads=2)}
+        if earlier:
+            runs["default, earlier version"] = select(50, "--out", Path(folder, "old"), "--force", source=earlier)
+    runs["start-up"] = timed([sys.executable, "-c", "import anndata, genepanel.api.select, genepanel.report.html"])
     if spapros_python:
-        run = timed([spapros_python, Path(__file__).with_name("run_spapros.py"), data, 50])
-        others.append(("Spapros, k = 50", run, "at least 50"))
-    rows = [[name, f"{run.cpu_seconds:.1f}", f"{run.cpu_seconds / base:.1f}", target] for name, run, target in others]
-    print_table(
-        ["pbmc3k with labels", "CPU s", "ratio", "target"],
-        [["one trial, no report, k = 50", f"{base:.1f}", 1, ""], *rows],
-    )
+        runs["Spapros, k = 50"] = timed([spapros_python, Path(__file__).with_name("run_spapros.py"), data, 50])
+    rows = [[name, f"{run.cpu_seconds:.1f}", f"{run.seconds:.1f}"] for name, run in runs.items()]
+    print_table(["pbmc3k with labels", "CPU s", "wall s"], rows)
+    one, two, start = (runs[name] for name in ("default", "default, two threads", "start-up"))
+    gain = (one.seconds - start.seconds) / (two.seconds - start.seconds)
+    print(f"After start-up, two threads are {gain:.2f} times as fast. The same panel: {one.output == two.output}.")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=["stability", "speed"])
     parser.add_argument("--spapros", type=Path, help="the python of an environment with spapros and numpy<2.4")
+    parser.add_argument("--earlier", type=Path, help="the src folder of an earlier version, to time beside this one")
     arguments = parser.parse_args()
-    for name, part in {"stability": stability, "speed": lambda: speed(arguments.spapros)}.items():
+    for name, part in {"stability": stability, "speed": lambda: speed(arguments.spapros, arguments.earlier)}.items():
         if name in (arguments.only or [name]):
             part()

@@ -25,8 +25,9 @@ class Run:
     peak_gib: float
 
 
-def timed(command: Sequence[object], one_thread: bool = True) -> Run:
-    environment = os.environ | (ONE_THREAD if one_thread else {})
+def timed(command: Sequence[object], one_thread: bool = True, source: Path | None = None) -> Run:
+    environment = {name: value for name, value in os.environ.items() if name not in ONE_THREAD}
+    environment |= (ONE_THREAD if one_thread else {}) | ({"PYTHONPATH": str(source)} if source else {})
     start = time.perf_counter()
     with tempfile.TemporaryFile() as errors:
         process = subprocess.Popen(list(map(str, command)), stdout=subprocess.PIPE, stderr=errors, env=environment)
@@ -39,8 +40,9 @@ def timed(command: Sequence[object], one_thread: bool = True) -> Run:
     return Run(output, time.perf_counter() - start, usage.ru_utime + usage.ru_stime, peak)
 
 
-def genepanel(*arguments: object, one_thread: bool = True) -> Run:
-    return timed([sys.executable, "-m", "genepanel", *arguments], one_thread)
+def genepanel(*arguments: object, one_thread: bool = True, source: Path | None = None) -> Run:
+    """`source` is the src folder of another version."""
+    return timed([sys.executable, "-m", "genepanel", *arguments], one_thread, source)
 
 
 def train_file(name: str) -> Path:

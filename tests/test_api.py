@@ -7,6 +7,7 @@ from planted import planted_counts
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
+from sklearn.utils.estimator_checks import check_estimator
 
 import genepanel
 from genepanel.cli.app import app
@@ -76,3 +77,12 @@ def test_natural_python_arguments():
     )
     assert first.panel in (["gene30", "gene7"], ["gene30", "gene8"])
     assert genepanel.select(adata, 3, include=first, **quick).panel[:2] == first.panel
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_scikit_learns_own_checks():
+    too_small = ["check_n_features_in_after_fitting", "check_estimators_dtypes", "check_fit2d_1feature"]
+    expected = dict.fromkeys(too_small, "it fits under 20 samples, which genepanel refuses")
+    results = check_estimator(genepanel.PanelSelector(k=1), expected_failed_checks=expected)
+    assert sum(result["status"] == "passed" for result in results) > 35
+    assert all("20 are needed" in str(result["exception"]) for result in results if result["status"] == "xfail")

@@ -2,11 +2,15 @@
 
 import os
 import re
+import runpy
 import shlex
 import subprocess
 import sys
+import warnings
+from itertools import pairwise
 from pathlib import Path
 
+import anndata
 import numpy as np
 import pytest
 from planted import listed, planted_counts
@@ -37,14 +41,41 @@ def test_the_commands_of_a_page(cli, page):
     assert blocks
     for language, code in blocks:
         if language == "python":
-            run(sys.executable, "-c", code)
+            with warnings.catch_warnings(action="ignore"):
+                exec(code, names := {})
+            assert set(names["result"].panel) == set(names["adata"].var.query("in_panel").index)
             continue
         for line in code.replace("\\\n", "").splitlines():
-            # A new process takes seconds to start, so only what needs a shell gets one.
-            if re.search(r"[|<>$]|--scheduler", line.partition(" # ")[0]):
-                run("bash", "-euo", "pipefail", "-c", line)
-            else:
-                cli(*shlex.split(line, comments=True)[1:])
+            line = re.sub(r'"\$\((.*?)\)"', lambda inner: run("bash", "-c", inner[1]).strip(), line)
+            command, _, target = line.partition(" # ")[0].partition(" > ")
+            words = shlex.split(command)[1:]
+            quicker = ["--trials", "2"] * (words[0] == "select" and "--trials" not in words and page != "README.md")
+            # Dask's workers need a main program that they can import.
+            printed = run("genepanel", *words) if "--scheduler" in words else cli(*words, *quicker).stdout
+            check_output(words, printed, adata)
+            if target:
+                Path(target.strip()).write_text(printed)
+
+
+def check_output(words, printed, adata):
+    """Genes 3t, 3t + 1 and 3t + 2 mark type t, and the rest are noise."""
+    command, options = words[0], dict(pairwise(words))
+    if command in ("select", "replace"):
+        panel = printed.split()
+        marked = {int(gene[4:]) // 3 for gene in panel}
+        assert options.get("--k", "auto") in ("auto", str(len(set(panel))))
+        assert marked >= ({1, 2} if "--target-type" in words else {0, 1, 2, 3} if "--labels" in words else set())
+        assert "--include" not in words or panel[:2] == ["gene0", "gene3"]
+        assert command == "select" or words[2] not in panel
+        assert "--out" not in words or Path(options["--out"], "panel.txt").read_text() == printed
+    elif command == "export":
+        assert set(re.findall(r"gene\d+", printed)) == set(Path(words[1], "panel.txt").read_text().split())
+    elif command in ("annotate", "impute"):
+        cells = anndata.read_h5ad(Path(printed.strip(), "cells.h5ad" * (command == "annotate")))
+        assert (cells.obs["predicted_label"].to_numpy(str) == adata.obs["cell_type"].to_numpy(str)).mean() > 0.9
+    else:
+        expected = {"inspect": r"200 samples × 40 genes", "evaluate": r"markers.txt +2 ", "compare": r"greedy\t10\t0\."}
+        assert re.search(expected[command], printed)
 
 
 def test_links_between_pages_lead_somewhere():
@@ -69,8 +100,10 @@ def test_the_pipelines_end_in_a_codebook(command):
     assert len([name for name in names if not name.startswith("Blank")]) == 12
 
 
-def test_the_walkthrough():
-    assert int(re.search(r"(\d+)% of new cells", run(sys.executable, ROOT / "examples/walkthrough.py"))[1]) > 55
+@pytest.mark.filterwarnings("ignore")
+def test_the_walkthrough(capsys):
+    runpy.run_path(ROOT / "examples/walkthrough.py")
+    assert int(re.search(r"(\d+)% of new cells", capsys.readouterr().out)[1]) > 55
 
 
 def test_the_slurm_script_has_valid_syntax():

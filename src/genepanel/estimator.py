@@ -27,7 +27,7 @@ class PanelSelector(SelectorMixin, BaseEstimator):
         self.k, self.method, self.seed, self.options = k, method, seed, options
 
     def fit(self, X: Any, y: Any = None) -> "PanelSelector":
-        values = validate_data(self, X, accept_sparse="csr", ensure_all_finite="allow-nan")
+        values = validate_data(self, X, accept_sparse="csr", ensure_all_finite="allow-nan", ensure_min_samples=2)
         names = list(getattr(self, "feature_names_in_", [f"x{column}" for column in range(values.shape[1])]))
         cells = pd.DataFrame({} if y is None else {"type": np.asarray(y)}, np.arange(values.shape[0]).astype(str))
         options = {"seed": self.seed, "genes_in": "columns", **(self.options or {})}

@@ -4,16 +4,12 @@ from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
-import torch
 
-from genepanel.data.clusters import cluster_cells
 from genepanel.data.design import Design
 from genepanel.data.expression import Moments
-from genepanel.data.split import Cells, Split
+from genepanel.data.split import CELLS_PER_CLUSTER, Cells, Split
 from genepanel.readers.columns import Groups
-from genepanel.seeds import derive_seed
 
-CLUSTERS, CELLS_PER_CLUSTER, CLUSTERED_GENES = 12, 40, 2000
 MARKER_CONTRAST, RESPONSE = 1.0, 0.5  # standard deviations within types
 FEWEST_TO_RESPOND = 5
 
@@ -36,13 +32,9 @@ class Profiles:
             present = np.flatnonzero(labels.sizes())
             codes = np.where(labels.codes < 0, -1, np.searchsorted(present, labels.codes))
             return Groups([labels.names[code] for code in present], codes)
-        count = min(CLUSTERS, len(self.cells) // CELLS_PER_CLUSTER)
-        if count < 2:
+        if len(self.cells) < 2 * CELLS_PER_CLUSTER:
             return Groups(["all samples"], np.zeros(len(self.cells), int))
-        variances = self.split.variances
-        genes = np.sort(np.argsort(-variances, kind="stable")[: min(CLUSTERED_GENES, np.count_nonzero(variances))])
-        values = torch.from_numpy(self.cells.expression.columns(genes))
-        (codes,) = cluster_cells(values.div_(values.std(0)), [count], derive_seed(self.split.seed, "clusters"))
+        codes = self.split.clusters if self.cells is self.split.train else self.split.clusters_of(self.cells)
         codes = self.cells.rare_types.added_to(codes) if self.rare_types and self.cells.single_cell else codes
         by_size = np.argsort(np.argsort(-np.bincount(codes), kind="stable"))
         return Groups([f"cluster {number + 1}" for number in range(len(by_size))], by_size[codes])

@@ -7,7 +7,8 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 RARE_SHARE = 0.005  # of the reference's cells
-FEWEST_CELLS, FEWEST_GENES, MOST_TYPES = 8, 2, 20
+FEWEST_CELLS, FEWEST_GENES, MOST_TYPES = 8, 2, 10
+OWN_SHARE = 0.5  # of a gene's molecules, which must lie in the cells where it is on
 TOGETHER = 0.5  # the Jaccard index of two genes' cells
 
 
@@ -22,21 +23,24 @@ class RareTypes:
         return np.unique(np.where(self.codes < 0, clusters, clusters.max() + 1 + self.codes), return_inverse=True)[1]
 
 
-def find_rare_types(on: sparse.csr_matrix, weights: np.ndarray) -> RareTypes:
-    """`on` is cells × genes: whether a gene is clearly expressed."""
-    cells, shares = on.getnnz(0), on.T @ weights / weights.sum()
-    genes = np.flatnonzero((cells >= FEWEST_CELLS) & (shares <= RARE_SHARE))
+def find_rare_types(values: sparse.csr_matrix, stray: float, weights: np.ndarray) -> RareTypes:
+    """`values` is cells × genes. A gene is on where it passes `stray`."""
+    on = values.multiply(values > stray).tocsr()
+    cells, within = on.getnnz(0), on.T @ weights
+    rare = (on.sign().T @ weights <= RARE_SHARE * weights.sum()) & (within >= OWN_SHARE * (values.T @ weights))
+    genes = np.flatnonzero(rare & (cells >= FEWEST_CELLS))
     codes, markers = np.full(len(weights), -1), [genes[:0]]
     if len(genes) < FEWEST_GENES:
         return RareTypes(codes, genes[:0])
-    rare, cells = on[:, genes].astype(np.float32).tocsc(), cells[genes]
-    both = (rare.T @ rare).tocoo()
+    on, cells = on[:, genes].tocsc(), cells[genes]
+    both = (on.sign().T @ on.sign()).tocoo()
     both.data = both.data >= TOGETHER * (cells[both.row] + cells[both.col] - both.data)
     both.eliminate_zeros()
     modules = connected_components(both, directed=False)[1]
     sizes = np.bincount(modules)
-    for module in np.argsort(-sizes, kind="stable")[: min(MOST_TYPES, (sizes >= FEWEST_GENES).sum())]:
-        members = (rare[:, modules == module].getnnz(1) > sizes[module] / 2) & (codes < 0)
+    brightness = np.bincount(modules, np.ravel(on.sum(0)) / cells) * (sizes >= FEWEST_GENES)
+    for module in np.argsort(-brightness, kind="stable")[: min(MOST_TYPES, np.count_nonzero(brightness))]:
+        members = (on[:, modules == module].getnnz(1) > sizes[module] / 2) & (codes < 0)
         if members.sum() >= FEWEST_CELLS:
             codes[members] = codes.max() + 1
             markers.append(genes[modules == module])

@@ -4,8 +4,10 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import torch
 
 from genepanel.data.batches import correct_batches
+from genepanel.data.clusters import cluster_cells
 from genepanel.data.components import principal_axes
 from genepanel.data.design import Design
 from genepanel.data.expression import Expression, Moments, adjusted
@@ -16,8 +18,10 @@ from genepanel.data.sample import Sample
 from genepanel.feedback import Messages
 from genepanel.options import DataOptions
 from genepanel.readers.columns import Groups
+from genepanel.seeds import derive_seed
 
 COMPONENTS, TYPICAL_GENES = 64, 200
+CLUSTERS, CELLS_PER_CLUSTER, CLUSTERED_GENES = 12, 40, 2000
 
 
 @dataclass(frozen=True)
@@ -80,7 +84,7 @@ class Cells:
     def rare_types(self) -> RareTypes:
         values = self.counts or self.normalised
         # A single count is often a stray molecule.
-        return find_rare_types(values.stored[values.rows] > (1.5 if self.counts else 0), self.weights)
+        return find_rare_types(values.stored[values.rows], 1.5 if self.counts else 0, self.weights)
 
     @cached_property
     def typical_genes(self) -> tuple[np.ndarray, np.ndarray]:
@@ -123,6 +127,16 @@ class Split:
     @cached_property
     def test(self) -> Cells:
         return self.cells[self.held_out]
+
+    @cached_property
+    def clusters(self) -> np.ndarray:
+        """Of the training cells, to stand in for types."""
+        return self.clusters_of(self.train)
+
+    def clusters_of(self, cells: Cells) -> np.ndarray:
+        genes = np.argsort(-self.variances, kind="stable")[: min(CLUSTERED_GENES, np.count_nonzero(self.variances))]
+        values, count = torch.from_numpy(cells.expression.columns(np.sort(genes))), len(cells) // CELLS_PER_CLUSTER
+        return cluster_cells(values.div_(values.std(0)), [min(CLUSTERS, count)], derive_seed(self.seed, "clusters"))[0]
 
     @cached_property
     def validation(self) -> np.ndarray:

@@ -26,10 +26,12 @@ class Mcfs(Selector):
 
         data = Capped.of(problem, k, seed, self.max_cells)
         embedding = spectral_embedding(data.graph(self.neighbours), min(self.clusters, len(data.rows) - 1))
+        tick(0.5)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", ConvergenceWarning)  # it drops copied genes, and says so
             path = Lars(n_nonzero_coefs=k, precompute=False, fit_path=False)
             path.fit(data.values, embedding / embedding.std(0))
+        tick(1)
         return data.ranking(highest(np.abs(np.atleast_2d(path.coef_)).max(0), k))
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field
 from scipy import linalg
 
-from genepanel.runners import Tick
+from genepanel.runners import Tick, no_tick
 from genepanel.selection.methods.capped import Capped
 from genepanel.selection.problem import Problem
 from genepanel.selection.protocol import Ranking, Selector, highest
@@ -28,14 +28,15 @@ class Rsr(Selector):
         values = data.standardised()
         directions = values / np.linalg.norm(values, axis=1, keepdims=True).clip(1e-8)
         c = self.c or SHARE_OF_LARGEST_C * float(np.linalg.norm(values.T @ directions, axis=1).max())
-        weights = self_representation(values, c, self.iterations)
+        weights = self_representation(values, c, self.iterations, tick)
         return data.ranking(highest(np.linalg.norm(weights, axis=1), k), f"rsr used C = {c:.3g}.")
 
 
-def self_representation(values: np.ndarray, c: float, iterations: int) -> np.ndarray:
+def self_representation(values: np.ndarray, c: float, iterations: int, tick: Tick = no_tick) -> np.ndarray:
     errors, norms = np.linalg.norm(values, axis=1), np.ones(values.shape[1])
-    for _ in range(iterations):
+    for iteration in range(iterations):
         gram = values.T @ (values / errors.clip(1e-6)[:, None])
         weights = linalg.cho_solve(linalg.cho_factor(gram + np.diag(c / norms.clip(1e-8))), gram)
         errors, norms = np.linalg.norm(values - values @ weights, axis=1), np.linalg.norm(weights, axis=1)
+        tick((iteration + 1) / iterations)
     return weights

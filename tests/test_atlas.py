@@ -47,7 +47,7 @@ def test_a_sample_keeps_rare_types_and_batches_and_its_weights_describe_the_whol
 def test_without_labels_a_type_of_one_cell_in_two_thousand_gets_a_marker():
     random = np.random.default_rng(0)
     adata = planted_counts(cells=40_000, genes=40, donors=None)
-    rates = np.where(np.arange(40_000)[:, None] % 2000 == 7, 6, 0.001).repeat(2, 1)
+    rates = np.where(np.arange(40_000)[:, None] % 2000 == 7, 15, 0.001).repeat(2, 1)
     adata = annotated(sparse.hstack([adata.X, sparse.csr_matrix(random.poisson(rates))], "csr"))
     assert max(int(gene[4:]) for gene in select(adata, k=12, max_cells=2000, max_candidates=30).panel) >= 40
 

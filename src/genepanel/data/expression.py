@@ -97,21 +97,17 @@ class Expression:
         codes = np.zeros(len(self.rows), int) if codes is None else codes
         sums, squares, floor = np.zeros((3, count, self.shape[1]))
         for span, block in self._sparse_blocks():
-            lengths, values = np.diff(block.indptr), block.data.astype(np.float64)
-            own = np.where(codes[span] < 0, 0, 1 if weights is None else weights[span])
-            places, weighted = (
-                np.repeat(codes[span].clip(0).astype(np.int64) * self.shape[1], lengths) + block.indices,
-                values * np.repeat(own, lengths),
-            )
-            sums += np.bincount(places, weighted, sums.size).reshape(sums.shape)
+            members = _members(codes[span], count, None if weights is None else weights[span])
+            values = block.data.astype(np.float64)
+            sums += _summed(members, block, values)
             # (stored + offset)² − offset², which is zero wherever nothing is stored
             if len(self.offsets) > 1:
-                values += 2 * (
-                    self.offsets[np.repeat(self.groups[span], lengths), block.indices] + self._shifts[block.indices]
-                )
+                groups = np.repeat(self.groups[span], np.diff(block.indptr))
+                twice = 2 * (self.offsets[groups, block.indices] + self._shifts[block.indices])
             else:
-                values += (2 * (self.offsets[0] + self._shifts))[block.indices]
-            squares += np.bincount(places, weighted * values, sums.size).reshape(sums.shape)
+                twice = (2 * (self.offsets[0] + self._shifts)).take(block.indices)
+            twice += values
+            squares += _summed(members, block, np.multiply(twice, values, out=twice))
         shared = (
             (_members(codes, count, weights) @ _members(self.groups, len(self.offsets)).T).toarray().astype(np.float64)
         )
@@ -164,6 +160,12 @@ def _product(left: sparse.csr_matrix, right: np.ndarray) -> np.ndarray:
         columns, rows, starts, mode="sum", per_sample_weights=values, include_last_offset=True
     )
     return bags.numpy()
+
+
+def _summed(members: sparse.csr_matrix, block: sparse.csr_matrix, values: np.ndarray) -> np.ndarray:
+    """`members @ block`, with other values in the block's places."""
+    block = sparse.csr_matrix((values, block.indices, block.indptr), block.shape)
+    return (block.T @ members.toarray()[0])[None] if members.shape[0] == 1 else (members @ block).toarray()
 
 
 def _members(codes: np.ndarray, count: int, weights: np.ndarray | None = None) -> sparse.csr_matrix:

@@ -1,6 +1,6 @@
 """Library size, logarithm and missing values."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
@@ -14,7 +14,7 @@ class Normaliser:
     depth: float | None
     """The library size that every cell is scaled to."""
     log: bool
-    fill: np.ndarray
+    fill: np.ndarray | float = 0
     """What stands in for a gap in each gene."""
 
     @classmethod
@@ -30,16 +30,15 @@ class Normaliser:
                 "If they are linear, give --values linear."
             )
         log = values in ("counts", "linear") if options.log is None else options.log
-        return cls.filling(train, float(np.median(_library_sizes(train))) if normalise else None, log)
+        return cls(float(np.median(_library_sizes(train))) if normalise else None, log)
 
-    @classmethod
-    def filling(cls, train: sparse.csr_matrix, depth: float | None, log: bool) -> "Normaliser":
+    def filling(self, train: sparse.csr_matrix) -> "Normaliser":
         """One that fills each gap with the gene's mean in these cells."""
         genes = train.shape[1]
         gaps = np.bincount(train.indices[np.isnan(train.data)], minlength=genes)
-        totals = cls(depth, log, np.zeros(genes, np.float32)).transform(train)
+        totals = self.transform(train)
         sums = np.bincount(totals.indices, totals.data, genes)
-        return cls(depth, log, (sums / (train.shape[0] - gaps).clip(1)).astype(np.float32))
+        return replace(self, fill=(sums / (train.shape[0] - gaps).clip(1)).astype(np.float32))
 
     def describe(self, raw: sparse.csr_matrix) -> list[str]:
         steps = [f"library size scaled to {self.depth:,.0f}"] if self.depth is not None else []
@@ -57,10 +56,10 @@ class Normaliser:
             # Keeping the sign serves the small negative values that background subtraction leaves.
             np.copysign(np.log1p(np.abs(values)), values, out=values)
         gaps = np.isnan(values)
-        values[gaps] = self.fill[raw.indices[gaps]]
+        values[gaps] = np.broadcast_to(self.fill, raw.shape[1])[raw.indices[gaps]]
         return sparse.csr_matrix((values, raw.indices, raw.indptr), raw.shape)
 
 
 def _library_sizes(raw: sparse.csr_matrix) -> np.ndarray:
-    known = sparse.csr_matrix((np.nan_to_num(raw.data), raw.indices, raw.indptr), raw.shape)
+    known = sparse.csr_matrix((np.where(np.isnan(raw.data), 0, raw.data), raw.indices, raw.indptr), raw.shape)
     return np.asarray(known.sum(1)).ravel().astype(np.float64)

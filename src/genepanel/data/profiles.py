@@ -51,7 +51,7 @@ class Profiles:
 
     @cached_property
     def moments(self) -> Moments:
-        return self.cells.expression.moments(self.groups.codes, len(self.groups.names))
+        return self.cells.moments_by(self.groups)
 
     @property
     def means(self) -> np.ndarray:
@@ -92,7 +92,7 @@ class Profiles:
         states, conditions = self.cells.design.states, self.cells.design.conditions
         if states is None or conditions is None:
             return np.zeros((0, 0, self.cells.expression.shape[1]))
-        moments = self.cells.expression.moments(states.codes, len(states.names))
+        moments = self.cells.moments_by(states)
         sizes = moments.sizes.reshape(-1, len(conditions.names), 1)
         means, squares = (x.reshape(*sizes.shape[:2], -1) for x in (moments.means, moments.squares))
         usable = sizes >= FEWEST_TO_RESPOND

@@ -1,6 +1,6 @@
 """A sample as training and test cells, with preprocessing that the training cells alone have shaped."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -36,6 +36,7 @@ class Cells:
     batches: Groups | None
     weights: np.ndarray
     """How many cells of the reference each one stands for."""
+    _by_group: dict[tuple[int, bytes], Moments] = field(default_factory=dict, init=False, repr=False)
 
     def __len__(self) -> int:
         return self.expression.shape[0]
@@ -66,6 +67,12 @@ class Cells:
     def moments(self) -> Moments:
         """With every cell counting once."""
         return self.expression.moments()
+
+    def moments_by(self, groups: Groups) -> Moments:
+        """Markers, baselines and profiles all ask for those of the types."""
+        if (key := (len(groups.names), groups.codes.tobytes())) not in self._by_group:
+            self._by_group[key] = self.expression.moments(groups.codes, len(groups.names))
+        return self._by_group[key]
 
     @property
     def variances(self) -> np.ndarray:
@@ -150,7 +157,8 @@ class Split:
 
 def preprocess(sample: Sample, held_out: np.ndarray, options: DataOptions, messages: Messages) -> Split:
     raw, train = sample.raw, ~held_out
-    normaliser = Normaliser.fit(raw[train], sample.values, options)
+    normaliser, gapped = Normaliser.fit(raw[train], sample.values, options), np.isnan(raw.data).any()
+    normaliser = normaliser.filling(raw[train]) if gapped else normaliser
     steps = normaliser.describe(raw)
     expression = normalised = Expression.of(normaliser.transform(raw))
     groups, scales, offsets = expression.groups, np.ones_like(expression.offsets), expression.offsets
@@ -167,7 +175,6 @@ def preprocess(sample: Sample, held_out: np.ndarray, options: DataOptions, messa
         steps.append("each gene scaled to unit variance")
     counts = None
     if sample.values == "counts":
-        gapped = np.isnan(raw.data).any()
-        counts = Expression.of(Normaliser.filling(raw[train], None, False).transform(raw) if gapped else raw)
+        counts = Expression.of(Normaliser(None, False).filling(raw[train]).transform(raw) if gapped else raw)
     cells = Cells(expression.shifted(-mean / spread), normalised, counts, sample.design, sample.batches, sample.weights)
     return Split(sample, cells, held_out, normaliser, mean, spread, variances, steps, options.seed)

@@ -22,7 +22,7 @@ from genepanel.models.training import Schedule, squared_error, train_stack
 from genepanel.options import Recipe
 from genepanel.seeds import derive_seed
 
-MOST_UNITS, CELLS_PER_UNIT, FEWEST_FOR_UNITS, MOST_CELLS = 384, 10, 100, 6000
+MOST_UNITS, CELLS_PER_UNIT, FEWEST_FOR_UNITS, MOST_CELLS = 384, 10, 100, 4000
 UNITS_PER_GENE, UNIT_SPREAD = 32, 2.0
 TUNING_FOLDS, ENOUGH_TO_TUNE = 4, 700  # only as many folds are tried as hold this many cells
 LINE_RIDGES, UNIT_RIDGES = torch.logspace(-6, 3, 19), torch.logspace(-4, 3, 8)  # times the number of cells

@@ -7,7 +7,7 @@ from torch import Tensor
 
 NEIGHBOURS = 15
 CLUSTER_COUNTS = (5, 10, 20, 40)
-MOST_CELLS = 3000  # both scores are quadratic in cells
+MOST_CELLS = 1500  # both scores are quadratic in cells
 
 
 class Structure:

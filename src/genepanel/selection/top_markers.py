@@ -10,7 +10,7 @@ PER_TYPE = 20
 def top_markers(cells: Cells, genes: np.ndarray, k: int) -> list[int]:
     """Positions in `genes`: the best of each type or target, largest first, then the second best, and so on."""
     assert cells.labels is not None
-    moments = cells.expression.moments(cells.labels.codes, len(cells.labels.names))
+    moments = cells.moments_by(cells.labels)
     if not moments.sizes.any():  # in a fold that holds every labelled cell
         return list(range(min(k, len(genes))))
     types = np.argsort(-moments.sizes, kind="stable")[: np.count_nonzero(moments.sizes)]
@@ -30,7 +30,7 @@ def clearest_markers(cells: Cells, eligible: np.ndarray) -> np.ndarray:
     """A rare type's marker has little variance over all cells, and would be filtered out."""
     states = cells.design.states
     assert states is not None
-    by_type = cells.expression.moments(states.codes, len(states.names))
+    by_type = cells.moments_by(states)
     present = by_type.sizes >= 2
     sizes = by_type.sizes[present, None]
     noise = by_type.squares[present] / sizes + cells.variances + 1 / sizes

@@ -24,6 +24,7 @@ BULK_CONDITION = 0.1  # bulk samples have little noise of their own, so a second
 TIE_BREAK = 0.01  # the worth of reconstruction in a panel for target types
 CLUSTERS, CELLS_PER_CLUSTER, FEWEST_TO_CLUSTER = 44, 35, 300
 RESOLUTIONS = (0.25, 1)
+FITTED_CELLS = 5000  # enough for the regression. Types, which may be rare, are judged on all cells.
 ONE_BY_ONE = 64  # larger panels grow in blocks, and get no swap pass
 CLOSE = 0.5  # a gene that is further behind in the screen will not win the refit
 REMEMBERED = 30  # the best of each step are the rivals in the swap pass
@@ -48,7 +49,8 @@ class ForwardRae(Selector):
     drift: float = Field(default=Assay.drift, ge=0, description="How far tissue strays from the reference's levels.")
 
     def select(self, problem: Problem, k: int, seed: int, tick: Tick) -> Ranking:
-        reconstruction = Reconstruction(problem, k, seed, problem.with_focus(problem.components))
+        fitted = _with_fewer_cells(problem, max(FITTED_CELLS, 4 * k))
+        reconstruction = Reconstruction(fitted, k, seed, fitted.with_focus(fitted.components))
         weight, notes = problem.label_weight, []
         wanted = distinctions(problem.cells.design, problem.preferences.priorities) if weight else []
         if not wanted and self.cluster_weight and len(problem.cells) >= FEWEST_TO_CLUSTER and problem.cells.single_cell:
@@ -62,7 +64,7 @@ class ForwardRae(Selector):
             notes.append(f"Clusters stood in for cell types, at {', '.join(map(str, counts))} clusters.")
         # Most of a shallow reference's variance is noise, so types are weighed against the share that genes have
         # in common. Otherwise one weight would mean something else in every reference.
-        weight *= SEPARATION * float(problem.components.square().sum()) / reconstruction.total
+        weight *= SEPARATION * float(fitted.components.square().sum()) / reconstruction.total
         assay = replace(problem.assay, spill=self.spill, drift=self.drift)
         targeted = problem.cells.design.targets is not None and not problem.preferences.focus
         terms: list[tuple[float, Term]] = [(TIE_BREAK if targeted else 1, reconstruction)]
@@ -76,6 +78,15 @@ class ForwardRae(Selector):
         if 1 < k <= ONE_BY_ONE:
             panel = search.polish(panel, lambda share: tick(0.6 + 0.4 * share))
         return Ranking(panel, tuple(notes))
+
+
+def _with_fewer_cells(problem: Problem, most: int) -> Problem:
+    """The same ones under any seed."""
+    if len(problem.cells) <= most:
+        return problem
+    return replace(
+        problem, cells=problem.cells[np.sort(np.random.default_rng(0).permutation(len(problem.cells))[:most])]
+    )
 
 
 class _Search:

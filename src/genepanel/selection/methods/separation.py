@@ -8,7 +8,6 @@ from dataclasses import replace
 
 import numpy as np
 import torch
-from scipy import sparse
 from torch import Tensor
 
 from genepanel.assay.platform import Assay, TypeMoments
@@ -132,7 +131,8 @@ def _log_counts(problem: Problem, columns: np.ndarray) -> Expression:
     assert cells.counts is not None
     counts = cells.counts.stored[cells.counts.rows]
     depths = np.asarray(counts.sum(1)).ravel().clip(1)
-    logs = sparse.csr_matrix(sparse.diags(np.median(depths) / depths) @ counts[:, columns]).log1p()
+    logs = counts[:, columns]
+    logs.data = np.log1p(logs.data * np.repeat(np.median(depths) / depths, np.diff(logs.indptr)))
     if not cells.batches:
         return Expression.of(logs)
     # Or a gene that marks a batch would mark the types that are common in it.

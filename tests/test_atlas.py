@@ -1,6 +1,8 @@
+import gc
 import os
 import signal
 import socket
+import weakref
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +14,7 @@ from scipy import sparse
 
 import genepanel
 from genepanel import runners
+from genepanel.api import study
 from genepanel.data.folds import TEST
 from genepanel.feedback import Messages
 from genepanel.readers import matrix
@@ -139,3 +142,17 @@ def test_cuda_graphs_replay_what_plain_steps_do(monkeypatch):
     replayed = select(annotated(factor_model()), **options).report.stability.trials
     monkeypatch.setattr("genepanel.selection.methods.elimination.Graphed", lambda step: step)
     assert select(annotated(factor_model()), **options).report.stability.trials == replayed
+
+
+def test_a_fold_is_freed_without_the_cycle_collector(monkeypatch, request):
+    splits, preprocess = [], study.preprocess
+
+    def remembered(*arguments):
+        splits.append(weakref.ref(split := preprocess(*arguments)))
+        return split
+
+    monkeypatch.setattr(study, "preprocess", remembered)
+    request.addfinalizer(gc.enable)
+    gc.disable()
+    select(planted_counts(), k=4, labels="cell_type", trials=3, report=True)
+    assert [split() for split in splits[1:]] == [None] * 3

@@ -127,6 +127,11 @@ def test_what_is_no_annotation_is_refused(text, message):
         records(text)
 
 
+@pytest.mark.parametrize("length", ["1930", "1,930", "1.930", "1 930", "1.93E+03", "1930,0"])
+def test_a_length_as_a_spreadsheet_shows_it(length):
+    assert records(f"symbol;length\nMS4A1;{length}\n")[0].length == 1930
+
+
 HGNC = f"""symbol	prev_symbol	alias_symbol	ensembl_gene_id
 SEPTIN2	SEPT2		{A}
 SEPTIN6	SEPT6	SEPT2	{B}

@@ -4,10 +4,14 @@ import shutil
 import unicodedata
 from pathlib import Path
 
+import numpy as np
 import pytest
 from planted import annotated, factor_model, listed, planted_counts
 from playwright.sync_api import sync_playwright
 from pypdf import PdfReader
+from sklearn.metrics import silhouette_score
+
+from genepanel.run.tsne import tsne
 
 HOSTILE = "</script><img src=x onerror=alert(1)>$\\frac{$"
 
@@ -196,3 +200,10 @@ def test_the_worst_type_is_flagged_and_the_search_says_when_it_stops(on_a_phone)
     assert "59. The first 12 are shown" in page.inner_text("#found")
     page.fill("#search", "</script")
     assert page.locator("#matches td").all_inner_texts() == [HOSTILE, "", "measured by the panel"]
+
+
+def test_the_map_of_cells_keeps_neighbours_together():
+    random = np.random.default_rng(0)
+    points = 3 * random.normal(size=(6, 20))[np.arange(300) % 6] + random.normal(size=(300, 20))
+    start = 1e-4 * random.normal(size=(300, 2))
+    assert silhouette_score(tsne(points, start), np.arange(300) % 6) > 0.6

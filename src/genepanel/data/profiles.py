@@ -39,12 +39,16 @@ class Profiles:
         by_size = np.argsort(np.argsort(-np.bincount(codes), kind="stable"))
         return Groups([f"cluster {number + 1}" for number in range(len(by_size))], by_size[codes])
 
-    @cached_property
+    @property
     def by_state(self) -> "Profiles":
         """With each type under each condition as a group, since it is then that genes must be seen, or crowd."""
+        return self._by_state or self  # to store itself would make a cycle, and keep every fold in memory
+
+    @cached_property
+    def _by_state(self) -> "Profiles | None":
         states, design = self.cells.design.states, self.cells.design
         if states is None or design.conditions is None or states.sizes().max() < FEWEST_TO_RESPOND:
-            return self
+            return None
         enough = np.append(states.sizes() >= FEWEST_TO_RESPOND, False)[states.codes]
         kept = Groups(states.names, np.where(enough, states.codes, -1))
         return Profiles(self.split, replace(self.cells, design=Design({"state": kept})))

@@ -74,8 +74,14 @@ def _record(cells: dict[str, list[str]]) -> GeneRecord | None:
         aliases=names("aliases"),
         biotype=first("biotype"),
         chromosome=chromosome_name(first("chromosome")),
-        length=round(float(length)) if re.fullmatch(r"\d{1,9}(\.\d*)?", length := first("length")) else None,
+        length=_bases(first("length")),
     )
+
+
+def _bases(cell: str) -> int | None:
+    """No length has three decimals, so 1.930 is a thousand too."""
+    number = re.sub(r"\D", "", cell) if re.fullmatch(r"\d{1,3}([,.'\s]\d{3})+", cell) else cell.replace(",", ".")
+    return round(float(number)) if re.fullmatch(r"\d{1,9}(\.\d*)?(e\+?0?\d)?", number, re.I) else None
 
 
 def _find_columns(table: Table) -> tuple[dict[str, list[int]], Iterable[list[str]]]:

@@ -87,12 +87,12 @@ def _renamed(
     genes: Sequence[OrderedGene], records: Sequence[GeneRecord], nomenclature: Nomenclature, messages: Messages
 ) -> list[OrderedGene]:
     ordered = [g.according_to(r, nomenclature.has_vendor_list) for g, r in zip(genes, records, strict=True)]
-    _note_names([gene.name for gene in genes], ordered, messages)
+    _note_names(ordered, messages)
     return ordered
 
 
-def _note_names(names: Sequence[str], ordered: Sequence[OrderedGene], messages: Messages) -> None:
-    pairs = [(name, gene.name) for name, gene in zip(names, ordered, strict=True) if not ENSEMBL.fullmatch(name)]
+def _note_names(ordered: Sequence[OrderedGene], messages: Messages) -> None:
+    pairs = [(gene.written, gene.name) for gene in ordered if not ENSEMBL.fullmatch(gene.written)]
     if changed := [f"{old} as {new}" for old, new in pairs if old != new]:
         messages.note(f"Wrote {listing(changed, 20)}.")
 
@@ -147,8 +147,8 @@ def _of_run(
     genes = _with_own_ids(listed)
     if options.coded:  # a codebook stays as it was, to the letter
         genes = [OrderedGene.of(gene, listed.ids.get(gene, gene)) for gene in listed.genes]
-    written = [gene.name for gene in genes]
-    genes = [replace(gene, forced=name in run.forced) for gene, name in zip(genes, listed.genes, strict=True)]
+    forced = set(run.forced)
+    genes = [replace(gene, forced=name in forced) for gene, name in zip(genes, listed.genes, strict=True)]
     for place, own in enumerate(run.report.genes):
         record = GeneRecord(
             own.symbol, length=own.transcript_length, vendor_symbol=own.vendor_symbol, vendor_id=own.ensembl_id
@@ -158,13 +158,13 @@ def _of_run(
         reading = validated(ReadOptions, options.model_dump(include=set(ReadOptions.model_fields)))
         reference = load_reference(data, reading, Messages(), listed.genes)
         index = GeneIndex(reference.genes, reference.name)
-        for place, name in enumerate(written):
-            if not genes[place].id and (column := index.find(name)) is not None:
-                genes[place] = replace(genes[place], id=OrderedGene.of(name, reference.genes.ids[column]).id)
+        for place, gene in enumerate(genes):
+            if not gene.id and (column := index.find(gene.written)) is not None:
+                genes[place] = replace(gene, id=OrderedGene.of(gene.written, reference.genes.ids[column]).id)
     nomenclature = None
     if naming or (run.nomenclature and not run.report.genes):
         genes, nomenclature = _annotated(run, genes, naming, options.coded, messages)
-    _note_names(written, genes, messages)
+    _note_names(genes, messages)
     counts = mean_counts_of(run, data, given) if options.coded else None
     return Order(genes, np.array(list(counts.values())) if counts else None, nomenclature)
 

@@ -72,9 +72,6 @@ class Assay:
         seen[several] = random.binomial(molecules[several].astype(np.int64), self.detection)
         return sparse.csr_matrix((seen.astype(np.float32), counts.indices, counts.indptr), counts.shape)
 
-    def expected(self, counts: np.ndarray) -> np.ndarray:
-        return self.detection * counts
-
     def section(self, counts: np.ndarray, types: np.ndarray, means: np.ndarray, seed: int) -> np.ndarray:
         """Cells × genes, as tissue might show them. `means` is types × genes, and `types` its row for each cell.
 

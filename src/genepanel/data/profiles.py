@@ -49,8 +49,7 @@ class Profiles:
         states, design = self.cells.design.states, self.cells.design
         if states is None or design.conditions is None or states.sizes().max() < FEWEST_TO_RESPOND:
             return None
-        enough = np.append(states.sizes() >= FEWEST_TO_RESPOND, False)[states.codes]
-        kept = Groups(states.names, np.where(enough, states.codes, -1))
+        kept = states.with_at_least(FEWEST_TO_RESPOND)
         return Profiles(self.split, replace(self.cells, design=Design({"state": kept})))
 
     @cached_property

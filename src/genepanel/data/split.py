@@ -1,5 +1,6 @@
 """A sample as training and test cells, with preprocessing that the training cells alone have shaped."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -21,6 +22,7 @@ from genepanel.readers.columns import Groups
 from genepanel.seeds import derive_seed
 
 COMPONENTS, TYPICAL_GENES = 64, 200
+GENES_AT_ONCE = 200
 CLUSTERS, CELLS_PER_CLUSTER, CLUSTERED_GENES = 12, 40, 2000
 
 
@@ -82,10 +84,17 @@ class Cells:
     def centred(self) -> Expression:
         return self.expression.shifted(-self.moments.means[0])
 
-    def correlations(self, genes: list[int]) -> np.ndarray:
-        """These genes × all genes."""
+    def correlations(self, genes: list[int]) -> Iterator[np.ndarray]:
+        """Of each of these genes in turn with all genes."""
         lengths = np.sqrt(self.moments.squares[0]).clip(1e-12)
-        return self.centred.transposed_times(self.centred.columns(genes)).T / lengths / lengths[genes, None]
+        for start in range(0, len(genes), GENES_AT_ONCE):
+            block = genes[start : start + GENES_AT_ONCE]
+            yield from self.centred.transposed_times(self.centred.columns(block)).T / lengths / lengths[block, None]
+
+    @property
+    def chance_correlation(self) -> float:
+        """What two unrelated genes may reach in this many cells."""
+        return min(4 / len(self) ** 0.5, 0.8)
 
     @cached_property
     def rare_types(self) -> RareTypes:

@@ -14,6 +14,7 @@ from scipy import sparse
 from genepanel.exports.order import OrderedGene
 from genepanel.output.tsv import as_tsv
 from genepanel.readers.columns import Groups
+from genepanel.readers.features import DECLARED_GENE
 
 MEMBERS = ("matrix.mtx.gz", "features.tsv.gz", "barcodes.tsv.gz", "annotations.csv")
 COMMENT = b"genepanel"
@@ -32,7 +33,7 @@ def write_archive(
     """`counts` is cells × genes."""
     matrix = io.BytesIO()
     matrix_market.mmwrite(matrix, counts.T.astype(np.int64), field="integer", symmetry="general")
-    features, cells = [[gene.id, gene.name, "Gene Expression"] for gene in genes], [[name] for name in barcodes]
+    features, cells = [[gene.id, gene.name, DECLARED_GENE] for gene in genes], [[name] for name in barcodes]
     unpacked = [matrix.getvalue(), *(as_tsv(rows[0], rows[1:]).encode() for rows in (features, cells))]
     annotations = as_tsv(["barcode", "annotation"], zip(barcodes, types, strict=True), ",").encode()
     with zipfile.ZipFile(path, "w") as archive:

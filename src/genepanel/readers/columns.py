@@ -45,6 +45,10 @@ class Groups:
             members.append(rows if len(rows) <= most else np.sort(random.choice(rows, most, replace=False)))
         return np.concatenate(members)
 
+    def with_at_least(self, fewest: int) -> "Groups":
+        """The samples of any smaller group are left without one."""
+        return Groups(self.names, np.where(np.append(self.sizes() >= fewest, False)[self.codes], self.codes, -1))
+
     def with_missing_as_group(self) -> "Groups":
         if (self.codes >= 0).all():
             return self

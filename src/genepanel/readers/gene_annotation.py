@@ -91,7 +91,10 @@ def _read_records(path: Path) -> list[GeneRecord]:
     with open_unpacked(path) as stream:
         line = FEATURE_LINE.search(stream.read(PIECE))
     if line is None:
-        return read_gene_table(max(read_tables(path), key=lambda table: sum(1 for _ in table.rows())))
+        table, *others = read_tables(path)
+        if others:  # the longest sheet of a workbook
+            table = max(table, *others, key=lambda sheet: sum(1 for _ in sheet.rows()))
+        return read_gene_table(table)
     from genepanel.readers.formats.gene_models import read_gff3, read_gtf  # oxbow is slow to import
 
     with ExitStack() as opened:

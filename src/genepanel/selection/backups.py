@@ -17,7 +17,6 @@ FEWEST_TYPES = 4  # across fewer, unrelated genes correlate by chance
 TOGETHER, TOGETHER_WITHOUT_TYPES = 0.1, 0.5  # correlation across cells
 MORE_BACKGROUND = 0.25  # as a share of the highest level
 MOST_SHARED = 0.2  # of a panel may have one first backup
-GENES_AT_ONCE = 200
 
 
 class Backup(NamedTuple):
@@ -69,19 +68,17 @@ def _look_alikes(space: SearchSpace, genes: Sequence[int], panel: list[int]) -> 
     levels = np.ones((1, len(names))) if levels is None else levels
     background = np.quantile(levels, 0.25, 0) / levels.max(0).clip(1e-12)
     typed = len(profiles.groups.names) >= FEWEST_TYPES
-    least = max(TOGETHER if typed else TOGETHER_WITHOUT_TYPES, min(4 / len(cells) ** 0.5, 0.8))
-    for start in range(0, len(genes), GENES_AT_ONCE):
-        block = list(genes[start : start + GENES_AT_ONCE])
-        for gene, together in zip(block, cells.correlations(block), strict=True):
-            alike = np.min([unit[:, gene] @ unit for unit in patterns] or [np.ones_like(together)], 0)
-            fit = np.flatnonzero(eligible & (alike >= SAME_PATTERN) & (together >= least))
-            fit = fit[background[fit] <= background[gene] + MORE_BACKGROUND]
-            if limits:
-                slack = limits.room - limits.uses[:, panel].sum(1) + limits.uses[:, gene]
-                fit = fit[(limits.uses[:, fit] <= slack[:, None]).all(0)]
-            fit = fit[np.argsort(-(alike[fit] ** 2) * together[fit], kind="stable")]
-            best = fit[~names[fit].duplicated()][:CONSIDERED].tolist()
-            yield [Backup(other, min(1.0, float((alike if typed else together)[other]))) for other in best]
+    least = max(TOGETHER if typed else TOGETHER_WITHOUT_TYPES, cells.chance_correlation)
+    for gene, together in zip(genes, cells.correlations(list(genes)), strict=True):
+        alike = np.min([unit[:, gene] @ unit for unit in patterns] or [np.ones_like(together)], 0)
+        fit = np.flatnonzero(eligible & (alike >= SAME_PATTERN) & (together >= least))
+        fit = fit[background[fit] <= background[gene] + MORE_BACKGROUND]
+        if limits:
+            slack = limits.room - limits.uses[:, panel].sum(1) + limits.uses[:, gene]
+            fit = fit[(limits.uses[:, fit] <= slack[:, None]).all(0)]
+        fit = fit[np.argsort(-(alike[fit] ** 2) * together[fit], kind="stable")]
+        best = fit[~names[fit].duplicated()][:CONSIDERED].tolist()
+        yield [Backup(other, min(1.0, float((alike if typed else together)[other]))) for other in best]
 
 
 def _unit(means: np.ndarray) -> np.ndarray:

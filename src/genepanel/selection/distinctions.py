@@ -78,7 +78,6 @@ def distinctions(design: Design, priorities: np.ndarray | None) -> list[Distinct
             found.append(Distinction(level, inherited, "types", worth, parents(level, above) if above else None))
     if (conditions := design.conditions) and (states := design.states):
         types = np.arange(len(states.names)) // len(conditions.names)
-        enough = np.append(states.sizes() >= FEWEST_CELLS, False)[states.codes]
-        states = Groups(states.names, np.where(enough, states.codes, -1))
+        states = states.with_at_least(FEWEST_CELLS)
         found.append(Distinction(states, priorities[types], "conditions", CONDITION_WORTH, types))
     return [one for one in found if one.present.sum() > 1]

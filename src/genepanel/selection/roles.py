@@ -8,7 +8,6 @@ from genepanel.assay.platform import TypeMoments
 from genepanel.data.design import Design
 from genepanel.data.profiles import Profiles
 from genepanel.errors import listing
-from genepanel.selection.backups import GENES_AT_ONCE
 from genepanel.selection.distinctions import Distinction
 from genepanel.selection.space import SearchSpace
 
@@ -91,12 +90,10 @@ def _response(profiles: Profiles, gene: int) -> tuple[str, bool]:
 
 def _programmes(space: SearchSpace, genes: list[int]) -> dict[int, str]:
     cells, names, found = space.split.train, space.split.sample.genes.names, {}
-    least = max(PROGRAMME, min(4 / len(cells) ** 0.5, 0.8))
-    for start in range(0, len(genes), GENES_AT_ONCE):
-        block = genes[start : start + GENES_AT_ONCE]
-        for gene, together in zip(block, cells.correlations(block), strict=True):
-            fellows = np.flatnonzero((together >= least) & (names != names[gene]))
-            named = list(dict.fromkeys(names[fellows[np.argsort(-together[fellows], kind="stable")]]))
-            alone = "varies on its own, so only measuring it shows it" if cells.variances[gene] else "does not vary"
-            found[gene] = f"stands for a programme with {listing(named, NAMED)}" if named else alone
+    least = max(PROGRAMME, cells.chance_correlation)
+    for gene, together in zip(genes, cells.correlations(genes), strict=True):
+        fellows = np.flatnonzero((together >= least) & (names != names[gene]))
+        named = list(dict.fromkeys(names[fellows[np.argsort(-together[fellows], kind="stable")]]))
+        alone = "varies on its own, so only measuring it shows it" if cells.variances[gene] else "does not vary"
+        found[gene] = f"stands for a programme with {listing(named, NAMED)}" if named else alone
     return found

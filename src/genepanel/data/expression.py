@@ -60,7 +60,8 @@ class Expression:
         if len(genes) <= FEW_GENES and (by_gene := self._by_gene()) is not None:
             return np.add(by_gene[genes].toarray().T[self.rows], offsets[self.groups], out=dense)
         for span, block in self._sparse_blocks():
-            dense[span] = block[:, genes].toarray() + offsets[self.groups[span]]
+            block[:, genes].astype(np.float32, copy=False).toarray(out=dense[span])
+            dense[span] += offsets[self.groups[span] if len(offsets) > 1 else 0]
         return dense
 
     def dense_blocks(self) -> Iterator[tuple[slice, np.ndarray]]:
@@ -95,19 +96,8 @@ class Expression:
     def moments(self, codes: np.ndarray | None = None, count: int = 1, weights: np.ndarray | None = None) -> Moments:
         """By the group that `codes` gives each cell. Cells with a negative code are left out."""
         codes = np.zeros(len(self.rows), int) if codes is None else codes
-        sums, squares, floor = np.zeros((3, count, self.shape[1]))
-        for span, block in self._sparse_blocks():
-            members = _members(codes[span], count, None if weights is None else weights[span])
-            values = block.data.astype(np.float64)
-            sums += _summed(members, block, values)
-            # (stored + offset)² − offset², which is zero wherever nothing is stored
-            if len(self.offsets) > 1:
-                groups = np.repeat(self.groups[span], np.diff(block.indptr))
-                twice = 2 * (self.offsets[groups, block.indices] + self._shifts[block.indices])
-            else:
-                twice = (2 * (self.offsets[0] + self._shifts)).take(block.indices)
-            twice += values
-            squares += _summed(members, block, np.multiply(twice, values, out=twice))
+        sums, squares = self._stored_sums(codes, count, weights)
+        floor = np.zeros_like(sums)
         shared = (
             (_members(codes, count, weights) @ _members(self.groups, len(self.offsets)).T).toarray().astype(np.float64)
         )
@@ -122,6 +112,26 @@ class Expression:
         # What is left at this size is rounding, and would make a constant gene seem to vary.
         floor = 1e-12 * (np.abs(squares) + floor)
         return Moments(sizes, means, np.where(deviations > floor, deviations, 0))
+
+    def _stored_sums(self, codes: np.ndarray, count: int, weights: np.ndarray | None) -> np.ndarray:
+        """Of the stored values, and of (stored + offset)² − offset², which is zero wherever nothing is stored."""
+        order = np.argsort(codes, kind="stable")[np.count_nonzero(codes < 0) :]
+        cells, sums = self[order], np.zeros((2, count, self.shape[1]))
+        for span, block in cells._sparse_blocks():
+            lengths, values = np.diff(block.indptr), block.data.astype(np.float64)
+            weighted = factor = values
+            if weights is not None and (weights != 1).any():
+                weighted = values * np.repeat(weights[order[span]], lengths)
+            if len(self.offsets) > 1:
+                offsets = self.offsets[np.repeat(cells.groups[span], lengths), block.indices]
+                factor = values + 2 * (offsets + self._shifts[block.indices])
+            # A group's rows are joined into one, whose repeated entries add up.
+            starts = block.indptr[np.searchsorted(codes[order[span]], np.arange(count + 1))]
+            for total, terms in zip(sums, (weighted, weighted * factor), strict=True):
+                total += sparse.csr_matrix((terms, block.indices, starts), total.shape).toarray()
+        if len(self.offsets) == 1:
+            sums[1] += 2 * (self.offsets[0] + self._shifts) * sums[0]
+        return sums
 
     def variances(self) -> np.ndarray:
         return self.moments().squares[0] / len(self.rows)
@@ -160,12 +170,6 @@ def _product(left: sparse.csr_matrix, right: np.ndarray) -> np.ndarray:
         columns, rows, starts, mode="sum", per_sample_weights=values, include_last_offset=True
     )
     return bags.numpy()
-
-
-def _summed(members: sparse.csr_matrix, block: sparse.csr_matrix, values: np.ndarray) -> np.ndarray:
-    """`members @ block`, with other values in the block's places."""
-    block = sparse.csr_matrix((values, block.indices, block.indptr), block.shape)
-    return (block.T @ members.toarray()[0])[None] if members.shape[0] == 1 else (members @ block).toarray()
 
 
 def _members(codes: np.ndarray, count: int, weights: np.ndarray | None = None) -> sparse.csr_matrix:

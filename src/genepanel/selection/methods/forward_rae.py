@@ -27,11 +27,12 @@ RESOLUTIONS = (0.25, 1)
 FITTED_CELLS = 5000  # enough for the regression. Types, which may be rare, are judged on all cells.
 ONE_BY_ONE = 64  # larger panels grow in blocks, and get no swap pass
 CLOSE = 0.5  # a gene that is further behind in the screen will not win the refit
+FRONT = 300  # between two screens of all candidates, the next genes are sought among the best of the last one
 REMEMBERED = 30  # the best of each step are the rivals in the swap pass
 
 
 class Term(Protocol):
-    def focus(self, genes: np.ndarray) -> None: ...
+    def focus(self, genes: np.ndarray | None) -> None: ...
     def screen(self, panel: list[int]) -> Tensor: ...
     def refit(self, rivals: list[int]) -> Tensor: ...
 
@@ -97,12 +98,20 @@ class _Search:
         self.reserve = Reserve(problem.limits)
         self.favour = problem.preferences.favour(problem.candidates)
         self.contenders: set[int] = set()
+        self.ignored = np.zeros(len(problem.candidates), bool)
 
     def grow(self, k: int, tick: Tick) -> list[int]:
         panel: list[int] = []
+        full_screen_at = 0
         while len(panel) < k:
             worth = self.favour * self.reserve.value_for_budget(k - len(panel))
+            if in_full := len(panel) >= full_screen_at:
+                self._focus(None)
             gains = self._screen(panel) * worth
+            # Under limits, the best genes may all be out of reach.
+            if in_full and 2 < len(panel) < ONE_BY_ONE and len(gains) > 2 * FRONT and not self.problem.limits:
+                self._focus({*highest(gains, FRONT), *panel})
+                full_screen_at = min(len(panel) * 3 // 2 + 1, ONE_BY_ONE)
             if len(panel) < ONE_BY_ONE:
                 self.contenders.update(highest(gains, REMEMBERED))
                 panel.append(self._winner(self.reserve.allowed(gains, self.shortlist), worth))
@@ -139,7 +148,7 @@ class _Search:
 
     def _screen(self, panel: list[int]) -> np.ndarray:
         gains = torch.stack([weight * term.screen(panel) for weight, term in self.terms]).sum(0).cpu().double().numpy()
-        gains[panel] = -np.inf
+        gains[panel] = gains[self.ignored] = -np.inf
         return gains
 
     def _winner(self, rivals: list[int], worth: np.ndarray) -> int:
@@ -163,6 +172,9 @@ class _Search:
             gains[gene] = -np.inf
         return block
 
-    def _focus(self, genes: set[int]) -> None:
+    def _focus(self, genes: set[int] | None) -> None:
+        ordered = None if genes is None else np.array(sorted(genes))
+        self.ignored[:] = True
+        self.ignored[slice(None) if ordered is None else ordered] = False
         for _, term in self.terms:
-            term.focus(np.array(sorted(genes)))
+            term.focus(ordered)

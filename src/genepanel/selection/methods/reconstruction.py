@@ -25,33 +25,36 @@ class Reconstruction:
         self.ridge = RIDGE * len(problem.cells)
         self.total = problem.total_variance * len(problem.cells)
         self.given_overlaps, self.given_gram = self.given.T @ self.inputs, self.given.T @ self.given
-        self.overlaps: dict[int, Tensor] = {}
-        self.focus(np.arange(len(problem.candidates)))
+        self.all_overlaps: dict[int, Tensor] = {}
+        self.refitted: dict[tuple[int, ...], tuple[Tensor, ...]] = {}
+        self.focus(None)
 
-    def focus(self, genes: np.ndarray) -> None:
-        """Screen only these candidates from now on."""
-        self.screened = torch.from_numpy(genes).to(self.inputs.device)
-        self.screened_inputs = self.inputs if len(genes) == self.inputs.shape[1] else self.inputs[:, self.screened]
+    def focus(self, genes: np.ndarray | None) -> None:
+        """Screen only these candidates from now on, or with None all. They are sorted, and hold the panel."""
+        self.genes = np.arange(self.inputs.shape[1]) if genes is None else genes
+        self.screened = slice(None) if genes is None else self.problem.tensor(genes)
+        self.screened_inputs = self.inputs[:, self.screened]
+        self.overlaps = self.all_overlaps if genes is None else {}
 
     def screen(self, panel: list[int]) -> Tensor:
         """For every candidate, the gain from a linear term in it."""
-        self.panel, self.value = panel, self.inputs.new_zeros(())
+        self.panel, self.value = list(panel), self.inputs.new_zeros(())
         lengths, cross, given_cross = self._products
         unexplained, shared = lengths[self.screened], cross[self.screened]
         if self.given.shape[1] or panel:
-            overlaps = self._overlaps_of(panel)
-            gram = torch.cat([torch.cat([self.given_gram, self.given_overlaps[:, panel].T]), overlaps[:, panel]], 1)
+            overlaps, taken = self._overlaps_of(panel), self.problem.tensor(np.array(panel, int))
+            with_panel = overlaps[:, self.problem.tensor(np.searchsorted(self.genes, panel))]
+            gram = torch.cat([torch.cat([self.given_gram, self.given_overlaps[:, taken].T]), with_panel], 1)
             whiten = whitener(gram, self.ridge / LINEAR_GAIN**2)
-            along = whiten @ overlaps[:, self.screened]
+            along = whiten @ overlaps
             unexplained = (unexplained - along.square().sum(0)).clamp_min(0)
-            shared = shared - along.T @ (whiten @ torch.cat([given_cross, cross[panel]]))
+            shared = shared - along.T @ (whiten @ torch.cat([given_cross, cross[taken]]))
         if 0 < self.given.shape[1] + len(panel) < NONLINEAR_UP_TO:
             # What the units explain is no gain. It lies in the few targets that the panel predicts best.
-            features = self._features(torch.cat([self.given, self.inputs[:, panel]], 1))
-            coefficients, self.value = fit_decoder(features, self.targets)
+            features, coefficients, self.value = self.refitted.get(tuple(panel)) or self._fit(self._known())
             fitted = features @ coefficients
             best = fitted.square().sum(0).topk(min(CURVED_TARGETS, fitted.shape[1])).indices
-            shared[:, best] = ((self.targets - fitted)[:, best].T @ self.screened_inputs).T
+            shared[:, best] = ((self.targets[:, best] - fitted[:, best]).T @ self.screened_inputs).T
         private = self.problem.private[self.screened].minimum(unexplained * self.problem.spread[self.screened] ** 2)
         self.private, self.gains = self.inputs.new_zeros(2, self.inputs.shape[1])
         self.private[self.screened] = private
@@ -62,15 +65,15 @@ class Reconstruction:
         """The gain of each rival over the panel last screened, with the units as well."""
         if self.given.shape[1] + len(self.panel) >= NONLINEAR_UP_TO:
             return self.gains[rivals]
-        genes = torch.cat([self.given, self.inputs[:, self.panel]], 1)
-        each = torch.cat([genes.expand(len(rivals), -1, -1), self.inputs[:, rivals].T[..., None]], 2)
-        return (
-            (fit_decoder(self._features(each), self.targets)[1] - self.value).float() + self.private[rivals]
-        ) / self.total
+        each = torch.cat([self._known().expand(len(rivals), -1, -1), self.inputs[:, rivals].T[..., None]], 2)
+        fits = self._fit(each)
+        # The winner's fit serves the next screen.
+        self.refitted = {(*self.panel, rival): tuple(part[i] for part in fits) for i, rival in enumerate(rivals)}
+        return ((fits[2] - self.value).float() + self.private[rivals]) / self.total
 
     def residual_correlations(self, genes: list[int]) -> Tensor:
         """Between these candidates, given the panel last screened."""
-        known, values = torch.cat([self.given, self.inputs[:, self.panel]], 1), self.inputs[:, genes]
+        known, values = self._known(), self.inputs[:, genes]
         residual = torch.nn.functional.normalize(values - known @ fit_decoder(known, values)[0], dim=0)
         return residual.T @ residual
 
@@ -84,9 +87,14 @@ class Reconstruction:
         error = (self.units.features(torch.cat([given, inputs[:, genes]], 1)) - mean) @ coefficients - targets
         return float(error.square().sum(1).mean() - self.problem.private[genes].sum() / len(self.inputs))
 
-    def _features(self, genes: Tensor) -> Tensor:
+    def _known(self) -> Tensor:
+        return torch.cat([self.given, self.inputs[:, self.panel]], 1)
+
+    def _fit(self, genes: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The centred features, the decoder's coefficients, and what it explains."""
         features = self.units.features(genes)
-        return features.sub_(features.mean(-2, keepdim=True))
+        features.sub_(features.mean(-2, keepdim=True))
+        return features, *fit_decoder(features, self.targets)
 
     @cached_property
     def _products(self) -> tuple[Tensor, Tensor, Tensor]:
@@ -95,7 +103,7 @@ class Reconstruction:
         return lengths, self.inputs.T @ self.targets, self.given.T @ self.targets
 
     def _overlaps_of(self, panel: list[int]) -> Tensor:
-        """The included genes and these × all candidates."""
+        """The included genes and these × the candidates in focus."""
         if new := [gene for gene in panel if gene not in self.overlaps]:
-            self.overlaps.update(zip(new, (self.inputs[:, new].T @ self.inputs).split(1), strict=True))
-        return torch.cat([self.given_overlaps, *(self.overlaps[gene] for gene in panel)])
+            self.overlaps.update(zip(new, (self.inputs[:, new].T @ self.screened_inputs).split(1), strict=True))
+        return torch.cat([self.given_overlaps[:, self.screened], *(self.overlaps[gene] for gene in panel)])

@@ -47,22 +47,23 @@ class Separation:
         candidates, included = np.split(np.arange(reference.means.shape[1]), [len(problem.candidates)])
         self.given = self.weights.new_ones(len(shares))
         for genes in self._blocks(included):
-            self.given += self._evidence(genes).sum(1)
+            self.given += self._evidence(genes).sum(0)
         most = max(MOST_SCREENED // len(shares), 4 * problem.k, 1000)
         if len(candidates) > most:
             alone = [self._gains(self._evidence(genes), self.given).cpu() for genes in self._blocks(candidates)]
             candidates = np.sort(np.argsort(-np.concatenate(alone), kind="stable")[:most])
-        self.taken: dict[int, Tensor] = {}
-        self.focus(candidates)
+        self.pool, self.pool_evidence = candidates, self._evidence(candidates)
+        self.places = np.full(len(problem.candidates), -1)
+        self.places[candidates] = np.arange(len(candidates))
+        self.focus(None)
 
-    def focus(self, genes: np.ndarray) -> None:
-        """Screen only these candidates from now on."""
-        self.screened, self.evidence = self.problem.tensor(genes), self._evidence(genes)
+    def focus(self, genes: np.ndarray | None) -> None:
+        """Screen only these candidates from now on, or with None all that are worth it."""
+        self.screened = self.problem.tensor(self.pool if genes is None else genes)
+        self.evidence = self.pool_evidence if genes is None else self._looked_up(genes)
 
     def given_these(self, panel: list[int]) -> "Separation":
-        if new := [gene for gene in panel if gene not in self.taken]:
-            self.taken.update(zip(new, self._evidence(np.array(new)).T, strict=True))
-        self.held = torch.stack([self.given, *(self.taken[gene] for gene in panel)]).sum(0)
+        self.held = self.given + self._looked_up(np.array(panel, int)).sum(0)
         return self
 
     def screen(self, panel: list[int]) -> Tensor:
@@ -74,20 +75,25 @@ class Separation:
 
     def refit(self, rivals: list[int]) -> Tensor:
         """The gain of each rival over the panel last given."""
-        return self._gains(self._evidence(np.array(rivals)), self.held)
+        return self._gains(self._looked_up(np.array(rivals)), self.held)
 
     def _gains(self, evidence: Tensor, held: Tensor) -> Tensor:
-        return self.weights @ (evidence / held[:, None]).log1p_()
+        return (evidence / held).log1p_() @ self.weights
+
+    def _looked_up(self, genes: np.ndarray) -> Tensor:
+        if (places := self.places[genes]).min(initial=0) < 0:
+            return self._evidence(genes)
+        return self.pool_evidence.index_select(0, self.problem.tensor(places))
 
     def _evidence(self, genes: np.ndarray) -> Tensor:
-        """Pairs × genes: c²."""
+        """Genes × pairs: c²."""
         contrast = self._foreseen(genes)
         if pilot := self.pilot:
             measured = np.isin(self.columns[genes], pilot.genes)
             cells = np.minimum(pilot.cells[:, None], pilot.cells[self.rivals])[..., None]
             surprise = self.pilot_scale * self._piloted(pilot, genes[measured]) - contrast[..., measured]
             contrast[..., measured] += PILOT_TRUST * cells / (cells + CELLS_FOR_HALF_TRUST) * surprise
-        return self.problem.tensor(np.square(contrast).reshape(self.rivals.size, len(genes)))
+        return self.problem.tensor(np.square(contrast.reshape(self.rivals.size, len(genes)).T, order="C"))
 
     def _foreseen(self, genes: np.ndarray) -> np.ndarray:
         return self.assay.contrast(self.reference.of_genes(genes), self.rivals, self.absence)

@@ -207,11 +207,10 @@ class Study:
         scorer, others = Scorer(space.split, fold, space.options, space.device), baselines_of(space, baselines)
         outcomes = []
         for place, (key, genes) in enumerate([*panels.items(), *others.items()]):
-            outcomes += scorer.score(key, genes, by_gene=not place)
+            further: list[int] | None = None
             if place < MOST_CURVES if key in panels else key.k == max(baselines):
-                outcomes += scorer.score_curve(
-                    key, genes if place else genes + extend(space, genes, self._further(key))
-                )
+                further = [] if place else extend(space, genes, self._further(key))
+            outcomes += scorer.score(key, genes, further, by_gene=not place)
             if key in panels and place < MOST_CURVES:
                 outcomes += scorer.forecast(key, genes)
         if baselines and (train := space.split.train).labels:

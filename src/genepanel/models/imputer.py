@@ -4,8 +4,8 @@ A ridge regression predicts each gene. What is not linear comes from one layer o
 leading components. The units are drawn and their output is solved for, so nothing is trained by descent.
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from itertools import islice
 from math import ceil
 
@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 
 from genepanel.compute import generator
-from genepanel.data.split import Split
+from genepanel.data.split import Cells, Split
 from genepanel.models.inputs import PanelInputs
 from genepanel.models.network import StackedNetwork
 from genepanel.models.solves import eigen
@@ -41,91 +41,121 @@ class Imputer:
     linear: Tensor
     """Panel genes × genes."""
 
-    def outputs(self, inputs: Tensor) -> Tensor:
-        return inputs[:, :0] if self.network is None else self.network(inputs[None])[0]
-
     def factors(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
         """Two thin matrices whose product is the prediction."""
-        return torch.cat([inputs, self.outputs(inputs)], 1), torch.cat([self.linear, self.decoder])
+        outputs = inputs[:, :0] if self.network is None else self.network(inputs[None])[0]
+        return torch.cat([inputs, outputs], 1), torch.cat([self.linear, self.decoder])
 
     def __call__(self, inputs: Tensor) -> Tensor:
         return torch.mm(*self.factors(inputs))
 
 
-def fit_imputers(
-    split: Split, panel: PanelInputs, recipe: Recipe, most_units: int = MOST_UNITS
-) -> tuple[Imputer, Imputer]:
-    """The imputer, and its linear part alone."""
-    line, seed = _fit_line(split, panel), derive_seed(split.seed, "imputer")
-    if recipe == "paper":
-        return _follow_paper(split, panel, line, seed), line
-    return _add_units(split, panel, line, most_units, seed), line
+@dataclass(frozen=True)
+class Solution:
+    """All of an imputer that is solved for. None of it spans the genes, so that a score can do without the rest."""
+
+    inverse: Tensor
+    """(XᵀX + λI)⁻¹"""
+    network: StackedNetwork | None = None
+    removed: Tensor | None = None
+    """Inputs × components: the linear part of the network, which the ridge regression has already."""
+
+    def weights(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
+        """Expression is predicted as a sum of the rows of XᵀY and of the components' axes, with these weights."""
+        if self.network is None or self.removed is None:
+            return inputs @ self.inverse, inputs[:, :0]
+        return inputs @ self.inverse, self.network(inputs[None])[0] - inputs @ self.removed
 
 
-def _fit_line(split: Split, panel: PanelInputs) -> Imputer:
-    """With one ridge for all the genes left out."""
-    cells, inputs = split.train, panel.train
-    weighted, folds = inputs * _relative(cells.weights, inputs), _tuning_folds(split, np.arange(len(cells)))
-    genes, typical = cells.typical_genes
-    targets = torch.from_numpy(typical * ~np.isin(genes, panel.genes)).to(inputs.device)
-    grams, crosses = (torch.stack([weighted[rows].T @ side[rows] for rows in folds]) for side in (inputs, targets))
-    ridges = len(cells) * LINE_RIDGES.to(inputs)
-    errors = torch.zeros_like(ridges)
-    for shrinks, seen, held_gram, held_cross in _held_out(grams, crosses, ridges, len(cells)):
-        errors += ((shrinks @ (held_gram * (seen @ seen.T)) - 2 * (seen * held_cross).sum(1)) * shrinks).sum(1)
-    cross = torch.from_numpy(cells.expression.transposed_times(weighted.cpu().numpy())).to(inputs.device)
-    values, vectors = eigen(grams.sum(0))
-    inverse = vectors * ((values > 1e-6 * values.max()) / (values + ridges[errors.argmin()])) @ vectors.T
-    return Imputer(None, cross.T[:0], (cross @ inverse).T)
+def fit_imputer(split: Split, panel: PanelInputs, recipe: Recipe) -> Imputer:
+    solution = solve_imputer(split, panel, MOST_UNITS if recipe == "fast" else 0)
+    cross = torch.from_numpy(cross_products(split.train, panel.train.cpu().numpy())).to(panel.train.device)
+    linear = solution.inverse @ cross.T
+    if solution.network is None or solution.removed is None:
+        line = Imputer(None, linear[:0], linear)
+        return _follow_paper(split, panel, line, derive_seed(split.seed, "imputer")) if recipe == "paper" else line
+    decoder = torch.from_numpy(split.train.axes).to(linear).T
+    return Imputer(solution.network, decoder, linear - solution.removed @ decoder)
 
 
-def _add_units(split: Split, panel: PanelInputs, line: Imputer, most_units: int, seed: int) -> Imputer:
-    cells, stream = split.train, generator(seed)
+def cross_products(cells: Cells, inputs: np.ndarray) -> np.ndarray:
+    """YᵀX, genes × inputs, with each cell at its weight."""
+    return cells.expression.transposed_times(inputs * _relative(cells.weights))
+
+
+def solve_imputer(split: Split, panel: PanelInputs, most_units: int) -> Solution:
+    line, cells = Solution(_ridge_inverse(split, panel)), split.train
     # Bulk samples of one donor are nearly one sample, and units would learn each donor by heart.
     donors = None if cells.single_cell else split.sample.donors
-    if (np.count_nonzero(donors[~split.held_out].sizes()) if donors else len(cells)) < FEWEST_FOR_UNITS:
-        return line
+    independent = np.count_nonzero(donors[~split.held_out].sizes()) if donors else len(cells)
+    return _add_units(split, panel, line, most_units) if most_units and independent >= FEWEST_FOR_UNITS else line
+
+
+def _ridge_inverse(split: Split, panel: PanelInputs) -> Tensor:
+    """With one ridge for all the genes left out."""
+    cells, inputs = split.train, panel.train
+    genes, typical = cells.typical_genes
+    weights, targets, left_out = (
+        torch.from_numpy(x).to(inputs.device) for x in (_relative(cells.weights), typical, ~np.isin(genes, panel.genes))
+    )
+    grams, crosses = _by_fold(inputs * weights, (inputs, targets), _tuning_folds(split, np.arange(len(cells))))
+    ridges = len(cells) * LINE_RIDGES.to(inputs)
+    errors = torch.zeros_like(ridges)
+    for shrinks, seen, held_gram, held_cross in _held_out(grams, crosses * left_out, ridges, len(cells)):
+        errors += ((shrinks @ (held_gram * (seen @ seen.T)) - 2 * (seen * held_cross).sum(1)) * shrinks).sum(1)
+    values, vectors = eigen(grams.sum(0))
+    return vectors * _shrinks(values, ridges[errors.argmin()]) @ vectors.T
+
+
+def _add_units(split: Split, panel: PanelInputs, line: Solution, most_units: int) -> Solution:
+    cells, stream = split.train, generator(derive_seed(split.seed, "imputer"))
     rows = torch.randperm(len(cells), generator=stream)[:MOST_CELLS].numpy()
-    inputs, root = panel.train[rows], _relative(cells.weights[rows], panel.train).sqrt()
+    inputs = panel.train[rows]
+    root = torch.from_numpy(np.sqrt(_relative(cells.weights[rows]))).to(inputs.device)
     count = min(most_units, UNITS_PER_GENE * inputs.shape[1], len(rows) // CELLS_PER_UNIT)
     # Each unit bends midway between two cells, so that units lie where the cells do.
     first, second = inputs[torch.randint(len(rows), (2, count), generator=stream)]
-    weights = (first - second).T
-    weights = UNIT_SPREAD * weights / (inputs @ weights).std(0).clamp_min(1e-6)
+    weights, centred = (first - second).T, inputs - inputs.mean(0)
+    variances = (centred.T @ centred @ weights * weights).sum(0) / (len(rows) - 1)
+    weights = UNIT_SPREAD * weights / variances.clamp_min(1e-12).sqrt()
     biases = -((first + second).T / 2 * weights).sum(0, keepdim=True)
-    units = root * torch.nn.functional.elu(inputs @ weights + biases)
-    targets = root * torch.from_numpy(cells.components[rows]).to(inputs)
+    units = torch.nn.functional.elu_(torch.addmm(biases, inputs, weights))
+    sides = torch.cat([units, torch.from_numpy(cells.components[rows]).to(inputs)], 1).mul_(root)
 
-    # The line has the linear part already, so it is taken out of both sides.
+    # The line has the linear part already, so it is taken out of the units and of their targets.
     basis = root * torch.cat([inputs, torch.ones_like(root)], 1)
     values, vectors = eigen(basis.T @ basis)
     inverse = vectors * ((values > 1e-5 * values.max()) / values.clamp_min(1e-12)) @ vectors.T
-    linear_units, linear_targets = (inverse @ (basis.T @ side) for side in (units, targets))
-    output = _fit_output(units - basis @ linear_units, targets - basis @ linear_targets, _tuning_folds(split, rows))
-    removed, decoder = linear_units @ output, torch.from_numpy(cells.axes).to(inputs).T
+    linear = inverse @ (basis.T @ sides)
+    sides.addmm_(basis, linear, alpha=-1)
+    output = _fit_output(sides[:, :count], sides[:, count:], _tuning_folds(split, rows))
+    removed = linear[:, :count] @ output
     network = StackedNetwork([weights[None], output[None]], [biases[None], -removed[None, -1:]])
-    return Imputer(network, decoder, torch.addmm(line.linear.T, decoder.T, removed[:-1].T, alpha=-1).T)
+    return replace(line, network=network, removed=removed[:-1])
 
 
-def _fit_output(features: Tensor, targets: Tensor, folds: list[np.ndarray]) -> Tensor:
+def _fit_output(features: Tensor, targets: Tensor, folds: Sequence[np.ndarray | slice]) -> Tensor:
     """With a ridge for each component."""
-    grams, crosses = (torch.stack([features[rows].T @ side[rows] for rows in folds]) for side in (features, targets))
+    grams, crosses = _by_fold(features, (features, targets), folds)
     ridges = len(features) * UNIT_RIDGES.to(features)
     errors = features.new_zeros(len(ridges), targets.shape[1])
     for shrinks, seen, held_gram, held_cross in _held_out(grams, crosses, ridges, len(features)):
         coefficients = shrinks[..., None] * seen
         errors += ((held_gram @ coefficients - 2 * held_cross) * coefficients).sum(1)
     values, vectors = eigen(grams.sum(0))
-    shrinks = (values > 1e-6 * values.max())[:, None] / (values[:, None] + ridges[errors.argmin(0)])
-    return vectors @ (vectors.T @ crosses.sum(0) * shrinks)
+    return vectors @ (vectors.T @ crosses.sum(0) * _shrinks(values, ridges[errors.argmin(0), None]).T)
 
 
-def _tuning_folds(split: Split, rows: np.ndarray) -> list[np.ndarray]:
+def _tuning_folds(split: Split, rows: np.ndarray) -> Sequence[np.ndarray | slice]:
     """Positions in `rows`. Donors stay whole, or a ridge would be chosen that learns each donor by heart."""
-    donors, units = split.sample.donors, np.arange(len(rows))
+    donors = split.sample.donors
     if donors and (codes := np.unique(donors.codes[~split.held_out][rows], return_inverse=True)[1]).max() >= 2:
-        units = codes
-    return [np.flatnonzero(units % TUNING_FOLDS == fold) for fold in range(min(TUNING_FOLDS, units.max() + 1))]
+        return [np.flatnonzero(codes % TUNING_FOLDS == fold) for fold in range(min(TUNING_FOLDS, codes.max() + 1))]
+    return [slice(fold, None, TUNING_FOLDS) for fold in range(min(TUNING_FOLDS, len(rows)))]
+
+
+def _by_fold(left: Tensor, sides: Sequence[Tensor], folds: Sequence[np.ndarray | slice]) -> list[Tensor]:
+    return [torch.stack([left[rows].T @ side[rows] for rows in folds]) for side in sides]
 
 
 def _held_out(
@@ -134,8 +164,13 @@ def _held_out(
     """For each tuning fold, in the eigenbasis of the others: 1 / (eigenvalue + ridge), their XᵀY, its XᵀX and XᵀY."""
     for gram, cross in islice(zip(grams, crosses, strict=True), ceil(TUNING_FOLDS * ENOUGH_TO_TUNE / cells)):
         values, vectors = eigen(grams.sum(0) - gram)
-        shrinks = (values > 1e-6 * values.max()) / (values + ridges[:, None])
-        yield shrinks, vectors.T @ (crosses.sum(0) - cross), vectors.T @ gram @ vectors, vectors.T @ cross
+        seen = vectors.T @ (crosses.sum(0) - cross)
+        yield _shrinks(values, ridges[:, None]), seen, vectors.T @ gram @ vectors, vectors.T @ cross
+
+
+def _shrinks(eigenvalues: Tensor, ridges: Tensor) -> Tensor:
+    """Directions that hold only rounding are left out."""
+    return (eigenvalues > 1e-6 * eigenvalues.max()) / (eigenvalues + ridges)
 
 
 def _follow_paper(split: Split, panel: PanelInputs, line: Imputer, seed: int) -> Imputer:
@@ -159,5 +194,5 @@ def _follow_paper(split: Split, panel: PanelInputs, line: Imputer, seed: int) ->
     return Imputer(network, decoder, linear)
 
 
-def _relative(weights: np.ndarray, like: Tensor) -> Tensor:
-    return torch.from_numpy((weights / weights.mean()).astype(np.float32)).to(like.device)[:, None]
+def _relative(weights: np.ndarray) -> np.ndarray:
+    return (weights / weights.mean()).astype(np.float32)[:, None]

@@ -60,6 +60,28 @@ class PanelInputs:
         assay: Assay | None = None,
         corrected: bool = False,
     ) -> "PanelInputs":
+        return PanelValues.of(split, panel, assay, corrected).inputs(panel, device)
+
+    def distances_kept(self) -> np.ndarray:
+        """The test cells, in coordinates with the distances of the unstandardised genes."""
+        scale = self.standardiser.spread.astype(np.float32) if self.standardiser.projection is None else 1
+        return self.test.cpu().numpy() * scale
+
+
+@dataclass(frozen=True)
+class PanelValues:
+    """Cells × genes, before standardising, from which any part of these genes can be made inputs."""
+
+    genes: list[int]
+    train: np.ndarray
+    test: np.ndarray
+    weights: np.ndarray
+    """Of the training cells."""
+
+    @classmethod
+    def of(
+        cls, split: Split, panel: Sequence[int], assay: Assay | None = None, corrected: bool = False
+    ) -> "PanelValues":
         """With an assay, what FISH would see: the panel's own counts, with no library size."""
         genes = sorted(panel)
 
@@ -69,11 +91,17 @@ class PanelInputs:
             assert cells.counts is not None
             return np.log1p(assay.measure(cells.counts.columns(genes), genes, derive_seed(split.seed, part)))
 
-        train, test = values(split.train, "training counts"), values(split.test, "test counts")
-        standardiser = Standardiser.fit(train, split.train.weights, device)
-        return cls(genes, standardiser, standardiser(train), standardiser(test))
+        return cls(
+            genes, values(split.train, "training counts"), values(split.test, "test counts"), split.train.weights
+        )
 
-    def distances_kept(self) -> np.ndarray:
-        """The test cells, in coordinates with the distances of the unstandardised genes."""
-        scale = self.standardiser.spread.astype(np.float32) if self.standardiser.projection is None else 1
-        return self.test.cpu().numpy() * scale
+    def part(self, panel: Sequence[int]) -> "PanelValues":
+        if len(panel) == len(self.genes):
+            return self
+        places = np.searchsorted(self.genes, sorted(panel))
+        return PanelValues(sorted(panel), self.train.take(places, 1), self.test.take(places, 1), self.weights)
+
+    def inputs(self, panel: Sequence[int], device: torch.device) -> PanelInputs:
+        part = self.part(panel)
+        standardiser = Standardiser.fit(part.train, self.weights, device)
+        return PanelInputs(part.genes, standardiser, standardiser(part.train), standardiser(part.test))

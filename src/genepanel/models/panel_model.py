@@ -12,7 +12,7 @@ from genepanel.data.expression import Expression
 from genepanel.data.profiles import Profiles
 from genepanel.data.split import Split
 from genepanel.models.classifier import fit_classifier
-from genepanel.models.imputer import Imputer, fit_imputers
+from genepanel.models.imputer import Imputer, fit_imputer
 from genepanel.models.inputs import PanelInputs, Standardiser
 from genepanel.models.network import StackedNetwork
 from genepanel.options import EvaluateOptions, Values
@@ -92,7 +92,7 @@ class PanelModel:
             genes=split.sample.genes,
             panel=np.array(inputs.genes),
             standardiser=inputs.standardiser,
-            imputer=fit_imputers(split, inputs, options.recipe)[0],
+            imputer=fit_imputer(split, inputs, options.recipe),
             output_mean=split.mean.astype(np.float32),
             output_spread=split.spread.astype(np.float32),
             types=cells.labels.names if cells.labels and classifier else [],

@@ -8,15 +8,15 @@ import torch
 from genepanel.assay.platform import Assay
 from genepanel.data.split import Cells, Split, preprocess
 from genepanel.feedback import Messages
-from genepanel.models.imputer import Imputer, fit_imputers
 from genepanel.models.inputs import PanelInputs
 from genepanel.models.panel_model import GeneAccuracy
 from genepanel.options import EvaluateOptions
+from genepanel.scoring.imputation import Imputations, Prediction
 
 
-def gene_sums(cells: Cells, imputer: Imputer, inputs: PanelInputs) -> np.ndarray:
+def gene_sums(cells: Cells, prediction: Prediction) -> np.ndarray:
     """Moments of truth and prediction, which add up over folds. A gene that this fold measured adds nothing."""
-    features, rows = (factor.cpu().numpy() for factor in imputer.factors(inputs.test))
+    features, rows = prediction.weights.astype(np.float32), prediction.basis.at(slice(None)).T[prediction.used]
     weighted, truth = (
         features * cells.weights[:, None].astype(np.float32),
         cells.expression.moments(weights=cells.weights),
@@ -27,7 +27,7 @@ def gene_sums(cells: Cells, imputer: Imputer, inputs: PanelInputs) -> np.ndarray
     product = (cells.expression.transposed_times(weighted).T * rows).sum(0)
     squared = truth.squares[0] + size * mean**2
     sums = np.array([np.full_like(mean, size), size * mean, weighted.sum(0) @ rows, squared, guess_squared, product])
-    sums[:, inputs.genes] = 0
+    sums[:, prediction.genes] = 0
     return sums
 
 
@@ -50,5 +50,5 @@ def validation_accuracy(
     """For a panel without scores. The imputer does not see these cells, though the choice of genes may have."""
     split = preprocess(whole.sample[~whole.held_out], whole.validation, options, Messages())
     inputs = PanelInputs.of(split, panel, device, Assay(options.detection) if split.cells.counts else None)
-    sums = gene_sums(split.test, fit_imputers(split, inputs, options.recipe)[0], inputs)
+    sums = gene_sums(split.test, Imputations(split, options.recipe).predict(inputs, inputs.genes, None)[0])
     return gene_accuracy(sums, panel, "validation")

@@ -13,11 +13,11 @@ from genepanel.data.expression import Expression
 from genepanel.data.split import Split
 from genepanel.models.classifier import fit_classifier
 from genepanel.models.discriminant import Discriminant, most_telling
-from genepanel.models.imputer import Imputer, fit_imputers
-from genepanel.models.inputs import PanelInputs, Standardiser
+from genepanel.models.inputs import PanelInputs, PanelValues, Standardiser
 from genepanel.options import EvaluateOptions, Recipe
 from genepanel.scoring.forecast import predict_in_tissue
 from genepanel.scoring.gene_accuracy import gene_sums
+from genepanel.scoring.imputation import Imputations
 from genepanel.scoring.structure import Structure
 from genepanel.seeds import derive_seed
 
@@ -65,41 +65,49 @@ class Outcome:
 class Scorer:
     def __init__(self, split: Split, fold: int, options: EvaluateOptions, device: torch.device) -> None:
         self.split, self.fold, self.recipe, self.device = split, fold, options.recipe, device
-        self.levels = list(split.cells.design.levels)
+        self.levels, self.imputations = list(split.cells.design.levels), Imputations(split, options.recipe)
         self.assays: dict[View, Assay | None] = {"reference": None}
         if split.cells.counts:
             self.assays["assayed"] = Assay(options.detection)
 
     def score(
-        self, key: PanelKey, panel: Sequence[int], structure: bool = True, by_gene: bool = False
+        self,
+        key: PanelKey,
+        panel: Sequence[int],
+        further: Sequence[int] | None = None,
+        structure: bool = True,
+        by_gene: bool = False,
     ) -> list[Outcome]:
-        outcomes = []
+        """With `further`, also a curve of the loss and the headline's cell types, which goes on to those genes."""
+        ranking, outcomes = [*panel, *(further or [])], []
+        points = [] if further is None else _curve_points(key, len(ranking))
         for view in self.assays:
-            outcome, (measured, corrected) = self._start(key, view), self._inputs(panel, view)
-            imputer, line = fit_imputers(self.split, corrected, self.recipe)
-            outcome.ratios = {"loss": self._loss(imputer, corrected), "linear_loss": self._loss(line, corrected)}
+            imputed = view == "reference"
+            typed = view == list(self.assays)[-1] and self.split.cells.design.states is not None
+            measured, corrected = self._values(ranking if imputed or typed else panel, view)
+            given = corrected if imputed else corrected.part(panel)
+            basis, inputs = self.imputations.shared_basis(given), given.inputs(panel, self.device)
+            outcome, (full, line) = self._start(key, view), self.imputations.predict(inputs, given.genes, basis)
+            outcome.ratios = {"loss": self.imputations.loss(full), "linear_loss": self.imputations.loss(line)}
             if by_gene:
-                outcome.gene_sums = gene_sums(self.split.test, imputer, corrected)
+                outcome.gene_sums = gene_sums(self.split.test, full)
             if structure and len(outcome.rows) >= 4:
-                outcome.ratios |= self._structure.compare(corrected.distances_kept())
-            outcome.predicted, outcome.conditions = self._predict(measured, self.levels), self._conditions(measured)
+                outcome.ratios |= self._structure.compare(inputs.distances_kept())
+            inputs = inputs if measured is corrected else measured.inputs(panel, self.device)
+            outcome.predicted, outcome.conditions = self._predict(inputs, self.levels), self._conditions(inputs)
             outcomes.append(outcome)
-        return outcomes
-
-    def score_curve(self, key: PanelKey, panel: Sequence[int]) -> list[Outcome]:
-        """The loss and the headline's cell types at several sizes. `panel` may go on past its own genes."""
-        outcomes, typed = [], list(self.assays)[-1]
-        sizes = {max(1, round(share * key.k)) for share in (CURVE_SHARES if key.role == "panel" else BASELINE_SHARES)}
-        sizes |= {round(size) for size in np.geomspace(key.k, len(panel), 3 + (len(panel) > 3 * key.k))}
-        for point in (key._replace(leading=size) for size in sorted(sizes - {key.k})):
-            genes, imputed = panel[: point.leading], self._start(point, "reference")
-            inputs = self._inputs(genes, "reference")[1]
-            imputed.ratios["loss"] = self._loss(fit_imputers(self.split, inputs, self.recipe, CURVE_UNITS)[0], inputs)
-            outcomes.append(imputed)
-            if self.split.cells.design.states:
-                outcome, measured = self._start(point, typed), self._inputs(genes, typed)[0]
-                outcome.predicted = self._predict(measured, self.levels[-1:])
-                outcomes.append(replace(outcome, conditions=None if self.levels else self._conditions(measured)))
+            for point in points if imputed or typed else []:
+                outcome, genes = self._start(point, view), ranking[: point.leading]
+                if imputed:
+                    full = self.imputations.predict(given.inputs(genes, self.device), given.genes, basis, CURVE_UNITS)[
+                        0
+                    ]
+                    outcome.ratios["loss"] = self.imputations.loss(full)
+                if typed:
+                    inputs = measured.inputs(genes, self.device)
+                    outcome.predicted = self._predict(inputs, self.levels[-1:])
+                    outcome.conditions = None if self.levels else self._conditions(inputs)
+                outcomes.append(outcome)
         return outcomes
 
     def forecast(self, key: PanelKey, panel: Sequence[int]) -> list[Outcome]:
@@ -116,7 +124,7 @@ class Scorer:
     def ceiling(self, markers: list[int]) -> Outcome:
         """Cell types from all genes, as assayed for counts: their components, and the markers that those may miss."""
         split, view = self.split, list(self.assays)[-1]
-        everything, genes = split.cells.normalised, self._inputs(markers, view)[0]
+        everything, genes = split.cells.normalised, PanelInputs.of(split, markers, self.device, self.assays[view])
         if (assay := self.assays[view]) and split.cells.counts:
             thinned = assay.thin(split.cells.counts.stored, derive_seed(split.seed, "ceiling"))
             everything = Expression.of(split.normaliser.transform(thinned))
@@ -132,16 +140,16 @@ class Scorer:
     def _start(self, key: PanelKey, view: View) -> Outcome:
         return Outcome(key, view, self.fold, np.flatnonzero(self.split.held_out))
 
-    def _inputs(self, panel: Sequence[int], view: View) -> tuple[PanelInputs, PanelInputs]:
+    def _values(self, panel: Sequence[int], view: View) -> tuple[PanelValues, PanelValues]:
         """As measured, and as the RAE paper imputes from them: corrected for batch.
 
         Types are never told from corrected values. A correction writes the batch into them, even into their zeros,
         and a batch that follows the types would then give the answer away.
         """
-        measured = PanelInputs.of(self.split, panel, self.device, self.assays[view])
+        measured = PanelValues.of(self.split, panel, self.assays[view])
         if view == "assayed" or not self.split.cells.batches:
             return measured, measured
-        return measured, PanelInputs.of(self.split, panel, self.device, corrected=True)
+        return measured, PanelValues.of(self.split, panel, corrected=True)
 
     def _predict(
         self, inputs: PanelInputs, levels: Sequence[str], recipe: Recipe | None = None
@@ -170,34 +178,12 @@ class Scorer:
             )
         return given
 
-    def _loss(self, imputer: Imputer, inputs: PanelInputs) -> tuple[np.ndarray, np.ndarray]:
-        """Each cell's squared error on the genes left out, and its squared distance from the training mean.
-
-        ‖y − fB‖² is expanded, so that no prediction of every gene is formed.
-        """
-        expression, known = self.split.test.expression, self.split.test.expression.columns(inputs.genes)
-        values, outputs = inputs.test.cpu().numpy(), imputer.outputs(inputs.test).cpu().numpy()
-        linear, decoder = imputer.linear.T.cpu().numpy(), imputer.decoder.T.cpu().numpy()
-        change = ((values @ (linear.T @ linear) - 2 * expression.times(linear)) * values).sum(1)
-        if outputs.shape[1]:
-            # Every imputer of the fast recipe decodes by the components.
-            gram, truth = self._decoded_by_components if self.recipe == "fast" else self._decoded(decoder)
-            change += ((outputs @ gram + 2 * values @ (linear.T @ decoder) - 2 * truth) * outputs).sum(1)
-        on_panel = known - values @ linear[inputs.genes].T - outputs @ decoder[inputs.genes].T
-        return (self._totals + change - np.square(on_panel).sum(1, dtype=np.float64)).clip(0), self._totals
-
-    def _decoded(self, decoder: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return decoder.T @ decoder, self.split.test.expression.times(decoder)
-
-    @cached_property
-    def _decoded_by_components(self) -> tuple[np.ndarray, np.ndarray]:
-        return self._decoded(self.split.train.axes)
-
-    @cached_property
-    def _totals(self) -> np.ndarray:
-        blocks = self.split.test.expression.dense_blocks()
-        return np.concatenate([np.square(block, out=block).sum(1, dtype=np.float64) for _, block in blocks])
-
     @cached_property
     def _structure(self) -> Structure:
-        return Structure(self._decoded_by_components[1][:, :STRUCTURE_COMPONENTS], self.split.seed)
+        return Structure(self.imputations.components.overlaps[:, :STRUCTURE_COMPONENTS], self.split.seed)
+
+
+def _curve_points(key: PanelKey, longest: int) -> list[PanelKey]:
+    sizes = {max(1, round(share * key.k)) for share in (CURVE_SHARES if key.role == "panel" else BASELINE_SHARES)}
+    sizes |= {round(size) for size in np.geomspace(key.k, longest, 3 + (longest > 3 * key.k))}
+    return [key._replace(leading=size) for size in sorted(sizes - {key.k})]

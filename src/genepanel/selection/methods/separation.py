@@ -7,7 +7,6 @@ and rivals. The logarithm never levels off, so no pair counts as solved and ever
 from dataclasses import replace
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from genepanel.assay.platform import Assay, TypeMoments

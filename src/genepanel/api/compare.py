@@ -27,7 +27,7 @@ from genepanel.run.run import Comparison
 from genepanel.run.schema import CompareReport, MethodResult
 from genepanel.run.scores import panel_scores
 from genepanel.runners import Runner, Tick
-from genepanel.scoring.scorer import Outcome, PanelKey, Scorer
+from genepanel.scoring.scorer import Outcome, PanelKey
 from genepanel.scoring.table import POOLED, ScoreTable
 from genepanel.seeds import derive_seed
 from genepanel.selection.registry import METHODS, selector_class
@@ -204,7 +204,7 @@ def _score_all(
         panels = {fit.key: fit.by_fold[fold] for fit in finished} | _random_panels(space, options)
         for fit in finished if study.one_split and "spread" in options.experiment else []:
             panels |= _trial_panels(fit)
-        scorer = Scorer(space.split, fold, options, space.device)
+        scorer = study.scorer(fold)
         for place, (key, panel) in enumerate(panels.items()):
             progress("Scoring", (done + place / len(panels)) / study.folds.count)
             outcomes += scorer.score(key, panel, structure=False)

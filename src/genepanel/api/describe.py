@@ -6,8 +6,7 @@ from statistics import fmean
 import numpy as np
 import pandas as pd
 
-from genepanel.assay.platform import Assay
-from genepanel.data.folds import Folds
+from genepanel.api.study import Study
 from genepanel.errors import counted, listing
 from genepanel.models.panel_model import PanelModel
 from genepanel.readers.reference import Genes
@@ -156,8 +155,7 @@ def _typed_view(space: SearchSpace) -> View:
 
 def describe_limits(
     report: SelectReport | EvaluateReport,
-    space: SearchSpace,
-    folds: Folds,
+    study: Study,
     panel: list[int],
     fold_panels: Sequence[list[int]],
     table: ScoreTable,
@@ -165,11 +163,12 @@ def describe_limits(
 ) -> None:
     """Add what more genes could do: for all types, and for each pair that the panel confuses."""
     report.ceiling = ceiling(table, [report] if isinstance(report, SelectReport) else report.panels)
-    sample, typed = space.split.sample, table.typed.get((key, _typed_view(space), table.finest))
+    space = study.whole
+    sample, typed = study.sample, table.typed.get((key, _typed_view(space), table.finest))
     if typed is None or sample.labels is None:
         return
     allowed = space.constraints.allowed
-    remedies = Remedies(space.split, folds, panel, fold_panels, allowed, Assay(space.options.detection), table)
+    remedies = Remedies(space.split, study.folds, panel, fold_panels, allowed, study.thinned, table)
     for pair in confused_pairs(table, typed, sample.labels, sample.design.targets):
         first, second = (sample.labels.names[code] for code in pair.types)
         one = ConfusedPair(

@@ -169,7 +169,7 @@ class _Evaluation:
         report.forced = self._forced(self.lists[first])
         if table and first in plans:
             fold_panels = [self.index.match(own, True, Messages()).columns for own in by_fold]
-            describe_limits(report, study.whole, folds, self.columns[first], fold_panels, table, first)
+            describe_limits(report, self._on(folds), self.columns[first], fold_panels, table, first)
         if in_full:
             progress("Describing the panel", 0)
             constraints = replace(study.whole.constraints, included=[], unscored=self.missing[first])

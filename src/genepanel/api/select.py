@@ -140,7 +140,7 @@ def design(
         job.progress("Describing the panel", 0)
         complete(run, whole, panel, method.label_weight, table, key, repeats, equivalence)
         if table:
-            describe_limits(figures, study.whole, study.folds, panel, [trial.panel for trial in trials], table, key)
+            describe_limits(figures, study, panel, [trial.panel for trial in trials], table, key)
     return run
 
 

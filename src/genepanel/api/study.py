@@ -13,6 +13,7 @@ import pandas as pd
 import torch
 
 from genepanel.api.naming import offered, with_annotation
+from genepanel.assay.platform import Assay
 from genepanel.compute import computing
 from genepanel.data.folds import DEFAULT_FOLDS, PARTS, TEST, Folds
 from genepanel.data.sample import Sample, read_sample
@@ -34,6 +35,7 @@ from genepanel.run.schema import FoldSummary, Input
 from genepanel.runners import SERIAL, Runner, Threads, Tick, connect
 from genepanel.scoring.scorer import Outcome, PanelKey, Scorer
 from genepanel.scoring.table import ScoreTable
+from genepanel.scoring.thinned import Thinned
 from genepanel.seeds import derive_seed
 from genepanel.selection.backups import with_substitutes
 from genepanel.selection.constraints import LOST
@@ -81,6 +83,7 @@ class Study:
     saw_other_cells: bool
     pilot: Pilot | None
     recommended_k: int | None
+    thinned: Thinned
     _latest: dict[int, SearchSpace] = field(default_factory=dict, init=False)
 
     @classmethod
@@ -157,6 +160,7 @@ class Study:
             saw_other_cells=any(map(planner.saw_other_cells, panels[:1] or lists.values())),
             pilot=pilot,
             recommended_k=recommended,
+            thinned=Thinned(sample.raw, Assay(options.detection), options.seed),
         )
 
     @property
@@ -201,10 +205,14 @@ class Study:
     def only(self, folds: list[int]) -> "Study":
         return replace(self, folds=self.folds.only(folds), fold_lists=[self.fold_lists[fold] for fold in folds])
 
+    def scorer(self, fold: int) -> Scorer:
+        space = self.space(fold)
+        return Scorer(space.split, fold, self.thinned, space.options.recipe, space.device)
+
     def score(self, fold: int, panels: Mapping[PanelKey, list[int]], baselines: Sequence[int]) -> list[Outcome]:
         """These panels, and the baselines of these sizes, in full. The curve of the first panel goes on past it."""
         space = self.space(fold)
-        scorer, others = Scorer(space.split, fold, space.options, space.device), baselines_of(space, baselines)
+        scorer, others = self.scorer(fold), baselines_of(space, baselines)
         outcomes = []
         for place, (key, genes) in enumerate([*panels.items(), *others.items()]):
             further: list[int] | None = None

@@ -57,7 +57,8 @@ class Expression:
         if not len(genes):
             return dense
         offsets = (self.offsets[:, genes] + self._shifts[genes]).astype(np.float32)
-        if len(genes) <= FEW_GENES and (by_gene := self._by_gene()) is not None:
+        worth_turning = "by gene" in self._shared or 2 * len(self.rows) > self.stored.shape[0]
+        if len(genes) <= FEW_GENES and worth_turning and (by_gene := self._by_gene()) is not None:
             return np.add(by_gene[genes].toarray().T[self.rows], offsets[self.groups], out=dense)
         for span, block in self._sparse_blocks():
             block[:, genes].astype(np.float32, copy=False).toarray(out=dense[span])

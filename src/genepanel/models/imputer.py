@@ -98,7 +98,8 @@ def _ridge_inverse(split: Split, panel: PanelInputs) -> Tensor:
     weights, targets, left_out = (
         torch.from_numpy(x).to(inputs.device) for x in (_relative(cells.weights), typical, ~np.isin(genes, panel.genes))
     )
-    grams, crosses = _by_fold(inputs * weights, (inputs, targets), _tuning_folds(split, np.arange(len(cells))))
+    in_turn = [slice(fold, None, TUNING_FOLDS) for fold in range(TUNING_FOLDS)]
+    grams, crosses = _by_fold(inputs * weights, (inputs, targets), _donor_folds(split, slice(None)) or in_turn)
     ridges = len(cells) * LINE_RIDGES.to(inputs)
     errors = torch.zeros_like(ridges)
     for shrinks, seen, held_gram, held_cross in _held_out(grams, crosses * left_out, ridges, len(cells)):
@@ -128,30 +129,37 @@ def _add_units(split: Split, panel: PanelInputs, line: Solution, most_units: int
     inverse = vectors * ((values > 1e-5 * values.max()) / values.clamp_min(1e-12)) @ vectors.T
     linear = inverse @ (basis.T @ sides)
     sides.addmm_(basis, linear, alpha=-1)
-    output = _fit_output(sides[:, :count], sides[:, count:], _tuning_folds(split, rows))
+    output = _fit_output(sides[:, :count], sides[:, count:], _donor_folds(split, rows))
     removed = linear[:, :count] @ output
     network = StackedNetwork([weights[None], output[None]], [biases[None], -removed[None, -1:]])
     return replace(line, network=network, removed=removed[:-1])
 
 
-def _fit_output(features: Tensor, targets: Tensor, folds: Sequence[np.ndarray | slice]) -> Tensor:
-    """With a ridge for each component."""
+def _fit_output(features: Tensor, targets: Tensor, donors: list[np.ndarray] | None) -> Tensor:
+    """With a ridge for each component. The cells are in random order."""
+    folds: Sequence[np.ndarray | slice] = donors or [slice(None)]
     grams, crosses = _by_fold(features, (features, targets), folds)
     ridges = len(features) * UNIT_RIDGES.to(features)
-    errors = features.new_zeros(len(ridges), targets.shape[1])
-    for shrinks, seen, held_gram, held_cross in _held_out(grams, crosses, ridges, len(features)):
-        coefficients = shrinks[..., None] * seen
-        errors += ((held_gram @ coefficients - 2 * held_cross) * coefficients).sum(1)
     values, vectors = eigen(grams.sum(0))
-    return vectors @ (vectors.T @ crosses.sum(0) * _shrinks(values, ridges[errors.argmin(0), None]).T)
+    shrinks, seen = _shrinks(values, ridges[:, None]), vectors.T @ crosses.sum(0)
+    if donors:
+        errors = features.new_zeros(len(ridges), targets.shape[1])
+        for own_shrinks, own_seen, held_gram, held_cross in _held_out(grams, crosses, ridges, len(features)):
+            coefficients = own_shrinks[..., None] * own_seen
+            errors += ((held_gram @ coefficients - 2 * held_cross) * coefficients).sum(1)
+    else:  # a cell's error when it is left out is its residual over 1 − its leverage
+        rotated = features[:ENOUGH_TO_TUNE] @ vectors
+        residuals = (rotated @ (shrinks[..., None] * seen)).sub_(targets[:ENOUGH_TO_TUNE]).square_()
+        errors = ((1 - shrinks @ rotated.square().T).clamp_min(1e-3)[:, None] ** -2 @ residuals)[:, 0]
+    return vectors @ (seen * shrinks[errors.argmin(0)].T)
 
 
-def _tuning_folds(split: Split, rows: np.ndarray) -> Sequence[np.ndarray | slice]:
+def _donor_folds(split: Split, rows: np.ndarray | slice) -> list[np.ndarray] | None:
     """Positions in `rows`. Donors stay whole, or a ridge would be chosen that learns each donor by heart."""
     donors = split.sample.donors
-    if donors and (codes := np.unique(donors.codes[~split.held_out][rows], return_inverse=True)[1]).max() >= 2:
-        return [np.flatnonzero(codes % TUNING_FOLDS == fold) for fold in range(min(TUNING_FOLDS, codes.max() + 1))]
-    return [slice(fold, None, TUNING_FOLDS) for fold in range(min(TUNING_FOLDS, len(rows)))]
+    if not donors or (codes := np.unique(donors.codes[~split.held_out][rows], return_inverse=True)[1]).max() < 2:
+        return None
+    return [np.flatnonzero(codes % TUNING_FOLDS == fold) for fold in range(min(TUNING_FOLDS, codes.max() + 1))]
 
 
 def _by_fold(left: Tensor, sides: Sequence[Tensor], folds: Sequence[np.ndarray | slice]) -> list[Tensor]:

@@ -13,11 +13,12 @@ STEPS, EARLY_STEPS = 150, 50
 
 def tsne(points: np.ndarray, start: np.ndarray) -> np.ndarray:
     wanted, places = _affinities(torch.from_numpy(points).float()), torch.from_numpy(start).float()
-    velocity, rate = torch.zeros_like(places), len(points) / EXAGGERATION
+    velocity, ones, rate = torch.zeros_like(places), torch.ones(len(points), 1), len(points) / EXAGGERATION
     for step in range(STEPS):
         early = step < EARLY_STEPS
-        squares = places.square().sum(1)
-        kernel = torch.addmm(1 + squares[:, None] + squares, places, places.T, alpha=-2).reciprocal_().fill_diagonal_(0)
+        squares = places.square().sum(1, keepdim=True)
+        sides = torch.cat([places, squares, ones], 1), torch.cat([-2 * places, ones, 1 + squares], 1)
+        kernel = (sides[0] @ sides[1].T).reciprocal_().fill_diagonal_(0)  # 1 / (1 + distance²)
         pull = torch.add(wanted, kernel, alpha=-1 / float(kernel.sum()) / (EXAGGERATION if early else 1)).mul_(kernel)
         gradient = pull.sum(1, keepdim=True) * places - pull @ places
         velocity = (0.5 if early else 0.85) * velocity - EXAGGERATION * rate * gradient

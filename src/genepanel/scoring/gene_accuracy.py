@@ -23,7 +23,8 @@ def gene_sums(cells: Cells, prediction: Prediction) -> np.ndarray:
     )
     size, mean = truth.sizes[0], truth.means[0]
     # The prediction is features @ rows, which is never formed.
-    guess_squared = (features.T.astype(float) @ weighted @ rows * rows).sum(0)
+    triangle = np.linalg.qr(prediction.weights * np.sqrt(cells.weights)[:, None])[1].astype(np.float32)
+    guess_squared = np.square(triangle @ rows).sum(0)
     product = (cells.expression.transposed_times(weighted).T * rows).sum(0)
     squared = truth.squares[0] + size * mean**2
     sums = np.array([np.full_like(mean, size), size * mean, weighted.sum(0) @ rows, squared, guess_squared, product])

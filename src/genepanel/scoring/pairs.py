@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from genepanel.assay.platform import Assay
 from genepanel.data.folds import Folds
 from genepanel.data.split import Split
 from genepanel.limits import MOST_GROUPS
@@ -14,7 +13,9 @@ from genepanel.models.discriminant import Discriminant, most_telling
 from genepanel.readers.columns import Groups
 from genepanel.scoring.bootstrap import interval
 from genepanel.scoring.table import ScoreTable, Typed
+from genepanel.scoring.thinned import Thinned
 from genepanel.seeds import derive_seed
+from genepanel.selection.protocol import highest
 
 MOST_PAIRS, CELLS_OF_A_TYPE, FEWEST_CELLS = 8, 600, 5
 MOST_OF_THE_PANEL, SHORTLIST = 40, 100
@@ -74,7 +75,7 @@ class Remedies:
     panel: list[int]
     fold_panels: Sequence[list[int]]
     allowed: np.ndarray
-    assay: Assay
+    thinned: Thinned
     table: ScoreTable
 
     def find(self, pair: tuple[int, int]) -> Remedy | None:
@@ -83,51 +84,78 @@ class Remedies:
         assert labels is not None
         sides = np.select([labels.codes == code for code in pair], [0, 1], -1)
         rows = Groups(["", ""], sides).at_most(CELLS_OF_A_TYPE, seed)
-        values, sides, folds = self._values(rows, seed), sides[rows], self.folds.codes[rows]
-        wrong, scored = np.zeros((2, len(rows))), np.zeros(len(rows), bool)
-        for fold, panel in enumerate(self.fold_panels):
-            test = folds == fold
-            if test.any() and np.bincount(sides[~test], minlength=2).min() >= FEWEST_CELLS:
-                known, gene, _ = self._best(values[~test], sides[~test], panel)
-                for errors, genes in zip(wrong, (known, [*known, gene]), strict=True):
-                    dense = values[:, genes].toarray()
-                    errors[test] = Discriminant.fit(dense[~test], sides[~test])(dense[test]) != sides[test]
-                scored |= test
+        values, sides, folds = self._values(rows), sides[rows], self.folds.codes[rows]
+        usable = [
+            fold
+            for fold in range(len(self.fold_panels))
+            if (folds == fold).any() and np.bincount(sides[folds != fold], minlength=2).min() >= FEWEST_CELLS
+        ]
+        scored, seen = np.isin(folds, usable), ~self.whole.held_out[rows]
         if np.bincount(sides[scored], minlength=2).min() < FEWEST_CELLS:
             return None
-        seen = ~self.whole.held_out[rows]
-        _, gene, beyond_chance = self._best(values[seen], sides[seen], self.panel)
+        trained, panels = (
+            [*(folds != fold for fold in usable), seen],
+            [*(self.fold_panels[f] for f in usable), self.panel],
+        )
+        rivals = self._shortlists(values, sides, np.array(trained), panels)
+        genes = np.unique(np.concatenate([*panels, *rivals]))
+        dense, wrong = values[:, genes].toarray(), np.zeros((2, len(rows)))
+        found = [
+            self._best(dense[train], sides[train], np.searchsorted(genes, panel), np.searchsorted(genes, own))
+            for train, panel, own in zip(trained, panels, rivals, strict=True)
+        ]
+        for train, (known, added, _) in zip(trained[:-1], found, strict=False):
+            for errors, inputs in zip(wrong, (dense[:, known], dense[:, [*known, *added]]), strict=True):
+                errors[~train] = Discriminant.fit(inputs[train], sides[train])(inputs[~train]) != sides[~train]
+        _, added, beyond_chance = found[-1]
         balance, ones = 1 / np.bincount(sides[scored])[sides[scored]], np.ones(scored.sum())
         balance /= self.whole.sample.weights[rows[scored]]
         before, after = (
             self.table.bootstrap.ratio(rows[scored], balance * own[scored], balance * ones) for own in wrong
         )
         helps = beyond_chance and before[0] - after[0] >= LEAST_GAIN
-        return Remedy(gene if helps else None, float(before[0]), float(before[0] - after[0]), interval(before - after))
-
-    def _values(self, rows: np.ndarray, seed: int) -> sparse.csr_matrix:
-        """As assayed, for counts."""
-        cells = self.whole.cells
-        return (
-            self.assay.thin(cells.counts.stored[rows], seed).log1p() if cells.counts else cells.normalised.stored[rows]
+        return Remedy(
+            int(genes[added[0]]) if helps else None,
+            float(before[0]),
+            float(before[0] - after[0]),
+            interval(before - after),
         )
 
-    def _best(self, values: sparse.csr_matrix, sides: np.ndarray, panel: list[int]) -> tuple[list[int], int, bool]:
-        """The panel's genes that bear on the pair, the gene that adds most, and whether that is beyond chance."""
-        signs = np.where(sides, 1 / sides.sum(), -1 / (len(sides) - sides.sum()))
-        spreads = values.power(2).mean(0).A1 - values.mean(0).A1 ** 2
-        alone = np.where(self.allowed, (values.T @ signs) ** 2 / (spreads + 1e-3), -1)
-        alone[panel] = -1
-        rivals = np.argsort(-alone, kind="stable")[:SHORTLIST]
-        inputs = values[:, panel].toarray()
-        kept = most_telling(inputs, sides, min(MOST_OF_THE_PANEL, len(sides) // 4))
+    def _values(self, rows: np.ndarray) -> sparse.csr_matrix:
+        """As assayed, for counts."""
+        cells = self.whole.cells
+        return self.thinned.counts.stored[rows].log1p() if cells.counts else cells.normalised.stored[rows]
+
+    def _shortlists(
+        self, values: sparse.csr_matrix, sides: np.ndarray, trained: np.ndarray, panels: Sequence[list[int]]
+    ) -> list[np.ndarray]:
+        """For each panel, by the cells that its row of `trained` flags: the other genes that differ most alone."""
+        shares = trained / trained.sum(1, keepdims=True)
+        signs = np.array([np.where(train, _signs(sides, sides[train]), 0) for train in trained])
+        spreads = shares @ values.power(2) - (shares @ values) ** 2
+        found = []
+        for alone, panel in zip(self.allowed * (signs @ values) ** 2 / (spreads + 1e-3), panels, strict=True):
+            alone[panel] = 0
+            found.append(np.array(highest(alone, min(SHORTLIST, int(np.count_nonzero(alone)))), np.int64))
+        return found
+
+    def _best(
+        self, values: np.ndarray, sides: np.ndarray, panel: np.ndarray, rivals: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, bool]:
+        """The panel's columns that bear on the pair, any rival that adds most, and whether that is beyond chance."""
+        kept = panel[most_telling(values[:, panel], sides, min(MOST_OF_THE_PANEL, len(sides) // 4))]
         # Partial correlation with the type, given the panel, with both types weighing the same.
+        signs = _signs(sides, sides)
         root = np.sqrt(np.abs(signs))[:, None]
-        basis = np.linalg.qr(root * np.column_stack([np.ones(len(sides)), inputs[:, kept]]))[0]
-        rest = root * np.column_stack([sides, values[:, rivals].toarray()])
+        basis = np.linalg.qr(root * np.column_stack([np.ones(len(sides)), values[:, kept]]))[0]
+        rest = root * np.column_stack([sides, values[:, rivals]])
         rest -= basis @ (basis.T @ rest)
         rest /= np.linalg.norm(rest, axis=0) + 1e-6
-        squares = np.where(alone[rivals] > 0, (rest[:, 0] @ rest[:, 1:]) ** 2, 0)
-        cells = 4 / np.square(signs).sum() - len(kept)
-        beyond_chance = cells * squares.max() > 2 * np.log(max(2, self.allowed.sum()))
-        return [panel[place] for place in kept], int(rivals[squares.argmax()]), bool(beyond_chance)
+        squares, cells = (rest[:, 0] @ rest[:, 1:]) ** 2, 4 / np.square(signs).sum() - len(kept)
+        beyond_chance = cells * squares.max(initial=0) > 2 * np.log(max(2, self.allowed.sum()))
+        return kept, rivals[highest(squares, 1)], bool(beyond_chance)
+
+
+def _signs(sides: np.ndarray, among: np.ndarray) -> np.ndarray:
+    """Weights that give the second side's mean less the first's, over the cells `among`."""
+    return np.array([-1, 1])[sides] / np.bincount(among, minlength=2).clip(1)[sides]

@@ -8,17 +8,17 @@ from typing import Literal, NamedTuple
 import numpy as np
 import torch
 
-from genepanel.assay.platform import Assay
 from genepanel.data.expression import Expression
 from genepanel.data.split import Split
 from genepanel.models.classifier import fit_classifier
 from genepanel.models.discriminant import Discriminant, most_telling
 from genepanel.models.inputs import PanelInputs, PanelValues, Standardiser
-from genepanel.options import EvaluateOptions, Recipe
+from genepanel.options import Recipe
 from genepanel.scoring.forecast import predict_in_tissue
 from genepanel.scoring.gene_accuracy import gene_sums
 from genepanel.scoring.imputation import Imputations
 from genepanel.scoring.structure import Structure
+from genepanel.scoring.thinned import Thinned
 from genepanel.seeds import derive_seed
 
 STRUCTURE_COMPONENTS = 50
@@ -63,12 +63,10 @@ class Outcome:
 
 
 class Scorer:
-    def __init__(self, split: Split, fold: int, options: EvaluateOptions, device: torch.device) -> None:
-        self.split, self.fold, self.recipe, self.device = split, fold, options.recipe, device
-        self.levels, self.imputations = list(split.cells.design.levels), Imputations(split, options.recipe)
-        self.assays: dict[View, Assay | None] = {"reference": None}
-        if split.cells.counts:
-            self.assays["assayed"] = Assay(options.detection)
+    def __init__(self, split: Split, fold: int, thinned: Thinned, recipe: Recipe, device: torch.device) -> None:
+        self.split, self.fold, self.thinned, self.recipe, self.device = split, fold, thinned, recipe, device
+        self.levels, self.imputations = list(split.cells.design.levels), Imputations(split, recipe)
+        self.views: list[View] = ["reference", "assayed"] if split.cells.counts else ["reference"]
 
     def score(
         self,
@@ -81,9 +79,9 @@ class Scorer:
         """With `further`, also a curve of the loss and the headline's cell types, which goes on to those genes."""
         ranking, outcomes = [*panel, *(further or [])], []
         points = [] if further is None else _curve_points(key, len(ranking))
-        for view in self.assays:
+        for view in self.views:
             imputed = view == "reference"
-            typed = view == list(self.assays)[-1] and self.split.cells.design.states is not None
+            typed = view == self.views[-1] and self.split.cells.design.states is not None
             measured, corrected = self._values(ranking if imputed or typed else panel, view)
             given = corrected if imputed else corrected.part(panel)
             basis, inputs = self.imputations.shared_basis(given), given.inputs(panel, self.device)
@@ -112,22 +110,23 @@ class Scorer:
 
     def forecast(self, key: PanelKey, panel: Sequence[int]) -> list[Outcome]:
         """Cell types alone, in simulated tissue."""
-        if (assay := self.assays.get("assayed")) is None:
+        if "assayed" not in self.views:
             return []
         outcomes, seed = [], derive_seed(self.split.seed, "forecast", self.fold)
         for view, (spill, drift) in TISSUES.items():
-            predicted = predict_in_tissue(self.split, panel, replace(assay, spill=spill, drift=drift), seed)
+            predicted = predict_in_tissue(
+                self.split, panel, replace(self.thinned.assay, spill=spill, drift=drift), seed
+            )
             if predicted is not None:
                 outcomes.append(replace(self._start(key, view), predicted={self.levels[-1]: predicted}))
         return outcomes
 
     def ceiling(self, markers: list[int]) -> Outcome:
         """Cell types from all genes, as assayed for counts: their components, and the markers that those may miss."""
-        split, view = self.split, list(self.assays)[-1]
-        everything, genes = split.cells.normalised, PanelInputs.of(split, markers, self.device, self.assays[view])
-        if (assay := self.assays[view]) and split.cells.counts:
-            thinned = assay.thin(split.cells.counts.stored, derive_seed(split.seed, "ceiling"))
-            everything = Expression.of(split.normaliser.transform(thinned))
+        split, view = self.split, self.views[-1]
+        everything, genes = split.cells.normalised, self._values(markers, view)[0].inputs(markers, self.device)
+        if split.cells.counts:
+            everything = Expression.of(split.normaliser.transform(self.thinned.counts.stored))
         components = everything.times(split.train.axes)
         scaled = Standardiser.fit(components[~split.held_out], split.train.weights, self.device)(components)
         train, test = (
@@ -146,7 +145,7 @@ class Scorer:
         Types are never told from corrected values. A correction writes the batch into them, even into their zeros,
         and a batch that follows the types would then give the answer away.
         """
-        measured = PanelValues.of(self.split, panel, self.assays[view])
+        measured = self.thinned.values(self.split, panel) if view == "assayed" else PanelValues.of(self.split, panel)
         if view == "assayed" or not self.split.cells.batches:
             return measured, measured
         return measured, PanelValues.of(self.split, panel, corrected=True)

@@ -56,4 +56,10 @@ class Selector(Options):
 def highest(scores: Tensor | np.ndarray, k: int) -> list[int]:
     """The k highest, with ties in the order of the file and NaN last."""
     values = scores.detach().cpu().numpy() if isinstance(scores, Tensor) else scores
-    return np.argsort(-values, kind="stable")[:k].tolist()
+    # Only what reaches the k-th highest needs sorting.
+    near = (
+        np.flatnonzero(~(values < -np.partition(-values, k - 1)[k - 1]))
+        if 0 < k < len(values)
+        else np.arange(len(values))
+    )
+    return near[np.argsort(-values[near], kind="stable")[:k]].tolist()

@@ -7,6 +7,7 @@ are then judged by their names alone.
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -88,20 +89,27 @@ def too_dim(levels: np.ndarray) -> np.ndarray:
 
 def default_rules(genes: Genes, levels: np.ndarray | None, responsive: np.ndarray) -> list[Rule]:
     """The firmest first. `responsive` flags the genes that show the condition under study."""
-    names, chromosomes = list(genes.symbols), np.array([record.chromosome for record in genes.records], object)
-    housekeeping = matching(MITOCHONDRIAL_OR_RIBOSOMAL, names) | (chromosomes == MITOCHONDRIAL)
+    housekeeping, dates, sex, predicted, stress = _by_name(tuple(genes.symbols))
+    chromosomes = np.array([record.chromosome for record in genes.records], object)
     rules = [
-        Rule("mitochondrial, ribosomal-protein or MALAT1 genes", housekeeping),
-        Rule("genes with dates for names", np.isin(names, find_dates(names))),
-        Rule("sex genes", (matching(SEX, names) | (chromosomes == "Y")) & ~responsive),
+        Rule("mitochondrial, ribosomal-protein or MALAT1 genes", housekeeping | (chromosomes == MITOCHONDRIAL)),
+        Rule("genes with dates for names", dates),
+        Rule("sex genes", (sex | (chromosomes == "Y")) & ~responsive),
         Rule("pseudogenes", np.array([record.is_pseudogene for record in genes.records], bool)),
-        Rule("genes with clone or predicted names", matching(CLONE_OR_PREDICTED, names)),
-        Rule("dissociation-stress genes", matching(DISSOCIATION_STRESS, names) & ~responsive),
+        Rule("genes with clone or predicted names", predicted),
+        Rule("dissociation-stress genes", stress & ~responsive),
     ]
     if levels is not None:
         rules.append(Rule("genes that are bright throughout", bright_everywhere(levels), ROOM_TO_CHOOSE))
         rules.append(Rule("genes too dim to detect", too_dim(levels), ROOM_TO_CHOOSE))
     return rules
+
+
+@lru_cache(1)  # every fold asks about the same names
+def _by_name(names: tuple[str, ...]) -> tuple[np.ndarray, ...]:
+    patterns = MITOCHONDRIAL_OR_RIBOSOMAL, SEX, CLONE_OR_PREDICTED, DISSOCIATION_STRESS
+    housekeeping, sex, predicted, stress = (matching(pattern, names) for pattern in patterns)
+    return housekeeping, np.isin(names, find_dates(names)), sex, predicted, stress
 
 
 def apply_rules(

@@ -3,6 +3,7 @@
 import numpy as np
 
 from genepanel.data.split import Cells
+from genepanel.selection.protocol import highest
 
 PER_TYPE = 20
 
@@ -22,7 +23,7 @@ def top_markers(cells: Cells, genes: np.ndarray, k: int) -> list[int]:
     t = (means - rest) / np.sqrt((squares / sizes + rest_variances) / sizes + 1e-9)
     if (targets := cells.design.targets) is not None and targets[types].any():
         t = t[targets[types]]
-    in_turn = np.argsort(-t, axis=1, kind="stable")[:, :k].T.ravel()
+    in_turn = np.array([highest(own, k) for own in t]).T.ravel()
     return list(dict.fromkeys(in_turn.tolist()))[:k]
 
 
@@ -35,4 +36,4 @@ def clearest_markers(cells: Cells, eligible: np.ndarray) -> np.ndarray:
     sizes = by_type.sizes[present, None]
     noise = by_type.squares[present] / sizes + cells.variances + 1 / sizes
     contrast = ((by_type.means[present] - cells.moments.means) / np.sqrt(noise))[:, eligible]
-    return eligible[np.argsort(-contrast, axis=1, kind="stable")[:, :PER_TYPE]].ravel()
+    return eligible[[gene for own in contrast for gene in highest(own, PER_TYPE)]]

@@ -27,7 +27,7 @@ RESOLUTIONS = (0.25, 1)
 FITTED_CELLS = 5000  # enough for the regression. Types, which may be rare, are judged on all cells.
 ONE_BY_ONE = 64  # larger panels grow in blocks, and get no swap pass
 CLOSE = 0.5  # a gene that is further behind in the screen will not win the refit
-FRONT = 300  # between two screens of all candidates, the next genes are sought among the best of the last one
+FRONT = 400  # between two screens of all candidates, the next genes are sought among the best of the last one
 REMEMBERED = 30  # the best of each step are the rivals in the swap pass
 
 
@@ -111,7 +111,7 @@ class _Search:
             # Under limits, the best genes may all be out of reach.
             if in_full and 2 < len(panel) < ONE_BY_ONE and len(gains) > 2 * FRONT and not self.problem.limits:
                 self._focus({*highest(gains, FRONT), *panel})
-                full_screen_at = min(len(panel) * 3 // 2 + 1, ONE_BY_ONE)
+                full_screen_at = min(2 * len(panel) + 1, ONE_BY_ONE)
             if len(panel) < ONE_BY_ONE:
                 self.contenders.update(highest(gains, REMEMBERED))
                 panel.append(self._winner(self.reserve.allowed(gains, self.shortlist), worth))

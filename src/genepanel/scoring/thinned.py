@@ -1,0 +1,33 @@
+"""The whole sample as assayed. Every panel meets the same counts in every fold, so that differences are paired."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from genepanel.assay.platform import Assay
+from genepanel.data.expression import Expression
+from genepanel.data.split import Split
+from genepanel.models.inputs import PanelValues
+from genepanel.seeds import derive_seed
+
+
+@dataclass(frozen=True)
+class Thinned:
+    raw: sparse.csr_matrix
+    assay: Assay
+    seed: int
+
+    @cached_property
+    def counts(self) -> Expression:
+        """A gap counts as 0."""
+        counts = self.assay.thin(self.raw, derive_seed(self.seed, "assayed"))
+        np.nan_to_num(counts.data, copy=False)
+        return Expression.of(counts)
+
+    def values(self, split: Split, panel: Sequence[int]) -> PanelValues:
+        """What FISH would see: the panel's own counts, with no library size."""
+        logs = np.log1p(self.counts.columns(sorted(panel)))
+        return PanelValues(sorted(panel), logs[~split.held_out], logs[split.held_out], split.train.weights)

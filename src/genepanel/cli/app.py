@@ -1,7 +1,9 @@
 """The `genepanel` program. Commands import the heavy libraries only when they run."""
 
 import atexit
+import ctypes
 import gc
+import platform
 from typing import Annotated
 
 import typer
@@ -12,6 +14,8 @@ from genepanel.cli.command import Debug
 from genepanel.cli.console import emit
 from genepanel.cli.design import compare, evaluate, replace, select
 from genepanel.cli.start import example, inspect, methods
+
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from malloc.h
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -48,4 +52,7 @@ def main() -> None:
     # Importing torch makes a million lasting objects. Tracing them at start and exit costs a second.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
+    if platform.libc_ver()[0] == "glibc":  # which hands freed arrays back at once, and faults each page in again
+        for parameter, size in ((M_MMAP_THRESHOLD, 32 << 20), (M_TRIM_THRESHOLD, 128 << 20)):
+            ctypes.CDLL(None).mallopt(parameter, size)
     app(prog_name="genepanel")

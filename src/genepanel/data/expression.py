@@ -57,8 +57,11 @@ class Expression:
         if not len(genes):
             return dense
         offsets = (self.offsets[:, genes] + self._shifts[genes]).astype(np.float32)
-        worth_turning = "by gene" in self._shared or 2 * len(self.rows) > self.stored.shape[0]
-        if len(genes) <= FEW_GENES and worth_turning and (by_gene := self._by_gene()) is not None:
+        if (
+            len(genes) <= FEW_GENES
+            and (self._is_most or "by gene" in self._shared)
+            and (by_gene := self._by_gene()) is not None
+        ):
             return np.add(by_gene[genes].toarray().T[self.rows], offsets[self.groups], out=dense)
         for span, block in self._sparse_blocks():
             block[:, genes].astype(np.float32, copy=False).toarray(out=dense[span])
@@ -87,11 +90,11 @@ class Expression:
             product = (self.offsets + self._shifts.astype(np.float32)).T * sums
         else:
             product = self.offsets.T @ sums + np.outer(self._shifts.astype(np.float32), sums.sum(0))
-        if (by_gene := self._by_gene()) is not None:
+        if self._is_most and (by_gene := self._by_gene()) is not None:
             product += _product(by_gene, _members(self.rows, by_gene.shape[1]) @ right)
             return product.astype(np.float32, copy=False)
         for span, block in self._sparse_blocks():
-            product += block.T @ right[span]
+            product += _product(block.T.tocsr(), right[span])
         return product.astype(np.float32)
 
     def moments(self, codes: np.ndarray | None = None, count: int = 1, weights: np.ndarray | None = None) -> Moments:
@@ -143,6 +146,10 @@ class Expression:
     @property
     def _shifts(self) -> np.ndarray:
         return np.broadcast_to(self.shift, self.shape[1])
+
+    @property
+    def _is_most(self) -> bool:
+        return 2 * len(self.rows) > self.stored.shape[0]
 
     def _by_gene(self) -> sparse.csr_matrix | None:
         """`stored` transposed, unless it is too large to hold twice."""

@@ -137,8 +137,7 @@ def _add_units(split: Split, panel: PanelInputs, line: Solution, most_units: int
 
 def _fit_output(features: Tensor, targets: Tensor, donors: list[np.ndarray] | None) -> Tensor:
     """With a ridge for each component. The cells are in random order."""
-    folds: Sequence[np.ndarray | slice] = donors or [slice(None)]
-    grams, crosses = _by_fold(features, (features, targets), folds)
+    grams, crosses = _by_fold(features, (features, targets), [slice(None)] if donors is None else donors)
     ridges = len(features) * UNIT_RIDGES.to(features)
     values, vectors = eigen(grams.sum(0))
     shrinks, seen = _shrinks(values, ridges[:, None]), vectors.T @ crosses.sum(0)

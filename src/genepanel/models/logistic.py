@@ -12,7 +12,8 @@ from torch import Tensor
 from genepanel.models.solves import eigen
 
 LONGEST_STEP = 4.0  # in logits: beyond it a quadratic says nothing about the loss
-ROUNDS, STEPS, TOLERANCE = 20, 8, 1e-3
+ROUNDS, STEPS = 20, 8
+LAST_STEPS, TOLERANCE = 3, 1e-3  # it ends when these gain less than this for each cell
 
 
 @dataclass(frozen=True)
@@ -23,20 +24,17 @@ class Logistic:
     """N"""
     ridge: float
 
-    def fit(self, features: Tensor, tolerance: float = TOLERANCE) -> Tensor:
+    def fit(self, features: Tensor) -> Tensor:
         """T × F coefficients, from F × N features."""
-        fitted, previous = features.new_zeros(len(self.truth), len(features)), torch.inf
+        fitted = features.new_zeros(len(self.truth), len(features))
         for _ in range(ROUNDS):
-            fitted, logits = self._descend(features, fitted)
-            misfit = -(logits.log_softmax(0) * self.truth).sum(0) @ self.weights
-            loss = float(misfit + self.ridge / 2 * fitted[:, 1:].square().sum()) / len(self.weights)
-            if previous - loss < tolerance:
+            fitted, falls = self._descend(features, fitted)
+            if float(sum(falls[-LAST_STEPS:])) < TOLERANCE * len(self.weights):
                 break
-            previous = loss
         return fitted
 
-    def _descend(self, features: Tensor, coefficients: Tensor) -> tuple[Tensor, Tensor]:
-        """A few steps of conjugate gradients. Also gives the logits."""
+    def _descend(self, features: Tensor, coefficients: Tensor) -> tuple[Tensor, list[Tensor]]:
+        """A few steps of conjugate gradients. Also gives the fall in the loss that each promised."""
         logits, ridge = coefficients @ features, torch.full_like(coefficients[0], self.ridge)
         ridge[0] = 1e-3
         # The Hessian is near (one matrix for all types) ⊗ (a size for each type), which is cheap to invert.
@@ -45,17 +43,18 @@ class Logistic:
         values, vectors = eigen(features * curvature.sum(0) @ features.T)
         damping = values * curvature.sum(1, keepdim=True) / curvature.sum().clamp_min(1e-9) + self.ridge
         direction = previous = torch.zeros_like(coefficients)
-        progress = coefficients.new_ones(())
+        progress, falls = coefficients.new_ones(()), []
         for _ in range(STEPS):
             chances = logits.softmax(0)
             gradient = (self.truth - chances) * self.weights @ features.T - ridge * coefficients
             descent = gradient @ vectors / damping @ vectors.T
             direction = descent + (((gradient - previous) * descent).sum() / progress).clamp_min(0) * direction
             previous, progress = gradient, (gradient * descent).sum().clamp_min(1e-12)
-            change = direction @ features
-            step = self._step((gradient * direction).sum(), (ridge * direction**2).sum(), chances, change)
+            change, slope = direction @ features, (gradient * direction).sum()
+            step = self._step(slope, (ridge * direction**2).sum(), chances, change)
             coefficients, logits = coefficients + step * direction, logits + step * change
-        return coefficients, logits
+            falls.append(step * slope / 2)
+        return coefficients, falls
 
     def _step(self, slope: Tensor, penalty: Tensor, chances: Tensor, change: Tensor) -> Tensor:
         """Newton's step along a direction that moves the logits by `change`."""

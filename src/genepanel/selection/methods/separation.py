@@ -12,6 +12,7 @@ from torch import Tensor
 from genepanel.assay.platform import Assay, TypeMoments
 from genepanel.data.batches import correct_batches
 from genepanel.data.expression import Expression, adjusted
+from genepanel.data.split import Cells
 from genepanel.feedback import Messages
 from genepanel.readers.columns import Groups
 from genepanel.selection.distinctions import Distinction
@@ -117,10 +118,13 @@ def type_moments(problem: Problem, groupings: list[Groups]) -> list[TypeMoments]
         return []
     cells, columns = problem.cells, np.concatenate([problem.candidates, problem.included])
     counted, found = cells.counts is not None, []
-    values = _log_counts(problem, columns) if counted else cells.expression
+    corrected = _corrected_log_counts(cells, columns) if counted and cells.batches else None
     for groups in groupings:
-        moments, present = values.moments(groups.codes, len(groups.names)), groups.sizes() > 0
-        genes = slice(None) if counted else columns
+        if corrected:
+            moments = corrected.moments(groups.codes, len(groups.names))
+        else:
+            moments = cells.moments_by(groups, of_log_counts=counted)
+        genes, present = slice(None) if corrected else columns, groups.sizes() > 0
         sizes, means, squares = moments.sizes[present, None], moments.means[present], moments.squares[present]
         means, variances = means[:, genes], squares[:, genes] / sizes
         # A type of a few cells can seem to have no variance, and its mean is itself uncertain.
@@ -130,16 +134,8 @@ def type_moments(problem: Problem, groupings: list[Groups]) -> list[TypeMoments]
     return found
 
 
-def _log_counts(problem: Problem, columns: np.ndarray) -> Expression:
-    """At equal depth, because a cell's size in tissue depends on how it is cut and segmented."""
-    cells = problem.cells
-    assert cells.counts is not None
-    counts = cells.counts.stored[cells.counts.rows]
-    depths = np.asarray(counts.sum(1)).ravel().clip(1)
-    logs = counts[:, columns]
-    logs.data = np.log1p(logs.data * np.repeat(np.median(depths) / depths, np.diff(logs.indptr)))
-    if not cells.batches:
-        return Expression.of(logs)
-    # Or a gene that marks a batch would mark the types that are common in it.
-    train = np.ones(len(cells), bool)
+def _corrected_log_counts(cells: Cells, columns: np.ndarray) -> Expression:
+    """Or a gene that marks a batch would mark the types that are common in it."""
+    assert cells.batches is not None
+    logs, train = cells.log_counts().stored[:, columns], np.ones(len(cells), bool)
     return adjusted(logs, *correct_batches(Expression.of(logs), cells.batches, cells.design.states, train, Messages()))

@@ -129,7 +129,7 @@ def test_a_confused_pair_names_the_gene_that_fixes_it_or_says_that_there_is_none
     assert fixable.gain_interval[0] > 0.3
     assert fixable.first_as_second + fixable.second_as_first == round(240 * fixable.share)
     assert (fixable.first_cells, hopeless.first_cells, hopeless.gene) == (120, 60, None)
-    assert hopeless.interval[0] < 0.5 < hopeless.interval[1]
+    assert hopeless.interval[0] < hopeless.share == pytest.approx(0.5, abs=0.15)
 
 
 @pytest.fixture(scope="module")

@@ -1,10 +1,9 @@
-"""Where independent pieces of work run: here in turn or side by side, or on a dask cluster."""
+"""Where independent pieces of work run: here in turn, or on a dask cluster."""
 
 import logging
-import threading
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, CancelledError, ThreadPoolExecutor, wait
+from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any, Protocol, TypeVar
@@ -23,9 +22,17 @@ CONNECT_SECONDS, WORKER_SECONDS = 5, 900
 
 class Runner(Protocol):
     def map(
-        self, work: Callable[[Shared, Item, Tick], Result], shared: Shared, items: Sequence[Item], tick: Tick
+        self,
+        work: Callable[[Shared, Item, Tick], Result],
+        shared: Shared,
+        items: Sequence[Item],
+        tick: Tick,
+        meanwhile: Callable[[], object] | None = None,
     ) -> Iterator[tuple[int, Result]]:
-        """Each item's position and result, as they finish. `work` is pure, so it can be run again."""
+        """Each item's position and result, as they finish. `work` is pure, so it can be run again.
+
+        `meanwhile` is work of the caller's own, which is done here before any result is given.
+        """
 
 
 def no_tick(share: float) -> None:
@@ -34,11 +41,18 @@ def no_tick(share: float) -> None:
 
 class Serial:
     def map(
-        self, work: Callable[[Shared, Item, Tick], Result], shared: Shared, items: Sequence[Item], tick: Tick
+        self,
+        work: Callable[[Shared, Item, Tick], Result],
+        shared: Shared,
+        items: Sequence[Item],
+        tick: Tick,
+        meanwhile: Callable[[], object] | None = None,
     ) -> Iterator[tuple[int, Result]]:
         def tick_within(index: int, share: float) -> None:
             tick((index + share) / len(items))
 
+        if meanwhile:
+            meanwhile()
         for index, item in enumerate(items):
             tick_within(index, 0)
             yield index, work(shared, item, partial(tick_within, index))
@@ -47,47 +61,20 @@ class Serial:
 SERIAL = Serial()
 
 
-class Threads:
-    """Several pieces at once, each on one thread. For small products that beats sharing each product out."""
-
-    def __init__(self, count: int) -> None:
-        self.count = count
-
-    def map(
-        self, work: Callable[[Shared, Item, Tick], Result], shared: Shared, items: Sequence[Item], tick: Tick
-    ) -> Iterator[tuple[int, Result]]:
-        from genepanel.compute import limited_to
-
-        shares, stopped = [0.0] * len(items), threading.Event()
-
-        def tick_within(index: int, share: float) -> None:
-            if stopped.is_set():
-                raise CancelledError
-            shares[index] = share
-
-        with limited_to(1), ThreadPoolExecutor(self.count) as pool:
-            pending = {pool.submit(work, shared, item, partial(tick_within, i)): i for i, item in enumerate(items)}
-            try:
-                while pending:
-                    tick(sum(shares) / len(items))
-                    for future in wait(pending, 0.2, FIRST_COMPLETED).done:
-                        shares[pending[future]] = 1
-                        yield pending.pop(future), future.result()
-            finally:
-                stopped.set()
-                pool.shutdown(cancel_futures=True)
-
-
 class Cluster:
     def __init__(self, client: Any, threads: int) -> None:
         self.client, self.threads = client, threads
 
     def map(
-        self, work: Callable[[Shared, Item, Tick], Result], shared: Shared, items: Sequence[Item], tick: Tick
+        self,
+        work: Callable[[Shared, Item, Tick], Result],
+        shared: Shared,
+        items: Sequence[Item],
+        tick: Tick,
+        meanwhile: Callable[[], object] | None = None,
     ) -> Iterator[tuple[int, Result]]:
         from distributed import KilledWorker, as_completed
 
-        tick(0)
         with warnings.catch_warnings():
             # A task, which each worker fetches once. Scattered data would be lost with the worker that held it.
             warnings.filterwarnings("ignore", "Sending large graph")
@@ -96,6 +83,9 @@ class Cluster:
             self.client.submit(partial(_on_worker, work, self.threads, item), data, pure=False): index
             for index, item in enumerate(items)
         }
+        if meanwhile:
+            meanwhile()
+        tick(0)
         try:
             for done, future in enumerate(as_completed(futures, loop=self.client.loop), 1):
                 yield futures[future], future.result()

@@ -10,7 +10,6 @@ from genepanel.api.study import Study
 from genepanel.errors import counted, listing
 from genepanel.models.panel_model import PanelModel
 from genepanel.readers.reference import Genes
-from genepanel.run.plot_data import plot_data
 from genepanel.run.run import Run
 from genepanel.run.schema import (
     ConfusedPair,
@@ -95,7 +94,7 @@ def complete(
     trials: Sequence[list[int]] = (),
     equivalence: Equivalence | None = None,
 ) -> None:
-    """Add all that a run folder holds beyond the scores. Withheld cells have no part in it, bar the accuracies."""
+    """Add what a run folder holds beyond scores and pictures. Withheld cells enter only the accuracies."""
     split, report = space.split, run.report
     sample, in_role = split.sample, equivalence.frequency(panel, trials) if equivalence else {}
     report.genes = _describe_genes(space, panel, label_weight, selection_frequency(trials), in_role)
@@ -116,7 +115,6 @@ def complete(
         [*accuracies.values()][-1] if accuracies else validation_accuracy(split, panel, space.options, space.device)
     )
     run.model = PanelModel.fit(split, panel, accuracy, space.options, space.device)
-    run.plot_data = plot_data(space.profiles, sample, panel)
     if table is None or not accuracies:
         return
     genes = {"gene": sample.genes.names, "gene_id": sample.genes.ids}

@@ -22,6 +22,7 @@ from genepanel.readers.table import STDIN
 from genepanel.report.cautions import score_warnings
 from genepanel.report.folders import check_run_folder, write_run
 from genepanel.run.lists import RunList, panel_list, stored_lists
+from genepanel.run.plot_data import plot_data
 from genepanel.run.replay import locate_data, replay_options
 from genepanel.run.reuse import split_table
 from genepanel.run.run import Run, is_run_folder, read_run
@@ -174,6 +175,7 @@ class _Evaluation:
             progress("Describing the panel", 0)
             constraints = replace(study.whole.constraints, included=[], unscored=self.missing[first])
             space, label_weight = replace(study.whole, constraints=constraints), float(bool(options.labels))
+            result.plot_data = plot_data(space.profiles, study.sample, self.columns[first])
             complete(result, space, self.columns[first], label_weight, table, first)
             if len(scores) > 1:
                 report.notes.append(

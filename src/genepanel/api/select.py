@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -11,11 +11,13 @@ from genepanel.api.describe import complete, describe_constraints, describe_limi
 from genepanel.api.study import Job, Study, baselines_of, start_job
 from genepanel.errors import GenepanelError, UsageError, listing
 from genepanel.feedback import Progress, no_progress
+from genepanel.forks import on_cores
 from genepanel.options import SelectOptions, validated
 from genepanel.readers.features import name_genes
 from genepanel.readers.gene_match import GeneIndex
 from genepanel.report.cautions import score_warnings
 from genepanel.report.folders import check_run_folder, write_run
+from genepanel.run.plot_data import PlotData, plot_data
 from genepanel.run.reuse import split_table
 from genepanel.run.run import Run
 from genepanel.run.schema import PanelScores, SelectReport
@@ -95,12 +97,12 @@ def design(
     """`arrange` may put the delivered panel in another order."""
     whole, names, messages, options = study.whole, study.sample.genes.names, job.messages, study.whole.options
     assert isinstance(options, SelectOptions)
-    choice = _deliver(study, method, options, job, options.trials if report or not method.selector.refits else 1)
-    panel = arrange(choice.panel)
-    key = PanelKey(method.name, "panel", len(panel))
-    trials: list[_Trial] = []
-    if report:
-        study, trials = _run_trials(study, method, options, key, panel, job)
+    key = PanelKey(method.name, "panel", options.largest_k - len(whole.constraints.unscored))
+
+    deliver = cache(partial(_deliver, study, method, options, job, report, arrange))
+    study, trials = _run_trials(study, method, options, key, deliver, job, report)
+    choice, plots = deliver()
+    panel = choice.panel
     table = study.tabulate([outcome for trial in trials for outcome in trial.outcomes])
     scores = panel_scores(table, key, []) if table else PanelScores(name=key.panel, panel=[])
     scores.panel = [*names[panel], *whole.constraints.unscored]
@@ -117,7 +119,7 @@ def design(
     equivalence = find_equivalence(whole, panel, repeats)
     differ_in = "seed" + " and sample of the data" * method.selector.resamples
     stability = describe_stability(
-        whole, replace(choice, panel=panel, trials=repeats), given, equivalence, method.label_weight,
+        whole, replace(choice, trials=repeats), given, equivalence, method.label_weight,
         differ_in if study.one_split else "the fold that was left out",
     )  # fmt: skip
     figures = SelectReport(
@@ -138,13 +140,23 @@ def design(
     figures.gene_ids = study.ids_of([figures.panel, *figures.folds.panels])
     if report:
         job.progress("Describing the panel", 0)
+        run.plot_data = plots
         complete(run, whole, panel, method.label_weight, table, key, repeats, equivalence)
         if table:
             describe_limits(figures, study, panel, [trial.panel for trial in trials], table, key)
     return run
 
 
-def _deliver(study: Study, method: Method, options: SelectOptions, job: Job, trials: int) -> Choice:
+def _deliver(
+    study: Study,
+    method: Method,
+    options: SelectOptions,
+    job: Job,
+    report: bool,
+    arrange: Callable[[list[int]], list[int]],
+) -> tuple[Choice, PlotData | None]:
+    """The panel from all cells, and its pictures, which owe nothing to the trials."""
+    trials = options.trials if report or not method.selector.refits else 1
     constraints, selector, messages = study.whole.constraints, method.selector, job.messages
     included, slots = constraints.included, constraints.free_slots(options.largest_k)
     if not slots and not included:
@@ -160,16 +172,26 @@ def _deliver(study: Study, method: Method, options: SelectOptions, job: Job, tri
         messages.note(f"{method.name} takes no account of included genes, so it may repeat what they tell.")
     for note in choice.notes:
         messages.note(note)
-    return choice
+    panel = arrange(choice.panel)
+    return replace(choice, panel=panel), plot_data(study.whole.profiles, study.sample, panel) if report else None
 
 
 def _run_trials(
-    study: Study, method: Method, options: SelectOptions, key: PanelKey, delivered: list[int], job: Job
+    study: Study,
+    method: Method,
+    options: SelectOptions,
+    key: PanelKey,
+    deliver: Callable[[], tuple[Choice, object]],
+    job: Job,
+    report: bool,
 ) -> tuple[Study, list[_Trial]]:
-    """Also gives the study without any fold in which the search had no answer."""
-    folds, stage = list(range(study.folds.count)), "Scoring" if study.one_split else "Running trials"
-    shared = study, method, options.largest_k, key, delivered
-    results = dict(study.runner_for_folds(job).map(_run_trial, shared, folds, partial(job.progress, stage)))
+    """Also gives the study without any fold in which the search had no answer. `deliver` runs beside the trials."""
+    folds, stage = list(range(study.folds.count * report)), "Scoring" if study.one_split else "Running trials"
+    shared = study, method, options.largest_k, key, deliver()[0].panel if study.one_split else []
+    runner = job.runner if folds and study.cores == 1 else on_cores(study.cores)
+    results = dict(runner.map(_run_trial, shared, folds, partial(job.progress, stage), deliver))
+    if not report:
+        return study, []
     trials = {fold: trial for fold in folds if isinstance(trial := results[fold], _Trial)}
     if failures := [f"{results[fold]}".rstrip(".") for fold in folds if fold not in trials]:
         if not trials:
@@ -187,7 +209,7 @@ def _run_trials(
 def _run_trial(shared: tuple[Study, Method, int, PanelKey, list[int]], fold: int, tick: Tick) -> _Trial | str:
     """The trial, or why there is none."""
     study, method, k, key, panel = shared
-    study = replace(study)  # with a fold of its own in memory, as trials may run side by side
+    study = replace(study)  # with a fold of its own in memory, which is freed when it is done
     try:
         space = study.space(fold)
         if not study.one_split:

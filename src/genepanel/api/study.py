@@ -14,12 +14,13 @@ import torch
 
 from genepanel.api.naming import offered, with_annotation
 from genepanel.assay.platform import Assay
-from genepanel.compute import computing
+from genepanel.compute import computing, limited_to, resolve_device
 from genepanel.data.folds import DEFAULT_FOLDS, PARTS, TEST, Folds
 from genepanel.data.sample import Sample, read_sample
 from genepanel.data.split import preprocess
 from genepanel.errors import counted, listing
 from genepanel.feedback import Messages, Progress
+from genepanel.forks import on_cores
 from genepanel.limits import MOST_GROUPS
 from genepanel.options import CHOOSING_LISTS, DataOptions, ReadOptions, SearchOptions
 from genepanel.readers.columns import MISSING_GROUP
@@ -32,7 +33,7 @@ from genepanel.run.replay import replay_sample
 from genepanel.run.reuse import FoldPlanner, without_run
 from genepanel.run.run import Run
 from genepanel.run.schema import FoldSummary, Input
-from genepanel.runners import SERIAL, Runner, Threads, Tick, connect
+from genepanel.runners import SERIAL, Runner, Tick, connect
 from genepanel.scoring.scorer import Outcome, PanelKey, Scorer
 from genepanel.scoring.table import ScoreTable
 from genepanel.scoring.thinned import Thinned
@@ -84,6 +85,8 @@ class Study:
     pilot: Pilot | None
     recommended_k: int | None
     thinned: Thinned
+    cores: int
+    """How many folds may run side by side."""
     _latest: dict[int, SearchSpace] = field(default_factory=dict, init=False)
 
     @classmethod
@@ -126,10 +129,11 @@ class Study:
         pilot = None
         if measured is not None:
             pilot = Pilot.of(load_reference(measured, ReadOptions(), messages, sample.genes.names), split)
-        recommended = None
+        recommended, cores = None, _cores_for_folds(sample, options, job)
         if sized:  # as if --k were auto, since the default rules yield to a large one
             auto = options.model_copy(update={"k": "auto"})
-            recommended = recommend_k(SearchSpace.of(split, auto, plain, Messages(), True, pilot))
+            with limited_to(1 if cores > 1 else None):  # as in the search, which shares what this computes
+                recommended = recommend_k(SearchSpace.of(split, auto, plain, Messages(), True, pilot))
         if getattr(options, "k", None) == "auto":
             options = options.model_copy(update={"k": recommended})
             messages.note(
@@ -161,6 +165,7 @@ class Study:
             pilot=pilot,
             recommended_k=recommended,
             thinned=Thinned(sample.raw, Assay(options.detection), options.seed),
+            cores=cores,
         )
 
     @property
@@ -193,14 +198,6 @@ class Study:
         if fold is None:
             return choose(method.selector, pose(method, space, k, FOLD_SHARE), derive_seed(seed, "panel"), tick)
         return choose(method.selector, pose(method, space, k), derive_seed(seed, "trial", fold), tick)
-
-    def runner_for_folds(self, job: Job) -> Runner:
-        """Folds of a large sample go in turn, for memory's sake, and their products use all threads anyway."""
-        sample, threads = self.sample, torch.get_num_threads()
-        batches = len(sample.batches.names) if sample.batches else 0
-        size = len(sample) * self.whole.options.max_candidates + 4 * (sample.raw.nnz + batches * len(sample.genes))
-        side_by_side = job.runner is SERIAL and self.whole.device.type == "cpu" and size <= SMALL_FOLD
-        return Threads(threads) if side_by_side and threads > 1 and self.folds.count > 1 else job.runner
 
     def only(self, folds: list[int]) -> "Study":
         return replace(self, folds=self.folds.only(folds), fold_lists=[self.fold_lists[fold] for fold in folds])
@@ -281,6 +278,15 @@ class Study:
             "notes": messages.notes,
             "warnings": messages.warnings,
         }
+
+
+def _cores_for_folds(sample: Sample, options: SearchOptions, job: Job) -> int:
+    """Folds of a large sample go in turn, for memory's sake, and their products use all threads anyway."""
+    batches = len(sample.batches.names) if sample.batches else 0
+    size = len(sample) * options.max_candidates + 4 * (sample.raw.nnz + batches * len(sample.genes))
+    here = job.runner is SERIAL and resolve_device(options.device).type == "cpu"
+    threads = torch.get_num_threads()
+    return threads if here and size <= SMALL_FOLD and not sample.one_split and on_cores(threads) is not SERIAL else 1
 
 
 def _note_donors(planner: FoldPlanner, lists: Sequence[GeneList], messages: Messages) -> None:

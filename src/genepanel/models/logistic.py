@@ -24,12 +24,12 @@ class Logistic:
     """N"""
     ridge: float
 
-    def fit(self, features: Tensor) -> Tensor:
+    def fit(self, features: Tensor, tolerance: float = TOLERANCE) -> Tensor:
         """T × F coefficients, from F × N features."""
         fitted = features.new_zeros(len(self.truth), len(features))
         for _ in range(ROUNDS):
             fitted, falls = self._descend(features, fitted)
-            if float(sum(falls[-LAST_STEPS:])) < TOLERANCE * len(self.weights):
+            if float(sum(falls[-LAST_STEPS:])) < tolerance * len(self.weights):
                 break
         return fitted
 

@@ -4,9 +4,11 @@ import base64
 import math
 from typing import Any
 
+import torch
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from genepanel.errors import counted
+from genepanel.forks import on_cores
 from genepanel.report import panel_charts, prose
 from genepanel.report.charts import Chart, drawing
 from genepanel.report.terminal import input_lines
@@ -23,6 +25,7 @@ from genepanel.report.wording import (
 )
 from genepanel.run.run import Run
 from genepanel.run.schema import CompareReport, PanelScores, Record, Report, Score, SelectReport
+from genepanel.runners import no_tick
 
 COLUMNS = {
     "loss": Score.LOSS,
@@ -44,16 +47,19 @@ def panel_page(result: Run) -> str:
     scored = [one for one in (*panels, *report.baselines) if one.imputation] if scores.imputation else []
     recommended = report.recommended_k if isinstance(report, SelectReport) else None
     kind = plot_data.kind if plot_data else "type"
+    undrawn = {
+        "dots": panel_charts.dot_plots(plot_data.dots if plot_data else None, kind),
+        "sizes": panel_charts.size_curves(scored, report.ceiling, recommended),
+        "confusion": panel_charts.confusion_chart(result),
+        "embedding": panel_charts.embedding_chart(plot_data.embeddings if plot_data else None, kind),
+        "accuracy": panel_charts.accuracy_chart(result),
+        "stability": panel_charts.stability_chart(result, stability),
+        "loads": panel_charts.load_chart(report.loads, report.options.get("budget"), kind),
+    }
+    runner = on_cores(report.options.get("threads") or torch.get_num_threads())
     with drawing():
-        charts = {
-            "dots": list(panel_charts.dot_plots(plot_data.dots if plot_data else None, kind)),
-            "sizes": list(panel_charts.size_curves(scored, report.ceiling, recommended)),
-            "confusion": list(panel_charts.confusion_chart(result)),
-            "embedding": list(panel_charts.embedding_chart(plot_data.embeddings if plot_data else None, kind)),
-            "accuracy": list(panel_charts.accuracy_chart(result)),
-            "stability": list(panel_charts.stability_chart(result, stability)),
-            "loads": list(panel_charts.load_chart(report.loads, report.options.get("budget"), kind)),
-        }
+        drawn = dict(runner.map(lambda _, charts, tick: list(charts), None, list(undrawn.values()), no_tick))
+    charts = {name: drawn[place] for place, name in enumerate(undrawn)}
     return _render(
         "panel.html",
         report,

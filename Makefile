@@ -12,7 +12,7 @@ install: .venv/installed
 
 demo: install
 	$(BIN)/genepanel example --out demo --force
-	$(BIN)/genepanel select demo/pbmc68k_reduced.h5ad --k 20 --labels cell_type --out demo/run --force
+	$(BIN)/genepanel select demo/pbmc68k_reduced.h5ad --k 20 --labels lineage --out demo/run --force
 
 test: install
 	$(BIN)/ruff check .

@@ -3,14 +3,24 @@
 import argparse
 import sys
 import tempfile
-from functools import cache
+from collections.abc import Callable
+from functools import cache, partial
 from itertools import combinations
+from operator import attrgetter
 from pathlib import Path
-from statistics import fmean
+from statistics import fmean, median
 
 from harness import SETS, Run, genepanel, print_table, timed, train_file
 
 MODES = {"with labels": ("--labels", "cell_type"), "without": ()}
+ROUNDS, TIMES = 5, ("cpu_seconds", "seconds")
+START_UP = """
+import contextlib, sys, genepanel.cli.app
+sys.argv[1:] = ["--version"]
+with contextlib.suppress(SystemExit):
+    genepanel.cli.app.main()
+import anndata, genepanel.api.select, genepanel.report.html
+"""
 
 
 @cache
@@ -32,28 +42,43 @@ def stability() -> None:
 
 
 def speed(spapros_python: Path | None, earlier: Path | None) -> None:
-    """Each of our commands is the quickest of three."""
+    """The commands take turns, so that a slow spell of the machine falls on all of them. Times are medians."""
     data = train_file("pbmc3k")
 
-    def select(k: int, *options: object, threads: int = 1, source: Path | None = None) -> Run:
+    def select(k: int, *options: object, threads: int = 1, source: Path | None = None) -> Callable[[], Run]:
         command = ("select", data, "--labels", "cell_type", "--k", k, "--threads", threads, *options)
-        runs = [genepanel(*command, one_thread=threads == 1, source=source) for _ in range(3)]
-        return min(runs, key=lambda run: run.seconds)
+        return partial(genepanel, *command, one_thread=threads == 1, source=source)
 
     with tempfile.TemporaryDirectory() as folder:
         out = ("--out", Path(folder, "run"), "--force")
-        runs = {"no report, k = 50": select(50, "--no-report"), "no report, k = 500": select(500, "--no-report")}
-        runs |= {"default": select(50, *out), "default, two threads": select(50, *out, threads=2)}
+        commands = {
+            "start-up": partial(timed, [sys.executable, "-c", START_UP]),
+            "list": select(50, "--no-report"),
+            "list, k = 500": select(500, "--no-report"),
+            "default": select(50, *out),
+            "default, two threads": select(50, *out, threads=2),
+        }
         if earlier:
-            runs["default, earlier version"] = select(50, "--out", Path(folder, "old"), "--force", source=earlier)
-    runs["start-up"] = timed([sys.executable, "-c", "import anndata, genepanel.api.select, genepanel.report.html"])
+            commands["default, earlier version"] = select(50, "--out", Path(folder, "old"), "--force", source=earlier)
+        rounds = [{name: command() for name, command in commands.items()} for _ in range(ROUNDS)]
+    runs = {name: [one[name] for one in rounds] for name in commands}
     if spapros_python:
-        runs["Spapros, k = 50"] = timed([spapros_python, Path(__file__).with_name("run_spapros.py"), data, 50])
-    rows = [[name, f"{run.cpu_seconds:.1f}", f"{run.seconds:.1f}"] for name, run in runs.items()]
-    print_table(["pbmc3k with labels", "CPU s", "wall s"], rows)
-    one, two, start = (runs[name] for name in ("default", "default, two threads", "start-up"))
-    gain = (one.seconds - start.seconds) / (two.seconds - start.seconds)
-    print(f"After start-up, two threads are {gain:.2f} times as fast. The same panel: {one.output == two.output}.")
+        runs["Spapros"] = [timed([spapros_python, Path(__file__).with_name("run_spapros.py"), data, 50])]
+    cpu, wall = ({name: median(map(attrgetter(time), own)) for name, own in runs.items()} for time in TIMES)
+    print_table(
+        ["pbmc3k with labels, k = 50", "CPU s", "wall s"], [[n, f"{cpu[n]:.1f}", f"{wall[n]:.1f}"] for n in runs]
+    )
+    gain = (wall["default"] - wall["start-up"]) / (wall["default, two threads"] - wall["start-up"])
+    rows = [["one thread over two, after start-up", gain, "at least 1.5"]]
+    if earlier:
+        rows.append(
+            ["default over the earlier version", cpu["default"] / cpu["default, earlier version"], "at most 0.4"]
+        )
+    if spapros_python:
+        rows.append(["Spapros over the list", cpu["Spapros"] / cpu["list"], "at least 100"])
+    print_table(["ratio", "measured", "target"], rows)
+    panels = {run.output for name in ("list", "default", "default, two threads") for run in runs[name]}
+    print(f"Distinct panels at k = 50: {len(panels)}.")
 
 
 if __name__ == "__main__":

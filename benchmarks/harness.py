@@ -27,6 +27,7 @@ class Run:
 
 def timed(command: Sequence[object], one_thread: bool = True, source: Path | None = None) -> Run:
     environment = {name: value for name, value in os.environ.items() if name not in ONE_THREAD}
+    environment.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package is compiled once
     environment |= (ONE_THREAD if one_thread else {}) | ({"PYTHONPATH": str(source)} if source else {})
     start = time.perf_counter()
     with tempfile.TemporaryFile() as errors:

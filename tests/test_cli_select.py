@@ -147,7 +147,7 @@ def start(*arguments, **streams):
 
 def test_progress_shows_on_a_terminal_and_ctrl_c_leaves_nothing(reference):
     screen, terminal = os.openpty()
-    arguments = ("select", reference, "--k", 4, "--trials", 1000, "--split-by", "none", "--out", "run")
+    arguments = ("select", reference, "--k", 4, "--trials", 1000, "--split-by", "none", "--threads", 2, "--out", "run")
     heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a background job would inherit deafness to it
     with start(*arguments, stderr=terminal, env=os.environ | {"TERM": "xterm"}, preexec_fn=heed) as process:
         os.close(terminal)
@@ -192,7 +192,8 @@ def test_help_imports_nothing_heavy():
 
 def test_the_example_runs_the_main_job(cli):
     path = cli("example").stdout.strip()
-    cli("select", path, "--k", 10, "--labels", "cell_type", "--trials", 1, "--out", "run")
+    panel = cli("select", path, "--k", 10, "--labels", "lineage", "--trials", 1, "--out", "run").stdout.split()
+    assert {"CD3D", "CD79A", "GNLY"} <= set(panel)
     report = json.loads(Path("run/report.json").read_text())
     assert report["classification"]["accuracy"] > report["baselines"][1]["classification"]["accuracy"] + 0.1
     cli("example", status=1)

@@ -10,10 +10,12 @@ from sklearn.linear_model import LogisticRegression
 
 from genepanel.assay.platform import Assay
 from genepanel.models.classifier import RIDGE, fit_classifier
-from genepanel.models.inputs import PanelInputs
+from genepanel.models.imputer import fit_imputer
+from genepanel.models.inputs import PanelInputs, PanelValues
 from genepanel.models.training import Schedule, squared_error, train_stack
 from genepanel.run.scores import most_confused
 from genepanel.scoring.bootstrap import Bootstrap, interval
+from genepanel.scoring.imputation import Imputations
 from genepanel.scoring.scorer import Outcome, PanelKey
 from genepanel.scoring.structure import Structure, normalised_mutual_information
 from genepanel.scoring.table import ScoreTable
@@ -61,6 +63,19 @@ def test_the_units_impute_what_a_line_cannot():
     run = select(annotated(np.column_stack([cause, cause**2, np.cos(2 * cause)])), k=1, report=True, values="scaled")
     assert run.report.imputation.loss < 0.03
     assert run.report.imputation.linear_loss > 0.3
+
+
+@pytest.mark.parametrize("recipe", ["fast", "paper"])
+def test_the_loss_of_part_of_a_panel_is_that_of_the_saved_imputer(recipe):
+    values = factor_model(cells=300, genes=12)
+    values[:, 11], values[:, 10] = values[:, 1] ** 2, 2 * values[:, 1]
+    split, genes = split_of(annotated(values)), [10, 1, 4]
+    imputations, among = Imputations(split, recipe), PanelValues.of(split, [7, *genes, 0])
+    inputs = among.inputs(genes, CPU)
+    errors, totals = imputations.loss(imputations.predict(inputs, among.genes, imputations.shared_basis(among))[0])
+    truth, guess = dense(split.test.expression), fit_imputer(split, inputs, recipe)(inputs.test).numpy()
+    np.testing.assert_allclose(errors, np.delete((truth - guess) ** 2, genes, 1).sum(1), rtol=1e-3, atol=1e-3)
+    np.testing.assert_allclose(totals, (truth**2).sum(1), rtol=1e-5)
 
 
 def test_the_loss_covers_genes_that_are_no_candidates():

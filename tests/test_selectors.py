@@ -14,6 +14,7 @@ from genepanel.selection.methods.bernoulli_rae import BernoulliRae
 from genepanel.selection.methods.gaussian_rae import GaussianRae
 from genepanel.selection.methods.greedy import Greedy
 from genepanel.selection.methods.variance import Variance
+from genepanel.selection.protocol import highest
 
 NONLINEAR = ["forward-rae", "bernoulli-rae", "gaussian-rae"]
 
@@ -156,6 +157,19 @@ def test_a_large_panel_grows_in_blocks_without_taking_copies():
     causes = np.random.default_rng(0).normal(size=(700, 110))
     values = np.hstack([causes, causes]) + 0.05 * np.random.default_rng(1).normal(size=(700, 220))
     assert len({int(gene[4:]) % 110 for gene in select(annotated(values), k=105).panel}) == 105
+
+
+def test_screening_only_the_front_between_full_screens_gives_the_same_panel(monkeypatch):
+    adata = planted_counts(genes=150)
+    in_full = select(adata, k=14, labels="cell_type").panel
+    monkeypatch.setattr("genepanel.selection.methods.forward_rae.FRONT", 40)
+    assert select(adata, k=14, labels="cell_type").panel == in_full
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_highest_keep_ties_in_the_order_of_the_file_and_put_gaps_last(seed):
+    scores = np.random.default_rng(seed).choice([0, 1, 2, np.nan, -np.inf], 12)
+    assert all(highest(scores, k) == np.argsort(-scores, kind="stable")[:k].tolist() for k in range(14))
 
 
 def test_the_default_panel_does_not_depend_on_the_number_of_trials():

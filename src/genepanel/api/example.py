@@ -11,6 +11,14 @@ from genepanel.run.schema import current_versions
 
 EXAMPLE = "pbmc68k_reduced.h5ad"
 SOURCE = "700 blood cells of Zheng et al. 2017 (10x Genomics), with their labels, as reduced and shipped by scanpy"
+# The other labels are five kinds of T cell, which these few genes can hardly tell apart.
+LINEAGES = {
+    "CD14+ Monocyte": "monocyte",
+    "CD19+ B": "B cell",
+    "CD34+": "progenitor",
+    "CD56+ NK": "NK cell",
+    "Dendritic": "dendritic cell",
+}
 
 
 def example(out: str | os.PathLike[str] = "genepanel-example", *, force: bool = False) -> Path:
@@ -27,9 +35,10 @@ def example(out: str | os.PathLike[str] = "genepanel-example", *, force: bool = 
         bundled = scanpy.datasets.pbmc68k_reduced()
         # It holds log1p of counts per 10,000, and each cell's total, from which the counts follow.
         counts = bundled.raw.X.expm1().multiply(bundled.obs[["n_counts"]].to_numpy() / 1e4).tocsr().rint()
+        labels = bundled.obs["bulk_labels"]
         example = anndata.AnnData(
             counts.astype("float32"),
-            obs=pd.DataFrame({"cell_type": bundled.obs["bulk_labels"]}),
+            obs=pd.DataFrame({"lineage": labels.map(lambda name: LINEAGES.get(name, "T cell")), "cell_type": labels}),
             var=pd.DataFrame(index=bundled.raw.var_names),
         )
         example.write_h5ad(Path(scratch) / EXAMPLE, compression="gzip")

@@ -24,7 +24,7 @@ def example(
     """
     path = genepanel.example(out, force=force)
     emit(f"{path}\n")
-    tell(f"Try: genepanel select {shlex.quote(str(path))} --k 20 --labels cell_type", quiet)
+    tell(f"Try: genepanel select {shlex.quote(str(path))} --k 20 --labels lineage", quiet)
 
 
 @command(InputOptions)

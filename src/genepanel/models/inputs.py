@@ -95,6 +95,11 @@ class PanelValues:
             genes, values(split.train, "training counts"), values(split.test, "test counts"), split.train.weights
         )
 
+    @property
+    def too_many(self) -> bool:
+        """Whether components stand in for these genes."""
+        return len(self.genes) > MOST_INPUTS
+
     def part(self, panel: Sequence[int]) -> "PanelValues":
         if len(panel) == len(self.genes):
             return self

@@ -14,7 +14,7 @@ from scipy import sparse
 from genepanel.errors import GenepanelError
 
 BLOCK_VALUES = 1 << 23
-FAR_APART = 200  # rows
+FAR_APART = 100  # rows
 
 
 class Tile(NamedTuple):

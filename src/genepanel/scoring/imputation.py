@@ -11,7 +11,7 @@ import numpy as np
 
 from genepanel.data.split import Split
 from genepanel.models.imputer import MOST_UNITS, cross_products, fit_imputer, solve_imputer
-from genepanel.models.inputs import MOST_INPUTS, PanelInputs, PanelValues
+from genepanel.models.inputs import PanelInputs, PanelValues
 from genepanel.options import Recipe
 
 
@@ -59,7 +59,7 @@ class Imputations:
 
     def shared_basis(self, values: PanelValues) -> Basis | None:
         """For these genes and for any part of them. None for so many that components stand in for them."""
-        if len(values.genes) > MOST_INPUTS:
+        if values.too_many:
             return None
         return self._basis(values.train - np.average(values.train, 0, values.weights).astype(np.float32))
 

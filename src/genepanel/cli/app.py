@@ -50,7 +50,7 @@ def _program(
 
 def main() -> None:
     # Importing torch makes a million lasting objects. Tracing them at start and exit costs a second.
-    gc.set_threshold(100_000)
+    gc.set_threshold(2_000_000)
     atexit.register(gc.freeze)
     if platform.libc_ver()[0] == "glibc":  # which hands freed arrays back at once, and faults each page in again
         for parameter, size in ((M_MMAP_THRESHOLD, 32 << 20), (M_TRIM_THRESHOLD, 128 << 20)):

@@ -24,6 +24,7 @@ class Logistic:
     """N"""
     ridge: float
 
+    @torch.inference_mode()
     def fit(self, features: Tensor, tolerance: float = TOLERANCE) -> Tensor:
         """T × F coefficients, from F × N features."""
         fitted = features.new_zeros(len(self.truth), len(features))

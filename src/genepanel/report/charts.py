@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import matplotlib
 from matplotlib.backends.backend_agg import FigureCanvasAgg
@@ -44,8 +44,9 @@ def drawing() -> Iterator[None]:
         yield
 
 
-def new_figure(width: float, height: float) -> Figure:
-    return Figure((width, height), 130, layout="constrained")
+def new_figure(width: float, height: float, layout: Literal["constrained", "tight"] = "constrained") -> Figure:
+    """A tight layout is quicker, but leaves no room for a legend of the whole figure."""
+    return Figure((width, height), 130, layout=layout)
 
 
 def as_png(figure: Figure) -> bytes:

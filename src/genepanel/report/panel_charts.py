@@ -28,7 +28,9 @@ def dot_plots(dots: DotPlot | None, kind: str) -> Iterator[Chart]:
         means, detected = dots.means[span], None if dots.detected is None else dots.detected[span]
         order = np.argsort(means.argmax(1), kind="stable")
         longest = max(len(shorten(name)) for name in dots.groups)
-        figure = new_figure(max(5.5, 2.6 + 0.19 * len(dots.groups)), max(2.2, 0.17 * len(means)) + 0.7 + 0.07 * longest)
+        figure = new_figure(
+            max(5.5, 2.6 + 0.19 * len(dots.groups)), max(2.2, 0.17 * len(means)) + 0.7 + 0.07 * longest, "tight"
+        )
         axes = figure.add_subplot(xlabel=kind, ylabel="gene")
         rows, columns = np.indices(means.shape)
         areas = 80.0 if detected is None else 90 * detected[order].ravel()
@@ -147,7 +149,7 @@ def accuracy_chart(result: Run) -> Iterator[Chart]:
     scores = table["assayed_correlation" if "assayed_correlation" in table else "correlation"].dropna()
     if scores.empty:
         return
-    figure = new_figure(6, 2.8)
+    figure = new_figure(6, 2.8, "tight")
     axes = figure.add_subplot(xlabel="correlation of imputed with true, in held-out data", ylabel="genes (log scale)")
     axes.hist(scores.clip(lower=-0.2), bins=30, range=(-0.2, 1), color=COLOURS[0], log=True)
     axes.yaxis.set_major_formatter("{x:,.0f}")
@@ -161,7 +163,7 @@ def stability_chart(result: Run, stability: Stability | None) -> Iterator[Chart]
     if stability is None or not stability.pairs:
         return
     genes = [gene for gene in result.report.genes if gene.status == "chosen"]
-    figure = new_figure(9, 3.3)
+    figure = new_figure(9, 3.3, "tight")
     bars, pairs = figure.subplots(1, 2, width_ratios=[2.7, 1])
     ranks = [gene.rank for gene in genes]
     width = 0.8 if len(genes) <= 60 else 1
@@ -185,7 +187,7 @@ def load_chart(loads: dict[str, float], budget: float | None, kind: str) -> Iter
     if not loads:
         return
     fullest = sorted(loads, key=loads.__getitem__, reverse=True)[:MOST_GROUPS]
-    figure = new_figure(6.5, 1.2 + 0.17 * len(fullest))
+    figure = new_figure(6.5, 1.2 + 0.17 * len(fullest), "tight")
     axes = figure.add_subplot(xlabel="mean counts of the whole panel in a cell", ylabel=kind)
     axes.barh(range(len(fullest)), [loads[name] for name in fullest], color=COLOURS[0])
     axes.set_yticks(range(len(fullest)), map(shorten, fullest))

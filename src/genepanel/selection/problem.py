@@ -67,7 +67,7 @@ class Problem:
     @cached_property
     def spread(self) -> Tensor:
         """From before any conditioning, so that a copy of an included gene stays as small as it has become."""
-        return _spread(self._columns(self.cells, self.candidates) if self._regresses else self.inputs)
+        return _floored(self.tensor(np.sqrt(self.cells.variances[self.candidates], dtype=np.float32)))
 
     @cached_property
     def standardised(self) -> Tensor:
@@ -82,7 +82,7 @@ class Problem:
     def private(self) -> Tensor:
         """Each candidate's sum of squares outside the components, which only measuring it recovers."""
         rebuilt = self.components @ self.tensor(self.cells.axes[self.candidates]).T
-        private = torch.linalg.vector_norm(rebuilt.sub_(self.inputs), dim=0).square()
+        private = rebuilt.sub_(self.inputs).square_().sum(0)
         if self.given.shape[1] < len(self.included):
             # The components of a stock panel miss its genes' own parts, which a near-copy would repeat.
             stock = self._columns(self.cells, self.included)
@@ -177,7 +177,10 @@ class Problem:
 
 
 def _spread(centred: Tensor) -> Tensor:
-    spread = torch.linalg.vector_norm(centred, dim=0) / len(centred) ** 0.5
-    # A gene can be constant in a resample, and must then stay zero.
+    return _floored(torch.linalg.vector_norm(centred, dim=0) / len(centred) ** 0.5)
+
+
+def _floored(spread: Tensor) -> Tensor:
+    """A gene can be constant in a resample, and must then stay zero."""
     largest = spread.max().clamp_min(1e-6)
     return torch.where(spread > 1e-5 * largest, spread, largest)

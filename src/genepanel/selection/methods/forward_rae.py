@@ -49,6 +49,7 @@ class ForwardRae(Selector):
     spill: float = Field(default=Assay.spill, ge=0, description="Share of its neighbours' counts that a cell takes in.")
     drift: float = Field(default=Assay.drift, ge=0, description="How far tissue strays from the reference's levels.")
 
+    @torch.inference_mode()
     def select(self, problem: Problem, k: int, seed: int, tick: Tick) -> Ranking:
         fitted = _with_fewer_cells(problem, max(FITTED_CELLS, 4 * k))
         reconstruction = Reconstruction(fitted, k, seed, fitted.with_focus(fitted.components))

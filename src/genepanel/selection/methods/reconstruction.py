@@ -18,7 +18,9 @@ class Reconstruction:
     """Gains are shares of the total variance. A panel gene also recovers its own private part."""
 
     def __init__(self, problem: Problem, k: int, seed: int, targets: Tensor | None = None) -> None:
-        self.problem, self.inputs = problem, problem.standardised
+        # Standardised, and stored gene by gene, since every step takes out a few.
+        self.by_gene = problem.inputs.T.clone(memory_format=torch.contiguous_format).div_(problem.spread[:, None])
+        self.problem, self.inputs = problem, self.by_gene.T
         self.targets = problem.targets if targets is None else targets
         self.given = problem.inputs[:, :0] if problem.conditioned else problem.given
         self.units = RandomUnits.draw(self.given.shape[1] + k, len(problem.cells), seed, problem.device)
@@ -33,7 +35,7 @@ class Reconstruction:
         """Screen only these candidates from now on, or with None all. They are sorted, and hold the panel."""
         self.genes = np.arange(self.inputs.shape[1]) if genes is None else genes
         self.screened = slice(None) if genes is None else self.problem.tensor(genes)
-        self.screened_inputs = self.inputs[:, self.screened]
+        self.screened_inputs = self.inputs if genes is None else self._columns(genes)
         self.overlaps = self.all_overlaps if genes is None else {}
 
     def screen(self, panel: list[int]) -> Tensor:
@@ -65,7 +67,7 @@ class Reconstruction:
         """The gain of each rival over the panel last screened, with the units as well."""
         if self.given.shape[1] + len(self.panel) >= NONLINEAR_UP_TO:
             return self.gains[rivals]
-        each = torch.cat([self._known().expand(len(rivals), -1, -1), self.inputs[:, rivals].T[..., None]], 2)
+        each = torch.cat([self._known().expand(len(rivals), -1, -1), self._columns(rivals).T[..., None]], 2)
         fits = self._fit(each)
         # The winner's fit serves the next screen.
         self.refitted = {(*self.panel, rival): tuple(part[i] for part in fits) for i, rival in enumerate(rivals)}
@@ -73,7 +75,7 @@ class Reconstruction:
 
     def residual_correlations(self, genes: list[int]) -> Tensor:
         """Between these candidates, given the panel last screened."""
-        known, values = self._known(), self.inputs[:, genes]
+        known, values = self._known(), self._columns(genes)
         residual = torch.nn.functional.normalize(values - known @ fit_decoder(known, values)[0], dim=0)
         return residual.T @ residual
 
@@ -81,14 +83,17 @@ class Reconstruction:
         inputs, targets = self.problem.held_out
         genes = sorted(panel)
         given = inputs[:, :0] if self.problem.conditioned else self.problem.given_in(self.problem.held_out_cells)
-        features = self.units.features(torch.cat([self.given, self.inputs[:, genes]], 1))
+        features = self.units.features(torch.cat([self.given, self._columns(genes)], 1))
         mean = features.mean(0)
         coefficients = fit_decoder(features - mean, self.targets)[0]
         error = (self.units.features(torch.cat([given, inputs[:, genes]], 1)) - mean) @ coefficients - targets
         return float(error.square().sum(1).mean() - self.problem.private[genes].sum() / len(self.inputs))
 
+    def _columns(self, genes: list[int] | np.ndarray) -> Tensor:
+        return self.by_gene.index_select(0, self.problem.tensor(np.asarray(genes, int))).T
+
     def _known(self) -> Tensor:
-        return torch.cat([self.given, self.inputs[:, self.panel]], 1)
+        return torch.cat([self.given.T, self._columns(self.panel).T]).T
 
     def _fit(self, genes: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The centred features, the decoder's coefficients, and what it explains."""
@@ -99,11 +104,11 @@ class Reconstruction:
     @cached_property
     def _products(self) -> tuple[Tensor, Tensor, Tensor]:
         """Of each candidate with itself and with the targets, and of the included genes with the targets."""
-        lengths = torch.linalg.vector_norm(self.inputs, dim=0).square()
+        lengths = torch.linalg.vector_norm(self.by_gene, dim=1).square()
         return lengths, self.inputs.T @ self.targets, self.given.T @ self.targets
 
     def _overlaps_of(self, panel: list[int]) -> Tensor:
         """The included genes and these × the candidates in focus."""
         if new := [gene for gene in panel if gene not in self.overlaps]:
-            self.overlaps.update(zip(new, (self.inputs[:, new].T @ self.screened_inputs).split(1), strict=True))
+            self.overlaps.update(zip(new, (self._columns(new).T @ self.screened_inputs).split(1), strict=True))
         return torch.cat([self.given_overlaps[:, self.screened], *(self.overlaps[gene] for gene in panel)])

@@ -25,8 +25,8 @@ def run(*command):
     return done.stdout
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/guide.md", "docs/recipes.md"])
-def test_the_commands_of_a_page(cli, page):
+@pytest.mark.parametrize("pages", ["README", "docs/guide docs/scores", "docs/recipes", "docs/pipelines"])
+def test_the_commands_of_a_page(cli, pages):
     adata = planted_counts(cells=200, genes=40)
     adata.obs["cell_type"] = adata.obs["cell_type"].replace({"type 0": "B cell", "type 1": "CD8 T", "type 2": "Treg"})
     adata.obs["subclass"] = np.where(adata.obs["cell_type"].isin(["CD8 T", "Treg"]), "T", "other")
@@ -37,7 +37,8 @@ def test_the_commands_of_a_page(cli, page):
     planted_counts(cells=200, genes=40, seed=1).to_df().to_csv("measured.csv")
     listed("markers.txt", ["gene0", "gene3"])
     listed("pathway.txt", ["gene7", "gene20"])
-    blocks = re.findall(r"```(sh|python)\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+    text = "".join((ROOT / f"{page}.md").read_text() for page in pages.split())
+    blocks = re.findall(r"```(sh|python)\n(.*?)```", text, re.DOTALL)
     assert blocks
     for language, code in blocks:
         if language == "python":
@@ -49,7 +50,7 @@ def test_the_commands_of_a_page(cli, page):
             line = re.sub(r'"\$\((.*?)\)"', lambda inner: run("bash", "-c", inner[1]).strip(), line)
             command, _, target = line.partition(" # ")[0].partition(" > ")
             words = shlex.split(command)[1:]
-            quicker = ["--trials", "2"] * (words[0] == "select" and "--trials" not in words and page != "README.md")
+            quicker = ["--trials", "2"] * (words[0] == "select" and "--trials" not in words and pages != "README")
             # Dask's workers need a main program that they can import.
             printed = run("genepanel", *words) if "--scheduler" in words else cli(*words, *quicker).stdout
             check_output(words, printed, adata)

@@ -21,7 +21,7 @@ from genepanel.data.split import preprocess
 from genepanel.errors import counted, listing
 from genepanel.feedback import Messages, Progress
 from genepanel.forks import on_cores
-from genepanel.limits import MOST_GROUPS
+from genepanel.limits import MOST_GROUPS, free_memory
 from genepanel.options import CHOOSING_LISTS, DataOptions, ReadOptions, SearchOptions
 from genepanel.readers.columns import MISSING_GROUP
 from genepanel.readers.gene_annotation import Naming
@@ -51,6 +51,7 @@ from genepanel.selection.trials import Choice, choose, choose_with_trials, pose
 CEILING_MARKERS, FEWEST_FURTHER, MOST_FURTHER = 200, 4, 200
 FEWEST_IN_A_CATALOGUE = 10_000  # so long a list of candidates was not chosen from these cells
 SMALL_FOLD = 40_000_000  # values held
+WORKER_BYTES, BYTES_A_VALUE = 200 << 20, 32  # what a fold in a process of its own takes, with room to spare
 MOST_CURVES = 5  # more would not be legible
 FOLD_SHARE = 1 - 1 / DEFAULT_FOLDS  # of the cells, which a fold trains on
 
@@ -284,9 +285,10 @@ def _cores_for_folds(sample: Sample, options: SearchOptions, job: Job) -> int:
     """Folds of a large sample go in turn, for memory's sake, and their products use all threads anyway."""
     batches = len(sample.batches.names) if sample.batches else 0
     size = len(sample) * options.max_candidates + 4 * (sample.raw.nnz + batches * len(sample.genes))
-    here = job.runner is SERIAL and resolve_device(options.device).type == "cpu"
-    threads = torch.get_num_threads()
-    return threads if here and size <= SMALL_FOLD and not sample.one_split and on_cores(threads) is not SERIAL else 1
+    here, threads = job.runner is SERIAL and resolve_device(options.device).type == "cpu", torch.get_num_threads()
+    if not here or size > SMALL_FOLD or sample.one_split or on_cores(threads) is SERIAL:
+        return 1
+    return min(threads, max(2, free_memory() // (WORKER_BYTES + BYTES_A_VALUE * size)))
 
 
 def _note_donors(planner: FoldPlanner, lists: Sequence[GeneList], messages: Messages) -> None:

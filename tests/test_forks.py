@@ -25,6 +25,7 @@ def _no_worker_is_left():
 
 
 def test_threads_change_neither_the_panel_nor_a_score_nor_the_page(tmp_path):
+    assert on_cores(2) is not SERIAL
     options = {"k": 5, "labels": "cell_type", "trials": 3, "report": True}
     one, two = (select(planted_counts(), threads=n, out=tmp_path / str(n), **options) for n in (1, 2))
     assert one.panel == two.panel == select(planted_counts(), threads=2, **options | {"report": False}).panel
@@ -68,6 +69,15 @@ def interrupt(*_):
 def test_a_failure_anywhere_reaches_the_caller_and_ends_the_workers(work, meanwhile, error, text):
     with pytest.raises(error, match=text):
         list(Forks(2).map(work, None, range(3), no_tick, meanwhile))
+
+
+@pytest.mark.parametrize("lacking", ["os.fork", "multiprocessing.sharedctypes.RawArray"])
+def test_where_no_worker_can_start_the_caller_does_the_work(monkeypatch, lacking):
+    def fail(*_):
+        raise BlockingIOError
+
+    monkeypatch.setattr(lacking, fail)
+    assert dict(Forks(2).map(lambda *_: os.getpid(), None, "ab", no_tick)) == {0: os.getpid(), 1: os.getpid()}
 
 
 def test_a_worker_of_someone_elses_pool_may_have_no_children_and_works_in_turn():

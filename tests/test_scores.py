@@ -72,7 +72,7 @@ def test_the_loss_of_part_of_a_panel_is_that_of_the_saved_imputer(recipe):
     split, genes = split_of(annotated(values)), [10, 1, 4]
     imputations, among = Imputations(split, recipe), PanelValues.of(split, [7, *genes, 0])
     inputs = among.inputs(genes, CPU)
-    errors, totals = imputations.loss(imputations.predict(inputs, among.genes, imputations.shared_basis(among))[0])
+    errors, totals = imputations.loss(imputations.predict(inputs, imputations.shared_basis(among))[0])
     truth, guess = dense(split.test.expression), fit_imputer(split, inputs, recipe)(inputs.test).numpy()
     np.testing.assert_allclose(errors, np.delete((truth - guess) ** 2, genes, 1).sum(1), rtol=1e-3, atol=1e-3)
     np.testing.assert_allclose(totals, (truth**2).sum(1), rtol=1e-5)

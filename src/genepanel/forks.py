@@ -1,8 +1,10 @@
 """Pieces of work side by side on this machine. They are mostly small steps, for which threads would only take turns."""
 
 import multiprocessing
+import os
 import signal
 import sys
+import threading
 import traceback
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -23,8 +25,10 @@ STOPS = {signal.SIGINT, signal.SIGTERM}
 
 def on_cores(count: int) -> Runner:
     """Only a fork starts without importing and copying everything again, and only on Linux is it safe."""
-    may_fork = sys.platform == "linux" and not multiprocessing.current_process().daemon
-    return Forks(count) if may_fork and count > 1 and not torch.cuda.is_initialized() else SERIAL
+    # Another thread of the caller's may hold a lock that a worker would wait for, and CUDA does not survive a fork.
+    alone = threading.current_thread() is threading.main_thread() and not torch.cuda.is_initialized()
+    may_fork = sys.platform == "linux" and alone and not multiprocessing.current_process().daemon
+    return Forks(count) if may_fork and count > 1 else SERIAL
 
 
 class Forks:
@@ -41,8 +45,18 @@ class Forks:
         tick: Tick,
         meanwhile: Callable[[], object] | None = None,
     ) -> Iterator[tuple[int, Result]]:
-        context = multiprocessing.get_context("fork")
-        shares, taken = context.RawArray("d", len(items)), context.Value("i", 0)
+        context, parent = multiprocessing.get_context("fork"), os.getpid()
+        try:
+            shares, taken = context.RawArray("d", len(items)), context.Value("i", 0)
+        except OSError:  # some containers have no shared memory
+            with limited_to(1):
+                yield from SERIAL.map(work, shared, items, tick, meanwhile)
+            return
+
+        def tick_within(index: int, share: float) -> None:
+            if parent not in (os.getpid(), os.getppid()):
+                raise BrokenPipeError("the parent was killed")
+            shares[index] = share
 
         def results() -> Iterator[tuple[int, Result]]:
             while True:
@@ -50,13 +64,20 @@ class Forks:
                     index, taken.value = taken.value, taken.value + 1
                 if index >= len(items):
                     return
-                yield index, work(shared, items[index], partial(shares.__setitem__, index))
+                yield index, work(shared, items[index], partial(tick_within, index))
 
         with limited_to(1), ExitStack() as workers:
-            pipes = [_start(context, results, workers) for _ in range(min(self.count - bool(meanwhile), len(items)))]
+            pipes: list[Connection] = []
+
+            def start(count: int) -> None:
+                with suppress(OSError):  # at a limit on processes or memory, fewer do the work
+                    for _ in range(min(count, len(items) - taken.value)):
+                        pipes.append(_start(context, results, workers))
+
+            start(self.count - bool(meanwhile))
             if meanwhile:  # on the last core, which then joins the others
                 meanwhile()
-                pipes += [_start(context, results, workers)] if taken.value < len(items) else []
+                start(1)
             while pipes:
                 tick(sum(shares) / len(items))
                 for pipe in wait(pipes, TICK_SECONDS):
@@ -66,10 +87,12 @@ class Forks:
                     else:
                         shares[message[0]] = 1
                         yield message
+            yield from results()  # if no worker could be started
 
 
 def _start(context: Any, results: Callable[[], Iterator[Any]], workers: ExitStack) -> Connection:
     ours, theirs = context.Pipe(duplex=False)
+    workers.callback(ours.close)
     process = context.Process(target=_serve, args=(results, ours, theirs), daemon=True)
     # Or the worker could run our handlers before it has set its own.
     before = signal.pthread_sigmask(signal.SIG_BLOCK, STOPS)
@@ -77,15 +100,15 @@ def _start(context: Any, results: Callable[[], Iterator[Any]], workers: ExitStac
         with theirs, warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".* is multi-threaded", DeprecationWarning)  # the idle pools
             process.start()
-        for end in (ours.close, process.join, process.kill):
-            workers.callback(end)
+        workers.callback(process.join)
+        workers.callback(process.kill)
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, before)
     return ours
 
 
 def _serve(results: Callable[[], Iterator[Any]], parents: Connection, pipe: Connection) -> None:
-    """Sends each result, and then None or an error. If the parent is killed, the broken pipe ends it."""
+    """Sends each result, and then None or an error."""
     parents.close()
     for stop in STOPS:  # they reach the parent too, which ends its workers
         signal.signal(stop, signal.SIG_IGN)

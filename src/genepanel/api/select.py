@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from genepanel.api.arguments import Input, PathLike, as_data, as_source, check_one_stdin, take_lists, warn
 from genepanel.api.describe import complete, describe_constraints, describe_limits, describe_stability, find_equivalence
 from genepanel.api.study import Job, Study, baselines_of, start_job
+from genepanel.compute import limited_to
 from genepanel.errors import GenepanelError, UsageError, listing
 from genepanel.feedback import Progress, no_progress
 from genepanel.forks import on_cores
@@ -100,8 +101,11 @@ def design(
     key = PanelKey(method.name, "panel", options.largest_k - len(whole.constraints.unscored))
 
     deliver = cache(partial(_deliver, study, method, options, job, report, arrange))
-    study, trials = _run_trials(study, method, options, key, deliver, job, report)
-    choice, plots = deliver()
+    trials: list[_Trial] = []
+    if report:
+        study, trials = _run_trials(study, method, options, key, deliver, job)
+    with limited_to(1 if study.cores > 1 else None):  # as beside trials, so that the panel is the same without them
+        choice, plots = deliver()
     panel = choice.panel
     table = study.tabulate([outcome for trial in trials for outcome in trial.outcomes])
     scores = panel_scores(table, key, []) if table else PanelScores(name=key.panel, panel=[])
@@ -183,15 +187,12 @@ def _run_trials(
     key: PanelKey,
     deliver: Callable[[], tuple[Choice, object]],
     job: Job,
-    report: bool,
 ) -> tuple[Study, list[_Trial]]:
     """Also gives the study without any fold in which the search had no answer. `deliver` runs beside the trials."""
-    folds, stage = list(range(study.folds.count * report)), "Scoring" if study.one_split else "Running trials"
+    folds, stage = list(range(study.folds.count)), "Scoring" if study.one_split else "Running trials"
     shared = study, method, options.largest_k, key, deliver()[0].panel if study.one_split else []
-    runner = job.runner if folds and study.cores == 1 else on_cores(study.cores)
+    runner = on_cores(study.cores) if study.cores > 1 else job.runner
     results = dict(runner.map(_run_trial, shared, folds, partial(job.progress, stage), deliver))
-    if not report:
-        return study, []
     trials = {fold: trial for fold in folds if isinstance(trial := results[fold], _Trial)}
     if failures := [f"{results[fold]}".rstrip(".") for fold in folds if fold not in trials]:
         if not trials:

@@ -51,5 +51,5 @@ def validation_accuracy(
     """For a panel without scores. The imputer does not see these cells, though the choice of genes may have."""
     split = preprocess(whole.sample[~whole.held_out], whole.validation, options, Messages())
     inputs = PanelInputs.of(split, panel, device, Assay(options.detection) if split.cells.counts else None)
-    sums = gene_sums(split.test, Imputations(split, options.recipe).predict(inputs, inputs.genes, None)[0])
+    sums = gene_sums(split.test, Imputations(split, options.recipe).predict(inputs)[0])
     return gene_accuracy(sums, panel, "validation")

@@ -6,6 +6,7 @@ shares those with each of its parts.
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -49,6 +50,13 @@ class Prediction:
     """Test cells × those profiles."""
 
 
+class SharedBasis(NamedTuple):
+    """For these genes, unstandardised, and so for any part of them."""
+
+    genes: list[int]
+    basis: Basis
+
+
 class Imputations:
     def __init__(self, split: Split, recipe: Recipe) -> None:
         self.split, self.recipe = split, recipe
@@ -57,22 +65,24 @@ class Imputations:
     def components(self) -> Basis:
         return Basis.of(self.split, self.split.train.axes)
 
-    def shared_basis(self, values: PanelValues) -> Basis | None:
-        """For these genes and for any part of them. None for so many that components stand in for them."""
+    def shared_basis(self, values: PanelValues) -> SharedBasis | None:
+        """None for so many genes that components stand in for them."""
         if values.too_many:
             return None
-        return self._basis(values.train - np.average(values.train, 0, values.weights).astype(np.float32))
+        centred = values.train - np.average(values.train, 0, values.weights).astype(np.float32)
+        return SharedBasis(values.genes, self._basis(centred))
 
     def predict(
-        self, inputs: PanelInputs, among: list[int], basis: Basis | None, most_units: int = MOST_UNITS
+        self, inputs: PanelInputs, shared: SharedBasis | None = None, most_units: int = MOST_UNITS
     ) -> tuple[Prediction, Prediction]:
-        """By the imputer, and by its linear part alone. `basis` is the shared one of the genes `among`."""
+        """By the imputer, and by its linear part alone."""
         solution = solve_imputer(self.split, inputs, most_units if self.recipe == "fast" else 0)
         weights, corrections = (part.cpu().numpy() for part in solution.weights(inputs.test))
-        if basis is None:
+        if shared is None:
             basis, used = self._basis(inputs.train.cpu().numpy()), np.arange(weights.shape[1])
         else:
-            used, weights = np.searchsorted(among, inputs.genes), weights / inputs.standardiser.spread
+            basis, used = shared.basis, np.searchsorted(shared.genes, inputs.genes)
+            weights = weights / inputs.standardiser.spread
         line = Prediction(inputs.genes, basis, used, weights)
         if self.recipe == "paper":
             weights, profiles = (x.cpu().numpy() for x in fit_imputer(self.split, inputs, "paper").factors(inputs.test))

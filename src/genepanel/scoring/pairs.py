@@ -100,14 +100,14 @@ class Remedies:
         rivals = self._shortlists(values, sides, np.array(trained), panels)
         genes = np.unique(np.concatenate([*panels, *rivals]))
         dense, wrong = values[:, genes].toarray(), np.zeros((2, len(rows)))
-        found = [
+        *by_fold, (_, added, beyond_chance) = (
             self._best(dense[train], sides[train], np.searchsorted(genes, panel), np.searchsorted(genes, own))
             for train, panel, own in zip(trained, panels, rivals, strict=True)
-        ]
-        for train, (known, added, _) in zip(trained[:-1], found, strict=False):
-            for errors, inputs in zip(wrong, (dense[:, known], dense[:, [*known, *added]]), strict=True):
-                errors[~train] = Discriminant.fit(inputs[train], sides[train])(inputs[~train]) != sides[~train]
-        _, added, beyond_chance = found[-1]
+        )
+        for fold, (known, own, _) in zip(usable, by_fold, strict=True):
+            test = folds == fold
+            for errors, inputs in zip(wrong, (dense[:, known], dense[:, [*known, *own]]), strict=True):
+                errors[test] = Discriminant.fit(inputs[~test], sides[~test])(inputs[test]) != sides[test]
         balance, ones = 1 / np.bincount(sides[scored])[sides[scored]], np.ones(scored.sum())
         balance /= self.whole.sample.weights[rows[scored]]
         before, after = (

@@ -16,7 +16,7 @@ from genepanel.models.inputs import PanelInputs, PanelValues, Standardiser
 from genepanel.options import Recipe
 from genepanel.scoring.forecast import predict_in_tissue
 from genepanel.scoring.gene_accuracy import gene_sums
-from genepanel.scoring.imputation import Imputations
+from genepanel.scoring.imputation import Imputations, SharedBasis
 from genepanel.scoring.structure import Structure
 from genepanel.scoring.thinned import Thinned
 from genepanel.seeds import derive_seed
@@ -80,33 +80,39 @@ class Scorer:
         ranking, outcomes = [*panel, *(further or [])], []
         points = [] if further is None else _curve_points(key, len(ranking))
         for view in self.views:
-            imputed = view == "reference"
-            typed = view == self.views[-1] and self.split.cells.design.states is not None
-            measured, corrected = self._values(ranking if imputed or typed else panel, view)
-            given = corrected if imputed else corrected.part(panel)
-            basis, inputs = self.imputations.shared_basis(given), given.inputs(panel, self.device)
-            outcome, (full, line) = self._start(key, view), self.imputations.predict(inputs, given.genes, basis)
+            measured, corrected = self._values(ranking, view)
+            # Only the reference's own values give a curve of the loss.
+            imputing = corrected if view == "reference" else corrected.part(panel)
+            basis, inputs = self.imputations.shared_basis(imputing), imputing.inputs(panel, self.device)
+            outcome, (full, line) = self._start(key, view), self.imputations.predict(inputs, basis)
             outcome.ratios = {"loss": self.imputations.loss(full), "linear_loss": self.imputations.loss(line)}
             if by_gene:
                 outcome.gene_sums = gene_sums(self.split.test, full)
             if structure and len(outcome.rows) >= 4:
                 outcome.ratios |= self._structure.compare(inputs.distances_kept())
-            inputs = inputs if measured is corrected else measured.inputs(panel, self.device)
-            outcome.predicted, outcome.conditions = self._predict(inputs, self.levels), self._conditions(inputs)
+            typing = inputs if measured is corrected else measured.inputs(panel, self.device)
+            outcome.predicted, outcome.conditions = self._predict(typing, self.levels), self._conditions(typing)
             outcomes.append(outcome)
-            for point in points if imputed or typed else []:
-                outcome, genes = self._start(point, view), ranking[: point.leading]
-                if imputed:
-                    full = self.imputations.predict(given.inputs(genes, self.device), given.genes, basis, CURVE_UNITS)[
-                        0
-                    ]
-                    outcome.ratios["loss"] = self.imputations.loss(full)
-                if typed:
-                    inputs = measured.inputs(genes, self.device)
-                    outcome.predicted = self._predict(inputs, self.levels[-1:])
-                    outcome.conditions = None if self.levels else self._conditions(inputs)
-                outcomes.append(outcome)
+            if view == "reference":
+                outcomes += [self._impute_point(point, imputing, ranking, basis) for point in points]
+            if view == self.views[-1] and self.split.cells.design.states:
+                outcomes += [self._type_point(point, measured, ranking, view) for point in points]
         return outcomes
+
+    def _impute_point(
+        self, point: PanelKey, values: PanelValues, ranking: list[int], basis: SharedBasis | None
+    ) -> Outcome:
+        prediction = self.imputations.predict(values.inputs(ranking[: point.leading], self.device), basis, CURVE_UNITS)[
+            0
+        ]
+        return replace(self._start(point, "reference"), ratios={"loss": self.imputations.loss(prediction)})
+
+    def _type_point(self, point: PanelKey, values: PanelValues, ranking: list[int], view: View) -> Outcome:
+        inputs = values.inputs(ranking[: point.leading], self.device)
+        conditions = None if self.levels else self._conditions(inputs)
+        return replace(
+            self._start(point, view), predicted=self._predict(inputs, self.levels[-1:]), conditions=conditions
+        )
 
     def forecast(self, key: PanelKey, panel: Sequence[int]) -> list[Outcome]:
         """Cell types alone, in simulated tissue."""

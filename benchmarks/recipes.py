@@ -10,10 +10,11 @@ COMMON = ("--k", 20, "--no-report", "--threads", 1)
 
 
 def quality() -> None:
-    greedy = reference_scores("greedy", "explained")
+    """The stored greedy chose from all genes, and so do these."""
+    greedy, options = reference_scores("greedy", "explained"), (*COMMON, "--keep-abundant", "--method")
     rows = []
     for name in SETS:
-        panels = [genepanel("select", train_file(name), *COMMON, "--test-fraction", 0, "--method", m) for m in METHODS]
+        panels = [genepanel("select", train_file(name), *options, method) for method in METHODS]
         scores = judge(name, [run.output for run in panels])
         rows.append([name, greedy[name, 20], *(score["explained"] for score in scores)])
     means = [fmean(column) for column in list(zip(*rows, strict=True))[1:]]

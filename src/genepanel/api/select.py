@@ -96,6 +96,12 @@ def design(
     arrange: Callable[[list[int]], list[int]] = list,
 ) -> Run:
     """`arrange` may put the delivered panel in another order."""
+    # One thread is no slower on a small sample, and gives the same panel with or without trials beside it.
+    with limited_to(1 if study.cores > 1 else None):
+        return _design(study, method, job, report, arrange)
+
+
+def _design(study: Study, method: Method, job: Job, report: bool, arrange: Callable[[list[int]], list[int]]) -> Run:
     whole, names, messages, options = study.whole, study.sample.genes.names, job.messages, study.whole.options
     assert isinstance(options, SelectOptions)
     key = PanelKey(method.name, "panel", options.largest_k - len(whole.constraints.unscored))
@@ -104,8 +110,7 @@ def design(
     trials: list[_Trial] = []
     if report:
         study, trials = _run_trials(study, method, options, key, deliver, job)
-    with limited_to(1 if study.cores > 1 else None):  # as beside trials, so that the panel is the same without them
-        choice, plots = deliver()
+    choice, plots = deliver()
     panel = choice.panel
     table = study.tabulate([outcome for trial in trials for outcome in trial.outcomes])
     scores = panel_scores(table, key, []) if table else PanelScores(name=key.panel, panel=[])

@@ -17,7 +17,7 @@ from genepanel.compute import generator
 from genepanel.data.split import Cells, Split
 from genepanel.models.inputs import PanelInputs
 from genepanel.models.network import StackedNetwork
-from genepanel.models.solves import eigen
+from genepanel.models.solves import eigen, gram_of
 from genepanel.models.training import Schedule, squared_error, train_stack
 from genepanel.options import Recipe
 from genepanel.seeds import derive_seed
@@ -117,7 +117,7 @@ def _add_units(split: Split, panel: PanelInputs, line: Solution, most_units: int
     # Each unit bends midway between two cells, so that units lie where the cells do.
     first, second = inputs[torch.randint(len(rows), (2, count), generator=stream)]
     weights, centred = (first - second).T, inputs - inputs.mean(0)
-    variances = (centred.T @ centred @ weights * weights).sum(0) / (len(rows) - 1)
+    variances = (gram_of(centred) @ weights * weights).sum(0) / (len(rows) - 1)
     weights = UNIT_SPREAD * weights / variances.clamp_min(1e-12).sqrt()
     biases = -((first + second).T / 2 * weights).sum(0, keepdim=True)
     units = torch.nn.functional.elu_(torch.addmm(biases, inputs, weights))
@@ -125,7 +125,7 @@ def _add_units(split: Split, panel: PanelInputs, line: Solution, most_units: int
 
     # The line has the linear part already, so it is taken out of the units and of their targets.
     basis = root * torch.cat([inputs, torch.ones_like(root)], 1)
-    values, vectors = eigen(basis.T @ basis)
+    values, vectors = eigen(gram_of(basis))
     inverse = vectors * ((values > 1e-5 * values.max()) / values.clamp_min(1e-12)) @ vectors.T
     linear = inverse @ (basis.T @ sides)
     sides.addmm_(basis, linear, alpha=-1)
@@ -162,7 +162,10 @@ def _donor_folds(split: Split, rows: np.ndarray | slice) -> list[np.ndarray] | N
 
 
 def _by_fold(left: Tensor, sides: Sequence[Tensor], folds: Sequence[np.ndarray | slice]) -> list[Tensor]:
-    return [torch.stack([left[rows].T @ side[rows] for rows in folds]) for side in sides]
+    return [
+        torch.stack([gram_of(left[rows]) if side is left else left[rows].T @ side[rows] for rows in folds])
+        for side in sides
+    ]
 
 
 def _held_out(

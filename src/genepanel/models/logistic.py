@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from genepanel.models.solves import eigen
+from genepanel.models.solves import eigen, gram_of
 
 LONGEST_STEP = 4.0  # in logits: beyond it a quadratic says nothing about the loss
 ROUNDS, STEPS = 20, 8
@@ -41,7 +41,7 @@ class Logistic:
         # The Hessian is near (one matrix for all types) ⊗ (a size for each type), which is cheap to invert.
         chances = logits.softmax(0)
         curvature = chances * (1 - chances) * self.weights
-        values, vectors = eigen(features * curvature.sum(0) @ features.T)
+        values, vectors = eigen(gram_of((features * curvature.sum(0).sqrt()).T))
         damping = values * curvature.sum(1, keepdim=True) / curvature.sum().clamp_min(1e-9) + self.ridge
         direction = previous = torch.zeros_like(coefficients)
         progress, falls = coefficients.new_ones(()), []

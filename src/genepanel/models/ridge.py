@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from genepanel.compute import generator, precise
-from genepanel.models.solves import solve_ridge
+from genepanel.models.solves import gram_of, solve_ridge
 
 MOST_UNITS = 96
 FEWEST_FOR_UNITS = 200  # cells; with fewer, units fit noise and blur the choice
@@ -36,5 +36,5 @@ class RandomUnits:
 def fit_decoder(features: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
     """Coefficients for centred features and targets, and the fall in the penalised squared error."""
     cross = features.mT @ targets
-    coefficients = solve_ridge(features.mT @ features, cross, RIDGE * len(targets))
+    coefficients = solve_ridge(gram_of(features), cross, RIDGE * len(targets))
     return coefficients, (precise(coefficients) * cross).sum((-2, -1))

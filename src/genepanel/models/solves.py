@@ -17,6 +17,13 @@ def like(result: Tensor, model: Tensor) -> Tensor:
     return result.to(model.dtype).to(model.device)
 
 
+def gram_of(values: Tensor) -> Tensor:
+    """ΦᵀΦ, for one problem or a batch. NumPy sees that it is symmetric, and does half of torch's work."""
+    if values.device.type != "cpu":
+        return values.mT @ values
+    return torch.from_numpy((array := values.numpy()).swapaxes(-1, -2) @ array)
+
+
 def solve_ridge(gram: Tensor, cross: Tensor, ridge: float) -> Tensor:
     """(ΦᵀΦ + λI)⁻¹ ΦᵀY, for one problem or a batch."""
     return like(torch.cholesky_solve(on_host(cross), _factor(gram, ridge)), cross)

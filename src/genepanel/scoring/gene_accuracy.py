@@ -16,18 +16,16 @@ from genepanel.scoring.imputation import Imputations, Prediction
 
 def gene_sums(cells: Cells, prediction: Prediction) -> np.ndarray:
     """Moments of truth and prediction, which add up over folds. A gene that this fold measured adds nothing."""
-    features, rows = prediction.weights.astype(np.float32), prediction.basis.at(slice(None)).T[prediction.used]
-    weighted, truth = (
-        features * cells.weights[:, None].astype(np.float32),
-        cells.expression.moments(weights=cells.weights),
-    )
+    profiles = prediction.basis.at(slice(None)).take(prediction.used, 1)
+    weighted = (prediction.weights * cells.weights[:, None]).astype(np.float32)
+    truth = cells.expression.moments(weights=cells.weights)
     size, mean = truth.sizes[0], truth.means[0]
-    # The prediction is features @ rows, which is never formed.
-    triangle = np.linalg.qr(prediction.weights * np.sqrt(cells.weights)[:, None])[1].astype(np.float32)
-    guess_squared = np.square(triangle @ rows).sum(0)
-    product = (cells.expression.transposed_times(weighted).T * rows).sum(0)
+    # The prediction is weights @ profilesᵀ, which is never formed.
+    rotated = profiles @ np.linalg.qr(prediction.weights * np.sqrt(cells.weights)[:, None])[1].T.astype(np.float32)
+    guess, guess_squared = profiles @ weighted.sum(0), np.einsum("gp,gp->g", rotated, rotated)
+    product = np.einsum("gp,gp->g", cells.expression.transposed_times(weighted), profiles)
     squared = truth.squares[0] + size * mean**2
-    sums = np.array([np.full_like(mean, size), size * mean, weighted.sum(0) @ rows, squared, guess_squared, product])
+    sums = np.array([np.full_like(mean, size), size * mean, guess, squared, guess_squared, product])
     sums[:, prediction.genes] = 0
     return sums
 

@@ -40,7 +40,15 @@ def dot_plots(dots: DotPlot | None, kind: str) -> Iterator[Chart]:
         axes.set_xticks(range(len(dots.groups)), map(shorten, dots.groups), rotation=90)
         axes.set_yticks(range(len(means)), [shorten(dots.genes[span][gene]) for gene in order])
         axes.set(xlim=(-0.7, len(dots.groups) - 0.3), ylim=(len(means) - 0.3, -0.7))
-        figure.colorbar(marks, label="mean, scaled for each gene", shrink=min(1, 14 / len(means)), aspect=25)
+        inch = 1 / figure.get_figwidth()
+        figure.colorbar(
+            marks,
+            label="mean, scaled for each gene",
+            fraction=0.5 * inch,
+            pad=0.2 * inch,
+            shrink=min(1, 14 / len(means)),
+            aspect=25,
+        )
         part = f", genes {start + 1} to {start + len(means)}" if len(dots.genes) > GENES_PER_CHART else ""
         caption = f"A darker dot is a higher mean in that {kind}{size}."
         yield Chart("dots", f"Expression by {kind}{part}", caption, as_png(figure))

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+import numpy as np
+
 from genepanel.errors import counted, listing
 from genepanel.readers.values import DESCRIPTIONS
 from genepanel.report.wording import (
@@ -80,7 +82,7 @@ def how_good(scores: PanelScores, others: Sequence[PanelScores], report: PanelRe
     clauses = []
     for sign, words in ((1, "better than"), (0, "not clearly different from"), (-1, "worse than")):
         if names := [BASELINE_NAMES.get(o.name, o.name) for o in others if standing[o.name] == sign]:
-            clauses.append(f"{words} {' and '.join(names)}")
+            clauses.append(f"{words} {', '.join(names[:-1])}{' and ' * (len(names) > 1)}{names[-1]}")
     verdict = "; ".join(clauses) or "no baseline of its size"
 
     def share(panel: PanelScores) -> str:
@@ -151,8 +153,20 @@ def which_conditions(scores: PanelScores, report: Report) -> Answer:
 def how_many(scores: PanelScores, report: PanelReport, recommended: int) -> Answer:
     own, detail = len(scores.panel), describe_size(scores, report) if scores.curve else ""
     verdict = f"About {recommended:,}." if own < recommended else f"{own:,} will do."
-    detail += f" In reference cells, little is gained past {recommended:,}; in tissue, genes to spare are of use."
+    if _curve_rises_past(scores, recommended):
+        detail += f" As few as {recommended:,} may serve, but this panel's curve still rises past that."
+    else:
+        detail += f" In reference cells, little is gained past {recommended:,}; in tissue, genes to spare are of use."
     return Answer("How many genes are needed?", verdict, detail.strip(), "mixed" if own < recommended else "good")
+
+
+def _curve_rises_past(scores: PanelScores, size: int) -> bool:
+    """The recommended size comes from a quicker trial, which the folds can belie."""
+    points = [point for point in scores.curve if point.balanced_accuracy_interval]
+    if not points:
+        return False
+    there = np.interp(size, [point.k for point in points], [point.balanced_accuracy or 0 for point in points])
+    return any(point.k > size and (point.balanced_accuracy_interval or (0, 0))[0] > there for point in points)
 
 
 def how_stable(stability: Stability | None) -> Answer:

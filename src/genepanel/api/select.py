@@ -96,7 +96,7 @@ def design(
     arrange: Callable[[list[int]], list[int]] = list,
 ) -> Run:
     """`arrange` may put the delivered panel in another order."""
-    # One thread is no slower on a small sample, and gives the same panel with or without trials beside it.
+    # Beside trials the search has one thread, and without them it must give the same panel.
     with limited_to(1 if study.cores > 1 else None):
         return _design(study, method, job, report, arrange)
 

@@ -15,11 +15,11 @@ MOST_CELLS = 5000  # Ward's linkage is quadratic; the other cells join the neare
 
 
 def cluster_cells(standardised: Tensor, counts: Sequence[int], seed: int) -> list[np.ndarray]:
-    """For each number of clusters, a cluster for each cell, counted from 0.
+    """For each number of clusters, a cluster for each cell, counted from 0. Overwrites the values, to spare memory.
 
     With genes at unit variance, the few markers of a rare type weigh as much as abundant genes do.
     """
-    values = standardised.clamp(-6, 6)
+    values = standardised.clamp_(-6, 6)
     values -= values.mean(0)
     shared = (values.T @ _leading_directions(values, 20)).square().sum(1)
     values = values[:, shared.topk(min(INFORMATIVE_GENES, len(shared))).indices.sort().values]

@@ -59,7 +59,7 @@ class ForwardRae(Selector):
             # Coarse clusters give the markers that hold in tissue, and fine ones keep rare types in view.
             finest = min(CLUSTERS, len(problem.cells) // CELLS_PER_CLUSTER)
             counts = [round(share * finest) for share in RESOLUTIONS]
-            coarse, fine = cluster_cells(problem.standardised, counts, seed)
+            coarse, fine = cluster_cells(problem.inputs / problem.spread, counts, seed)
             groupings = [Groups([""] * (c.max() + 1), c) for c in (coarse, problem.cells.rare_types.added_to(fine))]
             wanted = [Distinction(groups, np.ones(len(groups.names))) for groups in groupings if len(groups.names) > 1]
             weight = self.cluster_weight / len(counts)

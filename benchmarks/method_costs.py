@@ -6,7 +6,9 @@ from genepanel.selection.registry import METHODS
 
 if __name__ == "__main__":
     command = ("select", train_file("pbmc3k"), "--k", 20, "--no-report", "--threads", 1, "--method")
-    runs = {method: genepanel(*command, method) for method in METHODS}
+    runs = {
+        method: genepanel(*command, method, *["--labels", "cell_type"] * (method == "markers")) for method in METHODS
+    }
     runs["u-fs-elm on all 16,791 genes of pbmc_sorted"] = genepanel(
         "select", train_file("pbmc_sorted"), *command[2:], "u-fs-elm", "--max-candidates", 20_000
     )

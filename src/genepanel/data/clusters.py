@@ -14,17 +14,18 @@ INFORMATIVE_GENES = 1000
 MOST_CELLS = 5000  # Ward's linkage is quadratic; the other cells join the nearest cluster
 
 
-def cluster_cells(standardised: Tensor, counts: Sequence[int], seed: int) -> list[np.ndarray]:
-    """For each number of clusters, a cluster for each cell, counted from 0. Overwrites the values, to spare memory.
+def cluster_cells(values: Tensor, counts: Sequence[int], seed: int) -> list[np.ndarray]:
+    """For each number of clusters, a cluster for each cell, counted from 0. Overwrites `values`, to spare memory.
 
-    With genes at unit variance, the few markers of a rare type weigh as much as abundant genes do.
+    `values` has genes at unit variance, so the few markers of a rare type weigh as much as abundant genes do.
     """
-    values = standardised.clamp_(-6, 6)
+    values.clamp_(-6, 6)
     values -= values.mean(0)
     shared = (values.T @ _leading_directions(values, 20)).square().sum(1)
     values = values[:, shared.topk(min(INFORMATIVE_GENES, len(shared))).indices.sort().values]
     directions = _leading_directions(values, DIMENSIONS)
     points = (directions * (values.T @ directions).norm(dim=0)).cpu().numpy()
+    del values  # the linkage needs the room
     rows = np.sort(np.random.default_rng(seed).permutation(len(points))[:MOST_CELLS])
     tree = linkage(points[rows], "ward")
     return [_refined(points, points[rows], fcluster(tree, count, "maxclust")) for count in counts]

@@ -99,7 +99,8 @@ def _ridge_inverse(split: Split, panel: PanelInputs) -> Tensor:
         torch.from_numpy(x).to(inputs.device) for x in (_relative(cells.weights), typical, ~np.isin(genes, panel.genes))
     )
     in_turn = [slice(fold, None, TUNING_FOLDS) for fold in range(TUNING_FOLDS)]
-    grams, crosses = _by_fold(inputs * weights, (inputs, targets), _donor_folds(split, slice(None)) or in_turn)
+    weighted, folds = inputs * weights, _donor_folds(split, slice(None)) or in_turn
+    grams, crosses = _by_fold(weighted, inputs, folds), _by_fold(weighted, targets, folds)
     ridges = len(cells) * LINE_RIDGES.to(inputs)
     errors = torch.zeros_like(ridges)
     for shrinks, seen, held_gram, held_cross in _held_out(grams, crosses * left_out, ridges, len(cells)):
@@ -137,7 +138,8 @@ def _add_units(split: Split, panel: PanelInputs, line: Solution, most_units: int
 
 def _fit_output(features: Tensor, targets: Tensor, donors: list[np.ndarray] | None) -> Tensor:
     """With a ridge for each component. The cells are in random order."""
-    grams, crosses = _by_fold(features, (features, targets), [slice(None)] if donors is None else donors)
+    folds: Sequence[np.ndarray | slice] = [slice(None)] if donors is None else donors
+    grams, crosses = torch.stack([gram_of(features[rows]) for rows in folds]), _by_fold(features, targets, folds)
     ridges = len(features) * UNIT_RIDGES.to(features)
     values, vectors = eigen(grams.sum(0))
     shrinks, seen = _shrinks(values, ridges[:, None]), vectors.T @ crosses.sum(0)
@@ -161,11 +163,8 @@ def _donor_folds(split: Split, rows: np.ndarray | slice) -> list[np.ndarray] | N
     return [np.flatnonzero(codes % TUNING_FOLDS == fold) for fold in range(min(TUNING_FOLDS, codes.max() + 1))]
 
 
-def _by_fold(left: Tensor, sides: Sequence[Tensor], folds: Sequence[np.ndarray | slice]) -> list[Tensor]:
-    return [
-        torch.stack([gram_of(left[rows]) if side is left else left[rows].T @ side[rows] for rows in folds])
-        for side in sides
-    ]
+def _by_fold(left: Tensor, right: Tensor, folds: Sequence[np.ndarray | slice]) -> Tensor:
+    return torch.stack([left[rows].T @ right[rows] for rows in folds])
 
 
 def _held_out(

@@ -102,9 +102,8 @@ class Scorer:
     def _impute_point(
         self, point: PanelKey, values: PanelValues, ranking: list[int], basis: SharedBasis | None
     ) -> Outcome:
-        prediction = self.imputations.predict(values.inputs(ranking[: point.leading], self.device), basis, CURVE_UNITS)[
-            0
-        ]
+        inputs = values.inputs(ranking[: point.leading], self.device)
+        prediction, _ = self.imputations.predict(inputs, basis, CURVE_UNITS)
         return replace(self._start(point, "reference"), ratios={"loss": self.imputations.loss(prediction)})
 
     def _type_point(self, point: PanelKey, values: PanelValues, ranking: list[int], view: View) -> Outcome:

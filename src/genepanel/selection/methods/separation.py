@@ -18,6 +18,7 @@ from genepanel.readers.columns import Groups
 from genepanel.selection.distinctions import Distinction
 from genepanel.selection.pilot import PilotFindings
 from genepanel.selection.problem import Problem
+from genepanel.selection.protocol import highest
 
 PILOT_DRIFT = 0.3
 PILOT_TRUST = 0.65  # not all, as the next measurement will again be typed by the reference
@@ -51,7 +52,7 @@ class Separation:
         most = max(MOST_SCREENED // len(shares), 4 * problem.k, 1000)
         if len(candidates) > most:
             alone = [self._gains(self._evidence(genes), self.given).cpu() for genes in self._blocks(candidates)]
-            candidates = np.sort(np.argsort(-np.concatenate(alone), kind="stable")[:most])
+            candidates = np.sort(highest(np.concatenate(alone), most))
         self.pool, self.pool_evidence = candidates, self._evidence(candidates)
         self.places = np.full(len(problem.candidates), -1)
         self.places[candidates] = np.arange(len(candidates))

@@ -14,6 +14,7 @@ import genepanel
 from genepanel.run.run import read_run
 
 V1 = Path(__file__).with_name("stored") / "v1"
+V2, V2_RUNS = V1.with_name("v2"), ["levels", "unlabelled"]
 LAYOUTS = {"merlin": "merlin.csv", "rounds": "rounds.tsv"}
 
 
@@ -35,15 +36,14 @@ def test_version_1_imputes_scores_and_mends(cli):
     assert json.loads(Path("mended/report.json").read_text())["schema_version"] == 2
 
 
-def test_no_figure_of_version_1_is_lost():
+@pytest.mark.parametrize("run", [V1 / "run", *(V2 / run for run in V2_RUNS)], ids=["1", *V2_RUNS])
+def test_no_stored_figure_is_lost(run):
     def is_within(old, new):
         if isinstance(old, dict):
             return all(is_within(value, new[key]) for key, value in old.items())
         return len(old) == len(new) and all(map(is_within, old, new)) if isinstance(old, list) else old == new
 
-    assert is_within(
-        json.loads((V1 / "run/report.json").read_text()), read_run(V1 / "run").report.model_dump(mode="json")
-    )
+    assert is_within(json.loads((run / "report.json").read_text()), read_run(run).report.model_dump(mode="json"))
 
 
 @pytest.mark.parametrize("stored", [V1, V1 / "clustered"], ids=["labelled", "sampled, batched and clustered"])
@@ -112,3 +112,31 @@ def test_version_1_annotates_by_its_reference(cli):
     assert (cells["best_label"].to_numpy() == pd.read_csv("reference.csv")["cell_type"]).mean() > 0.95
     Path("reference.csv").rename("moved.csv")
     assert "with --labels in its place" in cli("annotate", "run", "moved.csv", "--out", "out", status=1).stderr
+
+
+@pytest.mark.parametrize("run", V2_RUNS)
+def test_version_2_keeps_its_codebook_without_its_reference(cli, run):
+    shutil.copytree(V2 / run, run)
+    for layout, suffix in {"merlin": "csv", "rounds": "tsv", "starfish": "json"}.items():
+        assert cli("export", run, "--format", layout).stdout == (V2 / f"{run}-{layout}.{suffix}").read_text()
+
+
+@pytest.mark.parametrize("run", V2_RUNS)
+def test_version_2_imputes_scores_and_replaces(cli, run):
+    shutil.copytree(V2, ".", dirs_exist_ok=True)
+    stored = json.loads(Path(run, "report.json").read_text())
+    cli("impute", run, "reference.csv", "--out", "imputed.h5ad")
+    imputed = anndata.read_h5ad("imputed.h5ad").to_df()
+    assert imputed["CD79B"].corr(pd.read_csv("reference.csv", index_col=0)["CD79B"]) > 0.8
+    cli("evaluate", run, "--out", "rescored")
+    rescored = json.loads(Path("rescored/report.json").read_text())
+    assert rescored["folds"]["cells"] == stored["folds"]["cells"]
+    assert rescored["panels"][0]["imputation"]["loss"] == pytest.approx(stored["imputation"]["loss"], abs=0.02)
+    assert cli("export", "rescored", "--format", "merlin").stdout == Path(f"{run}-merlin.csv").read_text()
+    assert cli("replace", run, stored["panel"][0], "--out", "replaced").stdout.split()[1:] == stored["panel"][1:]
+
+
+def test_version_2_annotates_without_its_reference(cli):
+    shutil.copytree(V2 / "levels", "run")
+    cells = genepanel.annotate("run", V2 / "reference.csv").cells
+    assert (cells["predicted_label"].to_numpy() == pd.read_csv(V2 / "reference.csv")["cell_type"]).mean() > 0.95

@@ -22,10 +22,10 @@ from scipy import sparse
 import genepanel
 from genepanel.annotation.annotator import Annotator
 from genepanel.annotation.mixture import FitSettings
-from genepanel.api.annotate import read_profiles
-from genepanel.feedback import Messages
+from genepanel.messages import Messages
 from genepanel.options import AnnotateOptions
 from genepanel.readers.spatial import find_positions
+from genepanel.tissue.annotation import read_profiles
 
 sys.path.append(str(BENCHMARK))
 from tissue_judge import TissueJudge, markers

@@ -19,7 +19,7 @@ from genepanel.data.folds import TEST
 from genepanel.data.profiles import Profiles
 from genepanel.data.sample import read_sample
 from genepanel.data.split import Cells, preprocess
-from genepanel.feedback import Messages
+from genepanel.messages import Messages
 from genepanel.options import DataOptions
 from genepanel.readers.load import load_reference
 from genepanel.selection.problem import Problem

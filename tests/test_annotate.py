@@ -14,8 +14,8 @@ from scipy import sparse
 
 import genepanel
 from genepanel.annotation.measurement import match_probes
-from genepanel.readers import matrix
-from genepanel.readers.reference import Genes
+from genepanel.data import matrix
+from genepanel.genes.features import Genes
 from genepanel.readers.spatial import find_positions
 
 GENES = [f"gene{j}" for j in range(24)]
@@ -252,7 +252,7 @@ def test_a_vendors_folder_is_taken_as_it_is(run, vendor):
 
 @pytest.mark.parametrize("vendor", ["xenium", "merscope", "cosmx", "newer cosmx"])
 def test_real_folders_have_a_place_for_every_cell(shared, vendor):
-    from genepanel.feedback import Messages
+    from genepanel.messages import Messages
     from genepanel.options import ReadOptions
     from genepanel.readers.load import load_reference
 

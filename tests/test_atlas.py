@@ -15,9 +15,9 @@ from scipy import sparse
 import genepanel
 from genepanel import runners
 from genepanel.api import study
+from genepanel.data import matrix
 from genepanel.data.folds import TEST
-from genepanel.feedback import Messages
-from genepanel.readers import matrix
+from genepanel.messages import Messages
 from genepanel.selection.methods.reconstruction import Reconstruction
 
 

@@ -7,7 +7,7 @@ from scipy import sparse
 from genepanel.data.combat import fit_combat
 from genepanel.data.expression import Expression
 from genepanel.data.folds import TRAIN
-from genepanel.feedback import Messages
+from genepanel.messages import Messages
 
 
 def batched(batches, seed=0):

@@ -18,7 +18,7 @@ from planted import (
 
 from genepanel.errors import GenepanelError
 from genepanel.selection.feasibility import Reserve
-from genepanel.selection.worth import find_worths
+from genepanel.selection.importance import gene_importances
 
 
 def graded_counts(seed=0, genes=40):
@@ -101,7 +101,7 @@ def test_losses_and_swap_costs_agree_with_refitting():
         return np.square(x - x[:, genes] @ np.linalg.lstsq(x[:, genes], x)[0]).sum() / np.square(x).sum()
 
     others = [other for other in range(10) if other not in panel]
-    for gene, worth in zip(panel, find_worths(problem_of(values), panel, [others] * 3), strict=True):
+    for gene, worth in zip(panel, gene_importances(problem_of(values), panel, [others] * 3), strict=True):
         rest = [other for other in panel if other != gene]
         assert worth.loss_without == pytest.approx(loss(rest) - loss(panel), abs=2e-3)
         # What the gene would still add beside each backup.

@@ -11,11 +11,11 @@ from pretend_gpu import GPU, PretendGpu
 
 import genepanel
 from genepanel import compute
-from genepanel.api.study import Study, start_job
 from genepanel.errors import GenepanelError
-from genepanel.feedback import no_progress
+from genepanel.messages import no_progress
 from genepanel.options import SelectOptions
 from genepanel.selection.registry import METHODS
+from genepanel.study.study import Study, start_job
 
 pytestmark = pytest.mark.filterwarnings("ignore::genepanel.errors.GenepanelWarning")
 

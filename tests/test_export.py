@@ -10,8 +10,7 @@ import pytest
 from planted import listed, planted_counts
 from referencing import Registry, Resource
 
-from genepanel.exports.balance import assign_rounds, assign_words, peak, random_peak
-from genepanel.exports.codes import code_for, packing
+from genepanel.exports.codebook import assign_rounds, assign_words, code_for, packing, peak, random_peak
 
 LARGEST = {
     8: 14,

@@ -10,7 +10,8 @@ import pytest
 from planted import annotated, balanced_model, evaluate, noise_with_labels, planted_counts, select
 
 from genepanel.data.folds import assign_folds
-from genepanel.readers.columns import Groups, is_donor_column
+from genepanel.data.groups import Groups
+from genepanel.data.reference import is_donor_column
 from genepanel.report.wording import describe_scope
 from genepanel.run.schema import Score
 

@@ -14,10 +14,10 @@ from planted import planted_counts, select
 from writers import WRITERS, text
 
 from genepanel import limits
+from genepanel.data import matrix
 from genepanel.errors import GenepanelError
-from genepanel.feedback import Messages
+from genepanel.messages import Messages
 from genepanel.options import InputOptions
-from genepanel.readers import matrix
 from genepanel.readers.formats import annotated
 from genepanel.readers.load import load_reference
 

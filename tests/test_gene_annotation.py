@@ -7,25 +7,25 @@ import numpy as np
 import pytest
 
 from genepanel.errors import GenepanelError
-from genepanel.feedback import Messages
-from genepanel.readers.gene_annotation import Naming
-from genepanel.readers.gene_list import GeneList
-from genepanel.readers.gene_match import GeneIndex
-from genepanel.readers.reference import Genes
+from genepanel.genes.features import Genes
+from genepanel.genes.lists import GeneList
+from genepanel.genes.matching import GeneIndex
+from genepanel.messages import Messages
+from genepanel.readers.gene_sources import GeneSources
 
 A, B, C = (f"ENSG0000000000{n}" for n in (1, 2, 3))
 
 
 def records(text, name="annotation.txt"):
     Path(name).write_bytes(text if isinstance(text, bytes) else text.encode())
-    return Naming.read([Path(name)]).files[0].records
+    return GeneSources.read([Path(name)]).files[0].records
 
 
 def described(table, names, ids=None, vendor=None):
     Path("table.tsv").write_text(table)
     genes = Genes(np.array(names, object), np.array(ids or [""] * len(names), object))
-    naming = Naming.read([Path("table.tsv")], vendor and GeneList("vendor", [], pairs=vendor))
-    nomenclature = naming.of(genes, "cells", Messages())
+    naming = GeneSources.read([Path("table.tsv")], vendor and GeneList("vendor", [], pairs=vendor))
+    nomenclature = naming.nomenclature_for(genes, "cells", Messages())
     whole, part = (genes.described_by(one) for one in (nomenclature, nomenclature.needed_for([*names, *genes.ids])))
     assert list(whole.records) == list(part.records)
     return part
@@ -109,7 +109,7 @@ def test_tables_of_aliases(text):
     ],
 )
 def test_public_files(shared, file, count, first):
-    found = Naming.read([shared / "formats/annotation" / file]).files[0].records
+    found = GeneSources.read([shared / "formats/annotation" / file]).files[0].records
     assert (len(found), (found[0].symbol, found[0].id, found[0].length)) == (count, first)
 
 
@@ -199,7 +199,7 @@ def test_an_older_file_without_ids_takes_no_id_away(tables):
     for path, table in zip(paths, tables, strict=True):
         path.write_text(table)
     genes = Genes(np.array(["DDX58"], object), np.array([""], object))
-    (record,) = Naming.read(paths).of(genes, "cells", Messages()).records
+    (record,) = GeneSources.read(paths).of(genes, "cells", Messages()).records
     assert (record.symbol, record.id, record.previous) == ("RIGI", A, ("DDX58",))
 
 
@@ -213,9 +213,9 @@ def test_data_without_ids_shows_a_passed_symbol_by_holding_both_old_names():
 def test_the_species_of_aliases_is_told_through_a_table_without_ids():
     mouse = [(name, f"ENSMUSG0000000000{n}") for n, name in enumerate(["Slc17a7", "Rbfox3", "Ccn2"])]
     Path("mgi.tsv").write_text("symbol\tsynonyms\nSlc17a7\tVglut1\nRbfox3\tNeuN\nCcn2\tCtgf\n")
-    naming, said = Naming.read([Path("mgi.tsv")], GeneList("vendor", [], pairs=[("CTGF", A), *mouse])), Messages()
+    naming, said = GeneSources.read([Path("mgi.tsv")], GeneList("vendor", [], pairs=[("CTGF", A), *mouse])), Messages()
     genes = Genes(np.array(["Vglut1", "NeuN", "Ctgf"], object), np.array([""] * 3, object))
-    assert list(genes.described_by(naming.of(genes, "markers", said)).ids) == [id for _, id in mouse]
+    assert list(genes.described_by(naming.nomenclature_for(genes, "markers", said)).ids) == [id for _, id in mouse]
     assert "taken for mouse genes" in said.notes[0]
 
 

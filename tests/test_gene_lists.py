@@ -8,10 +8,11 @@ from planted import select
 
 import genepanel
 from genepanel.errors import GenepanelError
-from genepanel.feedback import Messages
-from genepanel.readers.gene_list import GeneList, read_gene_list
-from genepanel.readers.gene_match import GeneIndex
-from genepanel.readers.reference import Genes
+from genepanel.genes.features import Genes
+from genepanel.genes.lists import GeneList
+from genepanel.genes.matching import GeneIndex
+from genepanel.messages import Messages
+from genepanel.readers.gene_list import read_gene_list
 
 NAMES = ["CD3D", "MS4A1", "LYZ", "MARCH1", "Dup", "Dup", "abc", "ABC"]
 INDEX = GeneIndex(

@@ -10,7 +10,7 @@ import pytest
 from planted import annotated, factor_model, listed, planted_counts
 
 import genepanel
-from genepanel.readers import matrix
+from genepanel.data import matrix
 
 PANEL = [f"gene{3 * kind + twin}" for kind in range(6) for twin in range(2)]
 pytestmark = pytest.mark.filterwarnings("ignore::genepanel.GenepanelWarning")

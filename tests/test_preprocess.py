@@ -4,13 +4,13 @@ import scanpy
 from planted import annotated, dense, factor_model, planted_counts, select, split_of
 from scipy import sparse
 
+from genepanel.data import matrix
 from genepanel.data.components import principal_axes
 from genepanel.data.expression import adjusted
 from genepanel.data.folds import TEST, split_samples
+from genepanel.data.values import judge_values
 from genepanel.errors import GenepanelError
-from genepanel.feedback import Messages
-from genepanel.readers import matrix
-from genepanel.readers.values import judge_values
+from genepanel.messages import Messages
 
 
 def test_counts_are_normalised_as_scanpy_does_to_the_training_median():

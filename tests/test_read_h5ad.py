@@ -5,9 +5,9 @@ import pytest
 from planted import planted_counts
 from scipy import sparse
 
-from genepanel.feedback import Messages
+from genepanel.data import matrix
+from genepanel.messages import Messages
 from genepanel.options import InputOptions
-from genepanel.readers import matrix
 from genepanel.readers.load import load_reference
 
 

@@ -11,10 +11,10 @@ from writers import WRITERS, text
 
 import genepanel
 from genepanel.errors import GenepanelError
-from genepanel.feedback import Messages
+from genepanel.messages import Messages
 from genepanel.options import InputOptions
 from genepanel.readers.load import load_reference
-from genepanel.selection.suitability import MITOCHONDRIAL_OR_RIBOSOMAL
+from genepanel.selection.gene_filters import MITOCHONDRIAL_OR_RIBOSOMAL
 
 SYMBOLS = ["MT-CO1", "RPL34", "HLA-DRA", "NKX2-1", "7SK", "CD3D", "MS4A1", "NKG7", "LYZ", "S100A8", "GNLY", "PPBP"]
 SYMBOLS += [f"TMEM{number}" for number in range(100, 128)]

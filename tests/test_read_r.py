@@ -10,7 +10,7 @@ from writers import packed
 import genepanel
 from genepanel import limits
 from genepanel.errors import GenepanelError
-from genepanel.feedback import Messages
+from genepanel.messages import Messages
 from genepanel.options import ReadOptions
 from genepanel.readers.load import load_reference
 

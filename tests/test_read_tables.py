@@ -6,10 +6,11 @@ import pandas as pd
 import pytest
 from planted import planted_counts
 
+from genepanel.data.groups import as_groups
+from genepanel.data.reference import find_column
 from genepanel.errors import GenepanelError
-from genepanel.feedback import Messages
+from genepanel.messages import Messages
 from genepanel.options import InputOptions
-from genepanel.readers.columns import as_groups, find_column
 from genepanel.readers.load import load_reference
 
 CLEAN = "gene,s1,s2,s3\nACTB,1.5,2,0\nNA,0,1234.25,4\n7SK,3,0.5,6\n"

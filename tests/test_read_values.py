@@ -6,7 +6,7 @@ import pytest
 from planted import annotated, select
 
 from genepanel.errors import GenepanelError
-from genepanel.feedback import Messages
+from genepanel.messages import Messages
 from genepanel.options import ReadOptions
 from genepanel.readers.load import load_reference
 

@@ -12,15 +12,15 @@ from genepanel.assay.platform import Assay
 from genepanel.models.classifier import RIDGE, fit_classifier
 from genepanel.models.imputer import fit_imputer
 from genepanel.models.inputs import PanelInputs, PanelValues
-from genepanel.models.training import Schedule, squared_error, train_stack
+from genepanel.models.networks import Schedule, squared_error, train_stack
 from genepanel.run.scores import most_confused
 from genepanel.scoring.bootstrap import Bootstrap, interval
 from genepanel.scoring.imputation import Imputations
 from genepanel.scoring.scorer import Outcome, PanelKey
 from genepanel.scoring.structure import Structure, normalised_mutual_information
 from genepanel.scoring.table import ScoreTable
+from genepanel.selection.importance import linear_gains
 from genepanel.selection.stability import Equivalence, adjusted_rand, jaccard
-from genepanel.selection.worth import linear_gains
 
 CPU = torch.device("cpu")
 

@@ -8,7 +8,7 @@ import torch
 from planted import annotated, factor_model, listed, peak_means, planted_counts, problem_of, select
 
 from genepanel.data.design import Design
-from genepanel.readers.columns import Groups
+from genepanel.data.groups import Groups
 from genepanel.selection.registry import METHODS, selector_class
 
 pytestmark = pytest.mark.parametrize("method", METHODS)

@@ -9,7 +9,7 @@ from sklearn.linear_model import LogisticRegression
 
 from genepanel.assay.platform import Assay, TypeMoments
 from genepanel.errors import UsageError
-from genepanel.models.logistic import Logistic
+from genepanel.models.classifier import Logistic
 from genepanel.selection.methods.bernoulli_rae import BernoulliRae
 from genepanel.selection.methods.gaussian_rae import GaussianRae
 from genepanel.selection.methods.greedy import Greedy

@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 from planted import annotated, listed, planted_counts, select
 
-from genepanel.readers.reference import Genes
-from genepanel.selection.suitability import close_paralogues, default_rules
+from genepanel.genes.features import Genes
+from genepanel.selection.gene_filters import close_paralogues, default_rules
 
 HOUSEKEEPER, BRIGHT_MARKER, DIM = "gene20", "gene21", "gene22"
 

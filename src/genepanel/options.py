@@ -49,7 +49,7 @@ class Options(BaseModel):
 
 
 class NamingOptions(Options):
-    """Naming genes"""
+    """GeneSources genes"""
 
     annotation: list[Path] = Field(
         default=[], description="A GTF, GFF3 or gene table, for IDs, current symbols and aliases. Repeatable."

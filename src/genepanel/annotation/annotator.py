@@ -11,8 +11,8 @@ from genepanel.annotation.likelihood import as_shares, estimate_detection
 from genepanel.annotation.mixture import FitSettings, Mixture, fit_mixture, fit_temperature
 from genepanel.annotation.neighbours import with_neighbours
 from genepanel.annotation.probes import OK, judge_probes
+from genepanel.data.reference import Positions
 from genepanel.errors import GenepanelError
-from genepanel.readers.spatial import Positions
 
 FEWEST_COUNTS = 3
 MOST_GENES, GENES_PER_TYPE = 500, 5

@@ -7,12 +7,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from genepanel.data.matrix import spans
+from genepanel.data.reference import Reference
 from genepanel.errors import GenepanelError, listing
-from genepanel.feedback import Progress, no_progress
-from genepanel.readers.matrix import spans
-from genepanel.readers.names import loose_name
-from genepanel.readers.nomenclature import Nomenclature
-from genepanel.readers.reference import Genes, Reference
+from genepanel.genes.features import Genes
+from genepanel.genes.names import loose_name
+from genepanel.genes.nomenclature import Nomenclature
+from genepanel.messages import Progress, no_progress
 from genepanel.seeds import derive_seed
 
 FITTED_VALUES, MOST_FITTED_CELLS = 20_000_000, 20_000

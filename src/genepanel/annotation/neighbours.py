@@ -4,7 +4,7 @@ import numpy as np
 from scipy.spatial import KDTree
 from scipy.special import softmax
 
-from genepanel.readers.matrix import spans
+from genepanel.data.matrix import spans
 
 NEIGHBOURS = 10
 

@@ -1,59 +1,43 @@
 """From measured tissue to cell types and a verdict on each probe."""
 
-import shlex
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import pandas as pd
-import torch
 
-from genepanel.annotation.annotator import Annotator, Labels
+from genepanel.annotation.annotator import Annotator
 from genepanel.annotation.measurement import Measurement, match_probes
-from genepanel.annotation.probes import OK
 from genepanel.api.arguments import Input, PathLike, as_data, as_source, check_one_stdin, is_path, warn
-from genepanel.data.folds import TEST
-from genepanel.data.sample import Sample, read_sample
-from genepanel.data.split import preprocess
-from genepanel.errors import GenepanelError, UsageError, listing
-from genepanel.exports.cell_files import UNASSIGNED, carried_annotations, write_counts
-from genepanel.feedback import Messages, Progress, no_progress
-from genepanel.models.model_file import read_model
-from genepanel.models.panel_model import TypeProfiles
-from genepanel.options import BY_CELL, AnnotateOptions, DataOptions, flag, validated
-from genepanel.output.folder import CELLS, REPORT, check_output, write_output
+from genepanel.data.values import DESCRIPTIONS
+from genepanel.errors import GenepanelError, listing
+from genepanel.exports.cell_files import carried_annotations, write_counts
+from genepanel.messages import Messages, Progress, no_progress
+from genepanel.options import AnnotateOptions, validated
+from genepanel.output.folder import CELLS, check_output, write_output
 from genepanel.output.tsv import as_tsv
-from genepanel.readers.gene_annotation import Naming
+from genepanel.readers.gene_sources import GeneSources
 from genepanel.readers.load import load_reference
 from genepanel.readers.spatial import find_positions
-from genepanel.readers.values import DESCRIPTIONS
 from genepanel.report.folders import PAGE, frame_as_tsv, with_report
-from genepanel.run.replay import read_again
 from genepanel.run.run import Run, is_run_folder, read_run
-from genepanel.run.schema import AnnotateReport, MeasuredInput, Probe, TypeCount
+from genepanel.run.schema import AnnotateReport, MeasuredInput
+from genepanel.tissue.annotation import (
+    FILES,
+    GROUPS,
+    Annotation,
+    _advise,
+    _cell_table,
+    _count_types,
+    _describe_probes,
+    _profiles_of_run,
+    _tissue_means,
+    read_profiles,
+)
 
 if TYPE_CHECKING:
     from anndata import AnnData
-
-GROUPS = "cell_groups.csv"
-FILES = ("cells.tsv", "probes.tsv", CELLS, GROUPS, PAGE, REPORT)
-FEWEST_FOR_A_PROFILE = 5
-SURE = 0.8  # of the confidence in a coarser label, which a finer one must keep
-REPEATED = "repeats another column"
-
-
-@dataclass(frozen=True)
-class Annotation:
-    report: AnnotateReport
-    cells: pd.DataFrame
-    """As cells.tsv."""
-
-    @property
-    def probes(self) -> pd.DataFrame:
-        return pd.DataFrame([probe.model_dump() for probe in self.report.probes])
 
 
 def annotate(
@@ -74,7 +58,7 @@ def annotate(
         tables = [settings.metadata, settings.reference_metadata]
         _check_folder(Path(out), {"measurement": [source], "reference": references, "metadata": tables}, force)
     progress("Reading", 0)
-    naming = Naming.read(settings.annotation)
+    naming = GeneSources.read(settings.annotation)
     stored = is_path(reference) and is_run_folder(Path(str(reference)))
     run = read_run(Path(str(reference))) if stored else reference
     known = _profiles_of_run(run, settings) if isinstance(run, Run) else read_profiles(run, settings, messages)
@@ -85,7 +69,7 @@ def annotate(
             "matrix, and --values overrides this judgement."
         )
     kept = run.read_nomenclature() if isinstance(run, Run) else None
-    nomenclature = naming.of(known.genes, known.source, messages, kept)
+    nomenclature = naming.nomenclature_for(known.genes, known.source, messages, kept)
     probes = match_probes(data.genes, known.genes, known.means.max(0), nomenclature)
     measurement = Measurement(data, probes).known_to(known.means)
     if len(measurement.probes) < 2:
@@ -148,116 +132,3 @@ def _check_folder(out: Path, inputs: Mapping[str, Iterable[object]], force: bool
         paths = [source for source in sources if isinstance(source, Path) and source.exists()]
         if any(path.samefile(file) for path in paths for file in written):
             raise GenepanelError(f"--out {out} holds the {role} itself. Choose another --out.")
-
-
-def _profiles_of_run(run: Run, options: AnnotateOptions) -> TypeProfiles:
-    for name in ("labels", "reference_layer", "reference_metadata"):
-        if (given := options.model_dump()[name]) is not None and given != run.report.options.get(name):
-            raise UsageError(f"{flag(name)} describes a reference, but {run.name} has its types already. Leave it out.")
-    model = run.model or (run.folder and read_model(run.folder, torch.device("cpu")))
-    if not model:
-        raise UsageError("this result has no model. Use select with its report, or evaluate with out.")
-    if not model.types or model.values == "scaled":
-        cause = "no cell types" if not model.types else "no expression levels, only scaled values"
-        raise GenepanelError(f"{run.name} has {cause}. Give a reference of counts with --labels in its place.")
-    if model.profiles and model.knows_type_profiles:
-        return model.profiles
-    try:
-        sample, reading = read_again(run)
-    except GenepanelError as error:
-        raise GenepanelError(
-            f"{run.name} is of format 1, which stores no profiles of its types, and its reference has moved or "
-            "changed. Give the reference with --labels in its place."
-        ) from error
-    return _profiles_of_sample(sample, reading)
-
-
-def read_profiles(reference: Input, options: AnnotateOptions, messages: Messages) -> TypeProfiles:
-    if not options.labels:
-        raise UsageError("annotate needs a run folder, or a reference with --labels.")
-    given = {"layer": options.reference_layer, "metadata": options.reference_metadata, "labels": options.labels}
-    reading = validated(DataOptions, given | {"seed": options.seed, "split_by": BY_CELL})
-    data = load_reference(as_data(reference), reading, messages)
-    return _profiles_of_sample(read_sample(data, reading, Messages()), reading)
-
-
-def _profiles_of_sample(sample: Sample, reading: DataOptions) -> TypeProfiles:
-    if (profiles := TypeProfiles.of(preprocess(sample, sample.parts == TEST, reading, Messages()))) is None:
-        raise GenepanelError(f"{sample.name} holds scaled values. Name its counts with --reference-layer.")
-    return profiles
-
-
-def _tissue_means(annotator: Annotator, sample: np.ndarray, types: list[str]) -> pd.DataFrame:
-    """Of the types that have a few cells."""
-    labels = annotator.label([sample])
-    grouped = pd.DataFrame(sample[~labels.unassigned]).groupby(np.array(types)[labels.best[~labels.unassigned]])
-    return grouped.mean()[grouped.size() >= FEWEST_FOR_A_PROFILE]
-
-
-def _cell_table(labels: Labels, known: TypeProfiles, names: pd.Index) -> pd.DataFrame:
-    """A cell whose type is unsure takes the finest label that is nearly as sure as the next coarser one."""
-    best = pd.Categorical.from_codes(labels.best, known.types)
-    predicted, sure = np.array(known.types, object)[labels.best], labels.confidence.copy()
-    for parents, confidence in zip(known.parents, labels.coarser, strict=True):
-        wider = sure < SURE * confidence
-        predicted[wider], sure[wider] = np.array(parents, object)[labels.best[wider]], confidence[wider]
-    predicted[labels.unassigned] = UNASSIGNED
-    categories = dict.fromkeys([*known.types, *(name for level in known.parents for name in level), UNASSIGNED])
-    columns = {"cell": names.astype(str), "predicted_label": pd.Categorical(predicted, list(categories))}
-    columns |= {"best_label": best, "confidence": labels.confidence}
-    return pd.DataFrame(columns | ({"predicted_confidence": sure} if known.parents else {}))
-
-
-def _count_types(cells: pd.DataFrame, types: list[str]) -> list[TypeCount]:
-    groups = cells.iloc[:, -1].groupby(cells["predicted_label"], observed=False)
-    found = pd.DataFrame({"cells": groups.size(), "mean": groups.mean()}).drop(UNASSIGNED)
-    return [
-        TypeCount(type=name, cells=count, mean_confidence=mean if count else None, coarse=name not in types)
-        for name, count, mean in found.sort_values("cells", ascending=False, kind="stable").itertuples()
-        if count or name in types
-    ]
-
-
-def _describe_probes(measurement: Measurement, annotator: Annotator) -> list[Probe]:
-    used = set(measurement.names)
-    probes = [
-        Probe(gene=name, verdict=REPEATED if name in used else "not in the reference")
-        for name in measurement.data.genes.names
-    ]
-    for place, column in enumerate(measurement.probes):
-        probes[column] = Probe(
-            gene=probes[column].gene,
-            efficiency=annotator.efficiency[place],
-            background=annotator.background[place],
-            verdict=annotator.verdicts[place],
-        )
-    return probes
-
-
-def _advise(
-    report: AnnotateReport, run: Run | None, measurement: Measurement, annotator: Annotator, known: TypeProfiles
-) -> None:
-    if unknown := [probe.gene for probe in report.probes if probe.efficiency is None and probe.verdict != REPEATED]:
-        report.notes.append(f"The reference lacks {len(unknown):,} of the measured genes: {listing(unknown)}.")
-    if repeated := [probe.gene for probe in report.probes if probe.verdict == REPEATED]:
-        report.warnings.append(f"Only the first of several columns was used for {listing(repeated)}.")
-    failed = annotator.verdicts != OK
-    if failed.any():
-        report.warnings.append(
-            f"These probes failed, and were left out of the typing: {listing(list(measurement.names[failed]), 12)}."
-        )
-    if idle := int((~annotator.used & ~failed).sum()):
-        report.notes.append(f"{idle:,} genes that differ least between types were not needed, and were not judged.")
-    if annotator.mixture.purity > 0.5:
-        report.notes.append(
-            "The sample is nearly all of one type, so only a probe without any count can be found at fault."
-        )
-    if run is None:
-        return
-    measured = [set(known.genes.names[genes]) for genes in measurement.probes.values()]
-    scored = [gene.gene for gene in run.report.genes if gene.column is not None]
-    if absent := [gene for gene in scored if not any(gene in genes for genes in measured)]:
-        report.warnings.append(f"These genes of the panel were not measured: {listing(absent)}.")
-    broken = set().union(*(genes for genes, wrong in zip(measured, failed, strict=True) if wrong))
-    if run.folder and (genes := [gene for gene in scored if gene in broken]):
-        report.replace_command = shlex.join(["genepanel", "replace", str(run.folder), *genes])

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from genepanel.errors import GenepanelWarning, UsageError
+from genepanel.genes.lists import GeneList
 from genepanel.options import LIST_OPTIONS
-from genepanel.readers.gene_list import GeneList
 from genepanel.readers.load import Source
 from genepanel.readers.table import STDIN
 from genepanel.run.lists import panel_list, read_panel

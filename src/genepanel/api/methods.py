@@ -3,8 +3,7 @@
 import sys
 from typing import NamedTuple
 
-from genepanel.selection.registry import METHODS, selector_class
-from genepanel.selection.settings import settings_of
+from genepanel.selection.registry import METHODS, selector_class, settings_of
 
 
 class Setting(NamedTuple):

@@ -8,23 +8,21 @@ from typing import Any
 import numpy as np
 
 from genepanel.api.arguments import Input, PathLike, as_data, as_run, warn
-from genepanel.api.select import design
-from genepanel.api.study import Study, start_job
 from genepanel.errors import UsageError
-from genepanel.feedback import Messages, Progress, no_progress
+from genepanel.genes.features import Genes
+from genepanel.genes.matching import GeneIndex
+from genepanel.messages import Messages, Progress, no_progress
 from genepanel.options import ReplaceOptions, SelectOptions, validated
-from genepanel.readers.gene_annotation import Naming
-from genepanel.readers.gene_list import GeneList
-from genepanel.readers.gene_match import GeneIndex
-from genepanel.readers.reference import Genes
+from genepanel.readers.gene_sources import GeneSources
 from genepanel.report.folders import check_run_folder, write_run
-from genepanel.run.lists import RunList, panel_list, stored_lists
 from genepanel.run.replay import locate_data, replay_options
 from genepanel.run.run import Run
-from genepanel.run.schema import Replacement, SelectReport
+from genepanel.run.schema import Replacement
 from genepanel.selection.backups import substitutes
-from genepanel.selection.constraints import LOST
-from genepanel.selection.settings import configure
+from genepanel.selection.registry import configure
+from genepanel.study.replacement import _lists_without, _report_swaps
+from genepanel.study.selection import design
+from genepanel.study.study import Study, start_job
 
 
 def replace(
@@ -41,14 +39,14 @@ def replace(
 
     `reference` is needed only if the run's data has moved, or was never a file.
     """
-    naming = Naming.read(validated(ReplaceOptions, options, str).annotation)
+    naming = GeneSources.read(validated(ReplaceOptions, options, str).annotation)
     earlier = as_run(run)
     panel = earlier.report.genes
     if not panel:
         raise UsageError("this result was made without its report, which replace needs.")
     own = Genes(np.array(earlier.panel, object), np.array([gene.gene_id for gene in panel], object))
     title = f"the panel of {earlier.name}"
-    nomenclature = naming.of(own, title, Messages(), earlier.read_nomenclature())
+    nomenclature = naming.nomenclature_for(own, title, Messages(), earlier.read_nomenclature())
     places = sorted(
         GeneIndex(own.described_by(nomenclature), title).find_all([genes] if isinstance(genes, str) else list(genes))
     )
@@ -82,33 +80,3 @@ def replace(
         write_run(result, Path(out), force)
     warn(result.report.warnings)
     return result
-
-
-def _report_swaps(result: Run, swaps: list[Replacement]) -> None:
-    assert isinstance(result.report, SelectReport)
-    result.report.replacements, reasons = swaps, {gene.gene: gene.reason for gene in result.report.genes}
-    for swap in swaps:
-        if swap.substitute:
-            result.report.notes.append(
-                f"{swap.new} replaces {swap.old}: it has the same pattern, and {reasons[swap.new]}."
-            )
-        else:
-            result.report.warnings.append(
-                f"{swap.old} has no substitute in this reference. Its place goes to {swap.new}, the best gene to add, "
-                f"which {reasons[swap.new]}."
-            )
-
-
-def _lists_without(run: Run, failed: list[str]) -> dict[str, GeneList]:
-    """Each fold mends its own panel. The failed genes stay excluded, so no later replacement brings one back."""
-    lists, panel = stored_lists(run), panel_list(run)
-    kept, *by_fold = ([gene for gene in genes if gene not in failed] for genes in (panel.genes, *panel.by_fold))
-    lists["include"] = RunList(run.name, kept, panel.ids, run=run, by_fold=by_fold)
-    unscored = {gene.gene for gene in run.report.genes if gene.column is None}
-    failed = [gene for gene in failed if gene not in unscored]  # the reference can neither match nor offer them
-    lost = [[gene for gene in failed if gene in genes] for genes in panel.by_fold]
-    lists[LOST] = RunList(run.name, failed, panel.ids, run=run, by_fold=lost)
-    earlier = lists.get("exclude") or RunList("", [], run=run, by_fold=[[]] * len(by_fold))
-    excluded, *by_fold = ([*genes, *failed] for genes in (earlier.genes, *earlier.by_fold))
-    lists["exclude"] = RunList(f"--exclude of {run.name}", excluded, panel.ids, run=run, by_fold=by_fold)
-    return dict(lists)

@@ -1,33 +1,20 @@
 """Choose a panel, and say how good and how stable it is."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from functools import cache, partial
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from genepanel.api.arguments import Input, PathLike, as_data, as_source, check_one_stdin, take_lists, warn
-from genepanel.api.describe import complete, describe_constraints, describe_limits, describe_stability, find_equivalence
-from genepanel.api.study import Job, Study, baselines_of, start_job
-from genepanel.compute import limited_to
-from genepanel.errors import GenepanelError, UsageError, listing
-from genepanel.feedback import Progress, no_progress
-from genepanel.forks import on_cores
+from genepanel.errors import UsageError, listing
+from genepanel.genes.matching import GeneIndex
+from genepanel.messages import Progress, no_progress
 from genepanel.options import SelectOptions, validated
 from genepanel.readers.features import name_genes
-from genepanel.readers.gene_match import GeneIndex
-from genepanel.report.cautions import score_warnings
 from genepanel.report.folders import check_run_folder, write_run
-from genepanel.run.plot_data import PlotData, plot_data
-from genepanel.run.reuse import split_table
 from genepanel.run.run import Run
-from genepanel.run.schema import PanelScores, SelectReport
-from genepanel.run.scores import differences, panel_scores
-from genepanel.runners import Tick
-from genepanel.scoring.scorer import Outcome, PanelKey
-from genepanel.selection.constraints import LOST
-from genepanel.selection.settings import Method, configure
-from genepanel.selection.trials import Choice
+from genepanel.selection.registry import configure
+from genepanel.study.selection import design
+from genepanel.study.study import Study, start_job
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -76,155 +63,6 @@ def select(
         write_run(run, Path(out), force)
     warn(run.report.warnings + (_annotate(data, run) if annotate else []))
     return run
-
-
-@dataclass(frozen=True)
-class _Trial:
-    """The same search without one fold, and its scores on that fold."""
-
-    panel: list[int]
-    included: list[int]
-    names: list[str]
-    outcomes: list[Outcome]
-
-
-def design(
-    study: Study,
-    method: Method,
-    job: Job,
-    report: bool = True,
-    arrange: Callable[[list[int]], list[int]] = list,
-) -> Run:
-    """`arrange` may put the delivered panel in another order."""
-    # Beside trials the search has one thread, and without them it must give the same panel.
-    with limited_to(1 if study.cores > 1 else None):
-        return _design(study, method, job, report, arrange)
-
-
-def _design(study: Study, method: Method, job: Job, report: bool, arrange: Callable[[list[int]], list[int]]) -> Run:
-    whole, names, messages, options = study.whole, study.sample.genes.names, job.messages, study.whole.options
-    assert isinstance(options, SelectOptions)
-    key = PanelKey(method.name, "panel", options.largest_k - len(whole.constraints.unscored))
-
-    deliver = cache(partial(_deliver, study, method, options, job, report, arrange))
-    trials: list[_Trial] = []
-    if report:
-        study, trials = _run_trials(study, method, options, key, deliver, job)
-    choice, plots = deliver()
-    panel = choice.panel
-    table = study.tabulate([outcome for trial in trials for outcome in trial.outcomes])
-    scores = panel_scores(table, key, []) if table else PanelScores(name=key.panel, panel=[])
-    scores.panel = [*names[panel], *whole.constraints.unscored]
-    scores.may_have_seen_cells, scores.unscored_because = study.may_have_seen_cells, study.unscored_because
-    scores.by_siblings = table is not None and not study.one_split
-    if report and study.unscored_because:
-        messages.warn(f"There is no held-out score: {study.unscored_because}.")
-    elif report and not study.folds.count:
-        scores.unscored_because = "--test-fraction 0 holds out no cells"
-        messages.note("With --test-fraction 0 there are no test cells, and so no test scores.")
-
-    repeats = choice.trials or [trial.panel for trial in trials]
-    given = set(whole.constraints.included).intersection(*(trial.included for trial in trials))
-    equivalence = find_equivalence(whole, panel, repeats)
-    differ_in = "seed" + " and sample of the data" * method.selector.resamples
-    stability = describe_stability(
-        whole, replace(choice, trials=repeats), given, equivalence, method.label_weight,
-        differ_in if study.one_split else "the fold that was left out",
-    )  # fmt: skip
-    figures = SelectReport(
-        **study.provenance(options, table, [trial.names for trial in trials] if table else [], messages),
-        **dict(scores),
-        stability=stability,
-        constraints=describe_constraints(whole, panel),
-        lists={name: list(listed.genes) for name, listed in study.lists.items() if name != LOST},
-        forced=[*names[whole.constraints.included], *whole.constraints.unscored],
-        recommended_k=study.recommended_k,
-    )
-    if table:
-        baselines = baselines_of(whole, [len(panel)])
-        figures.baselines = [panel_scores(table, other, names[genes]) for other, genes in baselines.items()]
-        figures.differences = differences(table, ((key, other) for other in baselines))
-        figures.warnings += score_warnings([figures], figures)
-    run = Run(figures, split_table(study.sample, study.folds, panel), nomenclature=study.sample.genes.nomenclature)
-    figures.gene_ids = study.ids_of([figures.panel, *figures.folds.panels])
-    if report:
-        job.progress("Describing the panel", 0)
-        run.plot_data = plots
-        complete(run, whole, panel, method.label_weight, table, key, repeats, equivalence)
-        if table:
-            describe_limits(figures, study, panel, [trial.panel for trial in trials], table, key)
-    return run
-
-
-def _deliver(
-    study: Study,
-    method: Method,
-    options: SelectOptions,
-    job: Job,
-    report: bool,
-    arrange: Callable[[list[int]], list[int]],
-) -> tuple[Choice, PlotData | None]:
-    """The panel from all cells, and its pictures, which owe nothing to the trials."""
-    trials = options.trials if report or not method.selector.refits else 1
-    constraints, selector, messages = study.whole.constraints, method.selector, job.messages
-    included, slots = constraints.included, constraints.free_slots(options.largest_k)
-    if not slots and not included:
-        raise GenepanelError(f"{study.sample.name} has none of the included genes, and --k leaves room for no other.")
-    choice = study.choose(method, options.largest_k, None, trials, partial(job.progress, "Choosing genes"), job.runner)
-    if options.condition and not (method.label_weight and selector.plans):
-        messages.note("The condition did not guide the choice. It only adds scores.")
-    if options.labels and method.label_weight:
-        messages.note(f"The labels guided the choice, with weight {method.label_weight:g}.")
-    elif options.labels:
-        messages.note("The labels did not guide the choice. They only add cell-type scores.")
-    if included and slots and selector.included == "ignored":
-        messages.note(f"{method.name} takes no account of included genes, so it may repeat what they tell.")
-    for note in choice.notes:
-        messages.note(note)
-    panel = arrange(choice.panel)
-    return replace(choice, panel=panel), plot_data(study.whole.profiles, study.sample, panel) if report else None
-
-
-def _run_trials(
-    study: Study,
-    method: Method,
-    options: SelectOptions,
-    key: PanelKey,
-    deliver: Callable[[], tuple[Choice, object]],
-    job: Job,
-) -> tuple[Study, list[_Trial]]:
-    """Also gives the study without any fold in which the search had no answer. `deliver` runs beside the trials."""
-    folds, stage = list(range(study.folds.count)), "Scoring" if study.one_split else "Running trials"
-    shared = study, method, options.largest_k, key, deliver()[0].panel if study.one_split else []
-    runner = on_cores(study.cores) if study.cores > 1 else job.runner
-    results = dict(runner.map(_run_trial, shared, folds, partial(job.progress, stage), deliver))
-    trials = {fold: trial for fold in folds if isinstance(trial := results[fold], _Trial)}
-    if failures := [f"{results[fold]}".rstrip(".") for fold in folds if fold not in trials]:
-        if not trials:
-            return replace(study.only([]), unscored_because=f"without a fold of the cells, {failures[0]}"), []
-        job.messages.warn(f"{len(failures)} of {len(folds)} folds were not scored. Without one of them, {failures[0]}.")
-        for number, trial in enumerate(trials.values()):
-            trial.outcomes[:] = [replace(outcome, fold=number) for outcome in trial.outcomes]
-    elif not study.one_split and 1 < options.trials != len(folds):
-        job.messages.note(
-            f"There are {len(folds)} folds, as the donors, the cells or an earlier run allow no other number."
-        )
-    return study.only(list(trials)), list(trials.values())
-
-
-def _run_trial(shared: tuple[Study, Method, int, PanelKey, list[int]], fold: int, tick: Tick) -> _Trial | str:
-    """The trial, or why there is none."""
-    study, method, k, key, panel = shared
-    study = replace(study)  # with a fold of its own in memory, which is freed when it is done
-    try:
-        space = study.space(fold)
-        if not study.one_split:
-            panel = study.choose(method, k, fold, 1, lambda share: tick(share / 2)).panel
-    except GenepanelError as error:
-        return str(error)
-    outcomes = [] if study.unscored_because else study.score(fold, {key: panel}, [key.k])
-    names = [*study.sample.genes.names[panel], *space.constraints.unscored]
-    return _Trial(panel, space.constraints.included, names, outcomes)
 
 
 def _annotate(adata: Any, run: Run) -> list[str]:

@@ -8,7 +8,7 @@ import typer
 import genepanel
 from genepanel.cli.command import Force, MovedData, Quiet, command
 from genepanel.cli.console import command_line, emit, progress_bars, tell, warn_all
-from genepanel.feedback import Messages
+from genepanel.messages import Messages
 from genepanel.options import AnnotateOptions, ExportOptions, ImputeOptions, validated
 
 
@@ -82,7 +82,7 @@ def impute(
     Example: genepanel impute run cell_by_gene.csv --out imputed.h5ad
     """
     options, messages = validated(ImputeOptions, given), Messages()
-    from genepanel.api.impute import impute_to_file
+    from genepanel.tissue.imputation import impute_to_file
 
     with progress_bars(quiet) as progress:
         impute_to_file(run, measured, out, options, messages, force, data or None, progress)

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from rich.console import Console, RenderableType
 from rich.text import Text
 
-from genepanel.feedback import Progress, no_progress
+from genepanel.messages import Progress, no_progress
 
 PIPE_WIDTH = 120
 

@@ -9,7 +9,7 @@ import typer
 import genepanel
 from genepanel.cli.command import AsJson, Force, MovedData, Quiet, References, command
 from genepanel.cli.console import command_line, emit, progress_bars, render, tell, warn_all
-from genepanel.feedback import Progress
+from genepanel.messages import Progress
 from genepanel.options import CompareOptions, EvaluateOptions, ReplaceOptions, SelectOptions, validated
 
 if TYPE_CHECKING:

@@ -1,10 +1,13 @@
-"""Clusters that stand in for cell types when there are no labels."""
+"""Clusters that stand in for cell types when there are no labels, including types too rare for clustering to find."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import torch
+from scipy import sparse
 from scipy.cluster.hierarchy import fcluster, linkage
+from scipy.sparse.csgraph import connected_components
 from torch import Tensor
 
 from genepanel.compute import generator
@@ -12,6 +15,11 @@ from genepanel.compute import generator
 DIMENSIONS = 30
 INFORMATIVE_GENES = 1000
 MOST_CELLS = 5000  # Ward's linkage is quadratic; the other cells join the nearest cluster
+
+RARE_SHARE = 0.005  # of the reference's cells
+FEWEST_CELLS, FEWEST_GENES, MOST_TYPES = 8, 2, 10
+OWN_SHARE = 0.5  # of a gene's molecules, which must lie in the cells where it is on
+TOGETHER = 0.5  # the Jaccard index of two genes' cells
 
 
 def cluster_cells(values: Tensor, counts: Sequence[int], seed: int) -> list[np.ndarray]:
@@ -44,3 +52,38 @@ def _leading_directions(values: Tensor, count: int) -> Tensor:
     for _ in range(6):
         basis = torch.linalg.qr((values @ (values.T @ basis)).cpu()).Q.to(values.device)
     return basis @ torch.linalg.svd((basis.T @ values).cpu(), full_matrices=False).U[:, :count].to(values.device)
+
+
+@dataclass(frozen=True)
+class RareTypes:
+    codes: np.ndarray
+    """For each cell, its rare type or -1."""
+    markers: np.ndarray
+
+    def added_to(self, clusters: np.ndarray) -> np.ndarray:
+        """With each as a cluster of its own."""
+        return np.unique(np.where(self.codes < 0, clusters, clusters.max() + 1 + self.codes), return_inverse=True)[1]
+
+
+def find_rare_types(values: sparse.csr_matrix, stray: float, weights: np.ndarray) -> RareTypes:
+    """`values` is cells × genes. A gene is on where it passes `stray`."""
+    on = values.multiply(values > stray).tocsr()
+    cells, within = on.getnnz(0), on.T @ weights
+    rare = (on.sign().T @ weights <= RARE_SHARE * weights.sum()) & (within >= OWN_SHARE * (values.T @ weights))
+    genes = np.flatnonzero(rare & (cells >= FEWEST_CELLS))
+    codes, markers = np.full(len(weights), -1), [genes[:0]]
+    if len(genes) < FEWEST_GENES:
+        return RareTypes(codes, genes[:0])
+    on, cells = on[:, genes].tocsc(), cells[genes]
+    both = (on.sign().T @ on.sign()).tocoo()
+    both.data = both.data >= TOGETHER * (cells[both.row] + cells[both.col] - both.data)
+    both.eliminate_zeros()
+    modules = connected_components(both, directed=False)[1]
+    sizes = np.bincount(modules)
+    brightness = np.bincount(modules, np.ravel(on.sum(0)) / cells) * (sizes >= FEWEST_GENES)
+    for module in np.argsort(-brightness, kind="stable")[: min(MOST_TYPES, np.count_nonzero(brightness))]:
+        members = (on[:, modules == module].getnnz(1) > sizes[module] / 2) & (codes < 0)
+        if members.sum() >= FEWEST_CELLS:
+            codes[members] = codes.max() + 1
+            markers.append(genes[modules == module])
+    return RareTypes(codes, np.concatenate(markers))

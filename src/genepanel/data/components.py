@@ -4,7 +4,7 @@ import numpy as np
 import torch
 
 from genepanel.data.expression import Expression
-from genepanel.readers.matrix import as_csr
+from genepanel.data.matrix import as_csr
 
 OVERSAMPLING = 16
 ITERATIONS = 3

@@ -4,12 +4,12 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from genepanel.data.groups import NO_LABEL, Groups, as_groups
+from genepanel.data.reference import Reference, find_column
 from genepanel.errors import GenepanelError, listing, suggestion
-from genepanel.feedback import Messages
 from genepanel.limits import MOST_CONDITIONS, MOST_GROUPS
+from genepanel.messages import Messages
 from genepanel.options import InputOptions
-from genepanel.readers.columns import NO_LABEL, Groups, as_groups, find_column
-from genepanel.readers.reference import Reference
 
 OTHERS = "other types"
 NESTED = 0.8  # the share of cells that lie in their type's usual coarser type

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from scipy import sparse
 
-from genepanel.readers.matrix import spans
+from genepanel.data.matrix import spans
 
 DENSE_ENOUGH = 0.2  # above this share of stored values, a dense product is faster
 MOST_HELD_TWICE, FEW_GENES = 20_000_000, 500  # stored values, and columns that are quicker to take by gene

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from genepanel.data.groups import Groups
 from genepanel.errors import GenepanelError
-from genepanel.readers.columns import Groups
 from genepanel.seeds import derive_seed
 
 PARTS = ("train", "validation", "test", "unused")

@@ -7,8 +7,8 @@ import numpy as np
 
 from genepanel.data.design import Design
 from genepanel.data.expression import Moments
+from genepanel.data.groups import Groups
 from genepanel.data.split import CELLS_PER_CLUSTER, Cells, Split
-from genepanel.readers.columns import Groups
 
 MARKER_CONTRAST, RESPONSE = 1.0, 0.5  # standard deviations within types
 FEWEST_TO_RESPOND = 5

@@ -6,19 +6,20 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from genepanel.data.annotations import donor_column, read_batches, read_donors
+from genepanel.data.covariates import donor_column, read_batches, read_donors
 from genepanel.data.design import Design, read_design
+from genepanel.data.fingerprints import cell_checksums, groups_fingerprint, values_fingerprint
 from genepanel.data.folds import TEST, TRAIN, VALIDATION, split_samples
-from genepanel.data.identity import cell_checksums, groups_fingerprint, values_fingerprint
+from genepanel.data.groups import Groups
+from genepanel.data.matrix import gaps_by_row
+from genepanel.data.reference import Reference
 from genepanel.data.sampling import draw_sample, survey_cells
+from genepanel.data.values import on_one_scale
 from genepanel.errors import GenepanelError, listing
-from genepanel.feedback import Messages, Progress, no_progress
+from genepanel.genes.features import Genes
 from genepanel.limits import FEWEST_SAMPLES
+from genepanel.messages import Messages, Progress, no_progress
 from genepanel.options import DataOptions, Values
-from genepanel.readers.columns import Groups
-from genepanel.readers.matrix import gaps_by_row
-from genepanel.readers.reference import Genes, Reference
-from genepanel.readers.values import on_one_scale
 from genepanel.runners import SERIAL, Runner
 
 MOST_GAPS = 0.2

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from genepanel.data.folds import TEST, TRAIN, VALIDATION
-from genepanel.feedback import Progress
-from genepanel.readers.columns import Groups
-from genepanel.readers.matrix import Matrix, Tile
+from genepanel.data.groups import Groups
+from genepanel.data.matrix import Matrix, Tile
+from genepanel.messages import Progress
 from genepanel.runners import SERIAL, Runner, Tick
 from genepanel.seeds import derive_seed
 

@@ -7,18 +7,17 @@ from functools import cached_property
 import numpy as np
 import torch
 
-from genepanel.data.batches import correct_batches
-from genepanel.data.clusters import cluster_cells
+from genepanel.data.clusters import RareTypes, cluster_cells, find_rare_types
+from genepanel.data.combat import correct_batches
 from genepanel.data.components import principal_axes
 from genepanel.data.design import Design
 from genepanel.data.expression import Expression, Moments, adjusted
 from genepanel.data.folds import VALIDATION, split_samples
+from genepanel.data.groups import Groups
 from genepanel.data.normalise import Normaliser
-from genepanel.data.rare_types import RareTypes, find_rare_types
 from genepanel.data.sample import Sample
-from genepanel.feedback import Messages
+from genepanel.messages import Messages
 from genepanel.options import DataOptions
-from genepanel.readers.columns import Groups
 from genepanel.seeds import derive_seed
 
 COMPONENTS, TYPICAL_GENES = 64, 200

@@ -16,14 +16,14 @@ from scipy import sparse
 from genepanel import __version__
 from genepanel.annotation.annotator import Labels
 from genepanel.annotation.measurement import Measurement
+from genepanel.data.matrix import spans
+from genepanel.data.reference import Positions, Reference
+from genepanel.genes.features import Genes
 from genepanel.models.panel_model import PanelModel
 from genepanel.output.seal import seal
 from genepanel.readers.descriptors import describe_samples, is_identifier
-from genepanel.readers.formats.annotated import SLOTS
-from genepanel.readers.matrix import spans
+from genepanel.readers.formats.h5ad import SLOTS
 from genepanel.readers.numbers import as_numbers
-from genepanel.readers.reference import Genes, Reference
-from genepanel.readers.spatial import Positions
 
 UNASSIGNED = "unassigned"
 

@@ -1,13 +1,22 @@
 """A panel in the layouts that probe-design and decoding tools take."""
 
 import json
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
 
-from genepanel.errors import UsageError
-from genepanel.exports.order import OrderedGene
+from genepanel.errors import GenepanelError, UsageError, counted, listing
+from genepanel.exports import layouts
+from genepanel.exports.codebook import assign_rounds, assign_words, code_for, peak, random_peak
+from genepanel.exports.order import Order, OrderedGene
+from genepanel.genes.names import ENSEMBL
+from genepanel.messages import Messages
+from genepanel.options import ExportOptions
 from genepanel.output.tsv import as_tsv
+
+ROUND_CHANNELS, STARFISH_CHANNELS = 3, 2
+REMEDY = "Give an --annotation that has them, or correct those rows by hand."
 
 
 def xenium_table(genes: Sequence[OrderedGene]) -> str:
@@ -58,3 +67,48 @@ def rounds_table(genes: Sequence[str], ids: Sequence[str], rounds: np.ndarray, c
 
 def _with_blanks(genes: Sequence[str], words: int) -> list[str]:
     return [*genes, *(f"Blank-{number + 1}" for number in range(words - len(genes)))]
+
+
+def _write(panel: Order, options: ExportOptions, messages: Messages) -> str:
+    names, ids = [gene.name for gene in panel.genes], [gene.id for gene in panel.genes]
+    unknown = [gene.name for gene in panel.genes if not gene.id]
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        messages.warn(f"Several features of the panel are one gene, which is written twice: {listing(repeated)}.")
+    if lacking := [gene.name for gene in panel.genes if gene.has_probes is False]:
+        messages.warn(f"The vendor's list lacks {listing(lacking)}, so there may be no probes to order.")
+    if options.format == "list":
+        if options.ids and unknown:
+            raise GenepanelError(
+                f"no Ensembl ID is known for {listing(unknown)}. Give --annotation with them, or leave out --ids."
+            )
+        return "".join(f"{name}\n" for name in (ids if options.ids else names))
+    if not options.coded:
+        if unknown:
+            messages.warn(f"No Ensembl ID is known for {listing(unknown)}. {REMEDY}")
+        if nameless := list(filter(ENSEMBL.fullmatch, names)):
+            messages.warn(f"No symbol is known for {listing(nameless)}. {REMEDY}")
+        return (layouts.xenium_table if options.format == "xenium" else layouts.order_table)(panel.genes)
+    if panel.expression is None:
+        messages.note("Without counts, bright genes could not be spread out. For a bare list, --data gives them.")
+    if options.format == "rounds":
+        channels = options.channels or ROUND_CHANNELS
+        rounds = assign_rounds(panel.expression, len(panel.genes), channels)
+        _report_gain(panel.expression, np.eye(rounds.max() + 1)[rounds], "round", options.seed, messages)
+        return layouts.rounds_table(names, ids, rounds, channels)
+    words = code_for(len(panel.genes), options.bits)
+    words = words[assign_words(np.ones((1, len(panel.genes))) if panel.expression is None else panel.expression, words)]
+    blanks = counted(len(words) - len(names), "blank")
+    messages.note(f"{words.shape[1]} bits: {counted(len(names), 'gene')} and {blanks}.")
+    _report_gain(panel.expression, words, "bit", options.seed, messages)
+    if options.format == "merlin":
+        return layouts.merlin_codebook(names, ids, words, options.bit_names)
+    return layouts.starfish_codebook(names, words, options.channels or STARFISH_CHANNELS)
+
+
+def _report_gain(expression: np.ndarray | None, words: np.ndarray, image: str, seed: int, messages: Messages) -> None:
+    if expression is not None and expression.any():
+        ours, chance = peak(expression, words[: expression.shape[1]]), random_peak(expression, words, seed)
+        messages.note(
+            f"The brightest {image} of any cell type has {ours:.3g} counts a cell, against {chance:.3g} for a random "
+            f"assignment ({ours / chance - 1:+z.0%})."
+        )

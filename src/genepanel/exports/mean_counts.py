@@ -10,7 +10,7 @@ from genepanel.data.folds import TEST, VALIDATION
 from genepanel.data.profiles import Profiles
 from genepanel.data.sample import Sample
 from genepanel.data.split import preprocess
-from genepanel.feedback import Messages
+from genepanel.messages import Messages
 from genepanel.options import DataOptions
 
 

@@ -1,13 +1,31 @@
-"""A panel under the names and IDs that it is ordered by."""
+"""A panel under the names and IDs that it is ordered by, taken from a run, a reference or a gene list."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from genepanel.readers.gene_records import GeneRecord, ensembl_id
-from genepanel.readers.names import ENSEMBL
-from genepanel.readers.nomenclature import Nomenclature
+from genepanel.data.sample import read_sample
+from genepanel.errors import GenepanelError, UsageError, counted, listing
+from genepanel.genes.features import Genes as Features
+from genepanel.genes.lists import GeneList
+from genepanel.genes.matching import GeneIndex, warn_of_prose, warn_of_wrong_ids
+from genepanel.genes.names import ENSEMBL, date_advice, split_name
+from genepanel.genes.nomenclature import Nomenclature
+from genepanel.genes.records import GeneRecord, ensembl_id
+from genepanel.messages import Messages
+from genepanel.options import BY_CELL, DataOptions, ExportOptions, ReadOptions, flag, validated
+from genepanel.readers.gene_sources import GeneSources
+from genepanel.readers.load import Data, load_reference
+from genepanel.run.lists import RunList
+from genepanel.run.replay import locate_data, replay_options, replay_sample
+from genepanel.run.run import Run
+
+DESCRIBE_A_REFERENCE = set(DataOptions.model_fields) - {"annotation"}
+SHAPE_THE_WORDS = set(DataOptions.model_fields) - set(ReadOptions.model_fields)
 
 
 @dataclass(frozen=True)
@@ -49,3 +67,199 @@ class Order:
     def only(self, places: list[int]) -> "Order":
         expression = None if self.expression is None else self.expression[:, places]
         return replace(self, genes=[self.genes[place] for place in places], expression=expression)
+
+
+def gather_order(
+    listed: GeneList,
+    data: "Data | None",
+    options: ExportOptions,
+    given: Mapping[str, Any],
+    naming: GeneSources,
+    messages: Messages,
+) -> Order:
+    if listed.note:
+        messages.note(listed.note)
+    if dates := date_advice(listed.genes):
+        if not (isinstance(listed, RunList) and options.coded):  # a run keeps its codebook
+            raise GenepanelError(f"{listed.name} cannot be ordered from.{dates}")
+        messages.warn(f"In {listed.name}:{dates}")
+    run = listed.run if isinstance(listed, RunList) else None
+    if run and run.report.mean_counts is None and listed.name != run.name and options.coded:
+        # Version 1 gave a run's panel.txt words of its own, which a lab may have ordered.
+        messages.warn(f"{listed.name} is exported as a bare list. The run folder {run.name} gives other words.")
+        run = None
+    if run:
+        return _of_run(run, listed, data, options, given, naming, messages)
+    order = _look_up(listed, data, options, naming, messages) if data else _as_listed(listed, given, naming, messages)
+    if not naming:
+        return order
+    firsts = {gene.name: place for place, gene in reversed(list(enumerate(order.genes)))}  # two aliases are one gene
+    return order.only(sorted(firsts.values()))
+
+
+def _as_listed(listed: GeneList, given: Mapping[str, Any], naming: GeneSources, messages: Messages) -> Order:
+    if unused := [flag(name) for name in given if name in DESCRIBE_A_REFERENCE]:
+        raise UsageError(f"{listing(unused)} can only describe a reference. Give one with --data.")
+    if listed.headers:
+        messages.warn(
+            f"The first row of {listed.name} ({listing(listed.headers, 3)}) was taken for headers, not genes."
+        )
+    warn_of_prose(listed.name, [line for line in listed.prose if line not in listed.genes], messages)
+    if doubtful := [repr(line) for line in listed.prose if line in listed.genes]:
+        messages.warn(f"Took {listing(doubtful, 3)} in {listed.name} for genes. Start a title or a note with #.")
+    genes = _with_own_ids(listed)
+    if nomenclature := naming.nomenclature_for(_as_features(genes), listed.name, messages):
+        warn_of_wrong_ids(listed, nomenclature, messages)
+        genes = _renamed(genes, [nomenclature.identify(gene.name, gene.id) for gene in genes], nomenclature, messages)
+    return Order(genes, nomenclature=nomenclature)
+
+
+def _with_own_ids(listed: GeneList) -> list[OrderedGene]:
+    parts = {gene: split_name(gene) for gene in listed.genes}
+    return [OrderedGene.of(symbol, listed.ids.get(gene) or id or symbol) for gene, (symbol, id) in parts.items()]
+
+
+def _as_features(genes: Sequence[OrderedGene]) -> Features:
+    return Features(np.array([gene.written for gene in genes], object), np.array([gene.id for gene in genes], object))
+
+
+def _renamed(
+    genes: Sequence[OrderedGene], records: Sequence[GeneRecord], nomenclature: Nomenclature, messages: Messages
+) -> list[OrderedGene]:
+    ordered = [g.according_to(r, nomenclature.has_vendor_list) for g, r in zip(genes, records, strict=True)]
+    _note_names(ordered, messages)
+    return ordered
+
+
+def _note_names(ordered: Sequence[OrderedGene], messages: Messages) -> None:
+    pairs = [(gene.written, gene.name) for gene in ordered if not ENSEMBL.fullmatch(gene.written)]
+    if changed := [f"{old} as {new}" for old, new in pairs if old != new]:
+        messages.note(f"Wrote {listing(changed, 20)}.")
+
+
+def _look_up(listed: GeneList, data: Data, options: ExportOptions, naming: GeneSources, messages: Messages) -> Order:
+    """The reference's own spelling and ID for each gene, and its expression if that is needed."""
+    reference = load_reference(data, options, messages, listed.genes)
+    profiles, genes, balanced = None, reference.genes, options.coded and reference.values == "counts"
+    repeated = {name.casefold() for name, count in Counter(genes.names).items() if count > 1}
+    if balanced or any(gene.casefold() in repeated and gene not in listed.ids for gene in listed.genes):
+        from genepanel.exports.mean_counts import codebook_profiles, counts_of  # a plain list can do without torch
+
+        options = options.model_copy(update={"split_by": options.split_by or BY_CELL})
+        sample = read_sample(reference, options, Messages(), keep_copies=True)
+        profiles, genes = codebook_profiles(sample, options), sample.genes
+    genes = genes.described_by(naming.nomenclature_for(genes, reference.name, messages))
+    index = GeneIndex(genes, reference.name, profiles.split.variances if profiles else None)
+    matched = index.match(listed, options.ignore_missing, messages, kept=True).found
+    found = list(dict.fromkeys(name if column is None else column for name, column in matched.items()))
+    columns = [column if isinstance(column, int) else None for column in found]
+    names = [genes.names[column] if isinstance(column, int) else column for column in found]
+    ordered = [
+        OrderedGene.of(name, ("" if column is None else genes.ids[column]) or listed.ids.get(name, name))
+        for column, name in zip(columns, names, strict=True)
+    ]
+    if genes.nomenclature:
+        ordered = _renamed(ordered, _records(ordered, columns, genes), genes.nomenclature, messages)
+    return Order(ordered, counts_of(profiles, columns) if profiles and balanced else None, genes.nomenclature)
+
+
+def _records(ordered: Sequence[OrderedGene], columns: Sequence[int | None], genes: Features) -> list[GeneRecord]:
+    assert genes.nomenclature is not None
+    pairs = zip(ordered, columns, strict=True)
+    return [genes.nomenclature.identify(g.name, g.id) if at is None else genes.records[at] for g, at in pairs]
+
+
+def _of_run(
+    run: Run,
+    listed: GeneList,
+    data: "Data | None",
+    options: ExportOptions,
+    given: Mapping[str, Any],
+    naming: GeneSources,
+    messages: Messages,
+) -> Order:
+    """Other data adds only the IDs that the run lacks."""
+    for name in SHAPE_THE_WORDS.intersection(given):
+        if given[name] != run.report.options[name]:
+            raise UsageError(f"{flag(name)} cannot change for a run, whose codebook is fixed. Leave it out.")
+    if options.coded and not run.report.genes:
+        raise UsageError("a codebook needs a whole run. Use select with its report, or evaluate with out.")
+    genes = _with_own_ids(listed)
+    if options.coded:  # a codebook stays as it was, to the letter
+        genes = [OrderedGene.of(gene, listed.ids.get(gene, gene)) for gene in listed.genes]
+    forced = set(run.forced)
+    genes = [replace(gene, forced=name in forced) for gene, name in zip(genes, listed.genes, strict=True)]
+    for place, own in enumerate(run.report.genes):
+        record = GeneRecord(
+            own.symbol, length=own.transcript_length, vendor_symbol=own.vendor_symbol, vendor_id=own.ensembl_id
+        )
+        genes[place] = replace(genes[place].according_to(record, run.report.vendor_list), cautions=own.cautions)
+    if data is not None:
+        reading = validated(ReadOptions, options.model_dump(include=set(ReadOptions.model_fields)))
+        reference = load_reference(data, reading, Messages(), listed.genes)
+        index = GeneIndex(reference.genes, reference.name)
+        for place, gene in enumerate(genes):
+            if not gene.id and (column := index.find(gene.written)) is not None:
+                genes[place] = replace(gene, id=OrderedGene.of(gene.written, reference.genes.ids[column]).id)
+    nomenclature = None
+    if naming or (run.nomenclature and not run.report.genes):
+        genes, nomenclature = _annotated(run, genes, naming, options.coded, messages)
+    _note_names(genes, messages)
+    counts = mean_counts_of(run, data, given) if options.coded else None
+    return Order(genes, np.array(list(counts.values())) if counts else None, nomenclature)
+
+
+def _annotated(
+    run: Run, genes: list[OrderedGene], naming: GeneSources, coded: bool, messages: Messages
+) -> tuple[list[OrderedGene], Nomenclature]:
+    """Among all the genes of the run's reference, which rule out other meanings of an old name."""
+    from genepanel.models.model_file import MODEL, read_genes  # a plain export can do without torch
+
+    known, columns = _as_features(genes), list[int | None](range(len(genes)))
+    if run.model or (run.folder and (run.folder / MODEL).is_file()):
+        known = run.model.genes if run.model else read_genes(Path(run.name))
+        columns = [gene.column for gene in run.report.genes]
+    known = known.described_by(
+        nomenclature := naming.nomenclature_for(known, run.name, messages, run.read_nomenclature())
+    )
+    assert nomenclature is not None
+    pairs = zip(genes, _records(genes, columns, known), strict=True)
+    if coded:
+        return [replace(gene, id=gene.id or record.id) for gene, record in pairs], nomenclature
+    return [gene.according_to(record, nomenclature.has_vendor_list) for gene, record in pairs], nomenclature
+
+
+def without(order: Order, listed: GeneList, excluded: GeneList, messages: Messages) -> Order:
+    """`excluded` may know a gene by any of its names. `listed` is what the order was gathered from."""
+    genes = _as_features(order.genes)
+    if nomenclature := order.nomenclature or (listed.run.read_nomenclature() if isinstance(listed, RunList) else None):
+        # So that an alias in doubt matters only if it could mean a gene of the panel.
+        genes = genes.described_by(nomenclature.needed_for([*genes.names, *genes.ids]))
+    index = GeneIndex(genes, "the panel")
+    dropped = {index.find(name, excluded.ids.get(name, "")) for name in excluded.genes} - {None}
+    if len(dropped) == len(order.genes):
+        raise GenepanelError(f"every gene of the panel is in {excluded.name}, so there is nothing to order.")
+    messages.note(f"Left out {counted(len(dropped), 'gene')} of the panel that {excluded.name} has.")
+    return order.only([place for place in range(len(order.genes)) if place not in dropped])
+
+
+def mean_counts_of(run: Run, data: "Data | None", given: Mapping[str, Any]) -> dict[str, list[float]]:
+    """Format version 1 did not store them. They come from whichever of `data` and its reference is the original."""
+    if run.report.mean_counts is not None:
+        return run.report.mean_counts
+    from genepanel.exports.mean_counts import codebook_profiles, counts_of
+
+    options, failures = replay_options(ExportOptions, run, given), []
+    for source in [None] if data is None else [data, None]:
+        try:
+            sample = replay_sample(run, locate_data(run, source), options, Messages(), keep_copies=True)[1]
+        except GenepanelError as error:
+            failures.append(str(error))
+            continue
+        profiles = codebook_profiles(sample, options)
+        counts, loads = counts_of(profiles, [gene.column for gene in run.report.genes]), run.report.loads
+        # Its fingerprint leaves out labels and batches, but any edit of them that matters shows in the loads.
+        if list(loads) == profiles.groups.names and np.allclose(counts.sum(1), list(loads.values()), 1e-6):
+            return dict(zip(loads, counts.tolist(), strict=True))
+        failures.append(f"the labels or batches of {sample.name} have changed since. Give the original with --data.")
+    raise GenepanelError(f"the words of {run.name} rest on its reference, but {failures[0]}")

@@ -8,7 +8,7 @@ from scipy.optimize import Bounds, minimize
 from torch import Tensor
 
 from genepanel.compute import generator, precise
-from genepanel.models.solves import solve_ridge
+from genepanel.models.linalg import solve_ridge
 
 
 @dataclass(frozen=True)

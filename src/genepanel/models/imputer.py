@@ -16,9 +16,8 @@ from torch import Tensor
 from genepanel.compute import generator
 from genepanel.data.split import Cells, Split
 from genepanel.models.inputs import PanelInputs
-from genepanel.models.network import StackedNetwork
-from genepanel.models.solves import eigen, gram_of
-from genepanel.models.training import Schedule, squared_error, train_stack
+from genepanel.models.linalg import eigen, gram_of
+from genepanel.models.networks import Schedule, StackedNetwork, squared_error, train_stack
 from genepanel.options import Recipe
 from genepanel.seeds import derive_seed
 

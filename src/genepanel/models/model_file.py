@@ -9,11 +9,11 @@ import numpy as np
 import torch
 
 from genepanel.errors import GenepanelError
+from genepanel.genes.features import Genes
 from genepanel.models.imputer import Imputer
 from genepanel.models.inputs import Standardiser
-from genepanel.models.network import StackedNetwork
+from genepanel.models.networks import StackedNetwork
 from genepanel.models.panel_model import GeneAccuracy, PanelModel, TypeProfiles
-from genepanel.readers.reference import Genes
 
 MODEL = "model.h5"
 FORMAT_VERSION = 2

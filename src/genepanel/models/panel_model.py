@@ -11,12 +11,12 @@ from genepanel.assay.platform import Assay
 from genepanel.data.expression import Expression
 from genepanel.data.profiles import Profiles
 from genepanel.data.split import Split
+from genepanel.genes.features import Genes
 from genepanel.models.classifier import fit_classifier
 from genepanel.models.imputer import Imputer, fit_imputer
 from genepanel.models.inputs import PanelInputs, Standardiser
-from genepanel.models.network import StackedNetwork
+from genepanel.models.networks import StackedNetwork
 from genepanel.options import EvaluateOptions, Values
-from genepanel.readers.reference import Genes
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from genepanel.compute import generator, precise
-from genepanel.models.solves import gram_of, solve_ridge
+from genepanel.models.linalg import gram_of, solve_ridge
 
 MOST_UNITS = 96
 FEWEST_FOR_UNITS = 200  # cells; with fewer, units fit noise and blur the choice

@@ -6,7 +6,7 @@ import torch
 from genepanel.data.components import principal_axes
 from genepanel.data.split import Split
 from genepanel.models.inputs import MOST_INPUTS, PanelInputs
-from genepanel.models.training import Schedule, squared_error, train_stack
+from genepanel.models.networks import Schedule, squared_error, train_stack
 
 EVALUATOR = Schedule(
     (500,),

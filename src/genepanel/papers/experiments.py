@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from genepanel.data.split import Split
-from genepanel.feedback import Progress
+from genepanel.messages import Progress
 from genepanel.models.inputs import PanelInputs
 from genepanel.options import CompareOptions
 from genepanel.output.work_folder import WorkFolder

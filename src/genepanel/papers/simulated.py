@@ -10,8 +10,8 @@ from torch import Tensor
 
 from genepanel.data.split import Split
 from genepanel.models.inputs import PanelInputs
+from genepanel.models.networks import Schedule, squared_error, train_stack
 from genepanel.models.ridge import solve_ridge
-from genepanel.models.training import Schedule, squared_error, train_stack
 from genepanel.options import Recipe
 
 Kind = Literal["linear", "quadratic", "interaction"]

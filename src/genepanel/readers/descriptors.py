@@ -6,10 +6,9 @@ from collections.abc import Collection, Sequence
 import numpy as np
 from scipy import sparse
 
-from genepanel.readers.columns import is_donor_column
-from genepanel.readers.names import IDENTIFIER, WELL_KNOWN, share
-from genepanel.readers.table import column_key
-from genepanel.readers.values import LARGEST_LOG
+from genepanel.data.reference import column_key, is_donor_column
+from genepanel.data.values import LARGEST_LOG
+from genepanel.genes.names import IDENTIFIER, WELL_KNOWN, share
 
 SUMMARY = r"(grand|row|col)?(totals?|sums?)"
 OF_GENES = re.compile(

@@ -5,9 +5,10 @@ import re
 import numpy as np
 import pandas as pd
 
-from genepanel.readers.names import ENSEMBL, IDENTIFIER, holds_known_genes, share, split_name, without_r_dots
-from genepanel.readers.reference import Genes
-from genepanel.readers.table import MISSING, column_key
+from genepanel.data.groups import MISSING
+from genepanel.data.reference import column_key
+from genepanel.genes.features import Genes
+from genepanel.genes.names import ENSEMBL, NO_SYMBOL, holds_known_genes, share, split_name, without_r_dots
 
 SYMBOL_COLUMNS = (
     *("featurename", "genesymbol", "genesymbols", "symbol", "symbols", "hgncsymbol", "mgisymbol"),
@@ -16,7 +17,6 @@ SYMBOL_COLUMNS = (
 # These hold symbols in some files, and prose or IDs in others.
 VAGUE_COLUMNS = re.compile(r".*(gene|symbol|name).*|description|features|index")
 ID_COLUMNS = ("geneids", "geneid", "ensemblid", "ensemblgeneid", "ensembl", "featureid", "accession", "id")
-NO_SYMBOL = re.compile(rf"{IDENTIFIER.pattern}|\d+", re.I)
 FLY_GENES = ("na", "nan")
 
 # Seurat writes a hyphen for each underscore.

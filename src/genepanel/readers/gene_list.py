@@ -4,18 +4,20 @@ import json
 import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from itertools import pairwise, takewhile, zip_longest
 from pathlib import Path
 from string import digits
 
+from genepanel.data.reference import column_key
 from genepanel.errors import GenepanelError, listing, suggestion
+from genepanel.genes.lists import GeneList
+from genepanel.genes.names import ENSEMBL
 from genepanel.limits import MOST_LISTED, check_limit
 from genepanel.output.tsv import unprotect
 from genepanel.readers.features import ID_COLUMNS, NOT_GENES_BY_NAME, SYMBOL_COLUMNS
-from genepanel.readers.names import ENSEMBL
 from genepanel.readers.numbers import are_row_numbers, is_number
-from genepanel.readers.table import STDIN, Sheet, Table, TextTable, column_key, filled, is_comment, read_tables
+from genepanel.readers.table import STDIN, Sheet, Table, TextTable, filled, is_comment, read_tables
 
 GENE_HEADERS = (
     *("gene", "genes", *SYMBOL_COLUMNS, "marker", "markers", "markergene", "markergenes", "nsforestmarkers"),
@@ -34,24 +36,6 @@ OPENING = re.compile(r"""^(.*(<-|=) *)?(c?\((?=['"])|[\[{])""")  # c(3)G is a fl
 NEARLY_ALL = 0.9
 CONTROL = re.compile("|".join(NOT_GENES_BY_NAME[kind] for kind in ("blanks", "control probes")), re.I)
 JSON = re.compile(r'\s*(\{\s*["}]|\[\s*["\[\]{])')
-
-
-@dataclass(frozen=True)
-class GeneList:
-    name: str
-    genes: Sequence[str]
-    """In order, without repeats."""
-    ids: dict[str, str] = field(default_factory=dict)
-    """The Ensembl ID beside a gene, where the list has both."""
-    headers: Sequence[str] = ()
-    """A first row that was taken for the names of columns, with no proof."""
-    note: str = ""
-    prose: Sequence[str] = ()
-    """Lines that may be titles or footnotes, which only a reference can tell. The likely names are among `genes`."""
-    groups: dict[str, list[str]] = field(default_factory=dict)
-    """Its columns, sheets, clusters or gene sets, if it has several."""
-    pairs: Sequence[tuple[str, str]] = ()
-    """Every symbol with its Ensembl ID, if nearly all have one. A symbol may repeat, as in a list of two species."""
 
 
 def read_gene_list(path: Path) -> GeneList:

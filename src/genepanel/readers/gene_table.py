@@ -5,12 +5,13 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from string import digits
 
+from genepanel.data.reference import column_key
 from genepanel.errors import GenepanelError, listing
+from genepanel.genes.names import ENSEMBL, split_name
+from genepanel.genes.records import GeneRecord, chromosome_name, ensembl_id
 from genepanel.readers.features import SYMBOL_COLUMNS
-from genepanel.readers.gene_records import GeneRecord, chromosome_name, ensembl_id
-from genepanel.readers.names import ENSEMBL, split_name
 from genepanel.readers.numbers import is_number
-from genepanel.readers.table import Table, column_key
+from genepanel.readers.table import Table
 
 # The headers of each field, the best first.
 HEADERS = {

@@ -8,12 +8,13 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from genepanel.data.matrix import BLOCK_VALUES, MemoryMatrix, as_csr
+from genepanel.data.reference import column_key
 from genepanel.errors import GenepanelError
-from genepanel.readers.matrix import BLOCK_VALUES, MemoryMatrix, as_csr
+from genepanel.readers.layer import Layer
 from genepanel.readers.numbers import NumberStyle, are_row_numbers, is_gap, is_number, is_text
 from genepanel.readers.orientation import GENE_HEADERS, SAMPLE_HEADERS
-from genepanel.readers.reference import Layer
-from genepanel.readers.table import Row, Table, column_key, filled, is_comment
+from genepanel.readers.table import Row, Table, filled, is_comment
 
 SAMPLED_CELLS = 100_000
 MOST_AT_EDGE = 30  # columns

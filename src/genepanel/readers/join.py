@@ -6,12 +6,13 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from genepanel.data.matrix import ColumnSubset, RowStack
+from genepanel.data.reference import Reference
+from genepanel.data.values import DESCRIPTIONS
 from genepanel.errors import GenepanelError, listing
-from genepanel.feedback import Messages
-from genepanel.readers.matrix import ColumnSubset, RowStack
-from genepanel.readers.names import loose_name
-from genepanel.readers.reference import Genes, Reference
-from genepanel.readers.values import DESCRIPTIONS
+from genepanel.genes.features import Genes
+from genepanel.genes.names import loose_name
+from genepanel.messages import Messages
 
 FEWEST_SHARED = 0.1  # of the file with the fewest genes
 

@@ -5,18 +5,18 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
+from genepanel.data.reference import Reference
 from genepanel.errors import GenepanelError, UsageError, listing
-from genepanel.feedback import Messages
+from genepanel.genes.names import date_advice, share
+from genepanel.messages import Messages
 from genepanel.options import ReadOptions
-from genepanel.readers.formats.annotated import read_anndata
 from genepanel.readers.formats.detect import read_layers
+from genepanel.readers.formats.h5ad import read_anndata
 from genepanel.readers.join import join_references
-from genepanel.readers.layers import choose_layer
+from genepanel.readers.layer_choice import choose_layer
 from genepanel.readers.metadata import Metadata
-from genepanel.readers.names import date_advice, share
 from genepanel.readers.numbers import are_row_numbers
 from genepanel.readers.orientation import BARCODE, Hints
-from genepanel.readers.reference import Reference
 from genepanel.readers.table import STDIN, display_name
 
 if TYPE_CHECKING:

@@ -7,14 +7,15 @@ from statistics import median_high
 
 import pandas as pd
 
+from genepanel.data.reference import column_key
 from genepanel.errors import GenepanelError, listing
-from genepanel.feedback import Messages
+from genepanel.messages import Messages
 from genepanel.readers.descriptors import is_identifier
 from genepanel.readers.features import as_text
 from genepanel.readers.formats.dialects import cosmx_name, is_series_matrix, series_samples
 from genepanel.readers.numbers import are_row_numbers, is_number
 from genepanel.readers.orientation import SAMPLE_HEADERS
-from genepanel.readers.table import Table, column_key, filled, is_comment, read_tables
+from genepanel.readers.table import Table, filled, is_comment, read_tables
 
 FEWEST_MATCHED = 0.05  # of the shorter side
 Key = Callable[[str], str]

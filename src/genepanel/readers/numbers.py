@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from genepanel.data.groups import MISSING
 from genepanel.errors import GenepanelError
-from genepanel.readers.table import MISSING
 
 GROUPING_SPACES = " \u00a0\u202f'’"
 NUMBER = re.compile(rf"[-+−]?([.,]?\d[\d.,{GROUPING_SPACES}]*(e[-+]?\d+)?|inf(inity)?)", re.IGNORECASE)

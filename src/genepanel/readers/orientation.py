@@ -7,13 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from genepanel.data.reference import column_key
 from genepanel.errors import GenepanelError, listing
+from genepanel.genes.names import IDENTIFIER, holds_known_genes, share
 from genepanel.options import GenesIn
 from genepanel.readers.features import ID_COLUMNS, SYMBOL_COLUMNS, as_text
-from genepanel.readers.names import IDENTIFIER, holds_known_genes, share
+from genepanel.readers.layer import Layer
 from genepanel.readers.numbers import are_row_numbers
-from genepanel.readers.reference import Layer
-from genepanel.readers.table import column_key
 
 GENE_NAME = re.compile(rf".*({IDENTIFIER.pattern})|(gene|probe|feature)[-_. ]?\w+|g[-_]?\d+", re.I)
 BARCODE = re.compile(

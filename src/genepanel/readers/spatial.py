@@ -1,13 +1,12 @@
 """Where cells lie: their coordinates, and the sections within which those mean anything."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from genepanel.data.reference import Positions, column_key
 from genepanel.readers.numbers import as_numbers
-from genepanel.readers.table import column_key
 
 COORDINATES = (
     ("xcentroid", "ycentroid"),  # Xenium
@@ -31,14 +30,6 @@ SECTIONS = (
     "fov",
 )
 OVERLAPPING = 1.5  # the area of the groups' boxes, over that of one box around them all
-
-
-@dataclass(frozen=True)
-class Positions:
-    places: np.ndarray
-    """Cells × 2 or 3. NaN where unknown."""
-    sections: np.ndarray
-    section_columns: list[str]
 
 
 def find_positions(samples: pd.DataFrame, obsm: dict[str, Any]) -> Positions | None:

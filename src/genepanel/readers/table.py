@@ -22,7 +22,6 @@ from genepanel.errors import GenepanelError
 from genepanel.limits import check_memory
 
 STDIN = Path("-")
-MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "<na>", "null", "none", "-", "--", "---", "?", "."})
 SEPARATORS = "\t;,|"
 TEXT_COPIES = 16  # the text and its lines, and up to three sparse copies of values as short as "1,"
 R_COPIES = 6
@@ -71,11 +70,6 @@ class Sheet:
 
 
 Table = TextTable | Sheet
-
-
-def column_key(name: str) -> str:
-    """A header as it is compared with known ones: "Gene Symbol" is "genesymbol"."""
-    return re.sub(r"[\W_]", "", name.casefold())
 
 
 def display_name(path: Path) -> str:

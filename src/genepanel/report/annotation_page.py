@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib import colormaps
 from matplotlib.lines import Line2D
 
-from genepanel.readers.spatial import Positions
+from genepanel.data.reference import Positions
 from genepanel.report.charts import COLOURS, GREY, Chart, as_png, drawing, new_figure, shorten
 from genepanel.report.html import render_page
 from genepanel.report.prose import annotation_answers, annotation_paragraph

@@ -11,7 +11,7 @@ from genepanel.output.folder import REPORT, check_output, write_output
 from genepanel.output.tsv import as_tsv
 from genepanel.output.work_folder import remove_work, work_path
 from genepanel.papers.simulated import KINDS
-from genepanel.run.gene_annotation import GENE_ANNOTATION, annotation_text
+from genepanel.run.nomenclature import GENE_ANNOTATION, annotation_text
 from genepanel.run.run import PANEL, SPLIT, Comparison, Run
 from genepanel.run.schema import PanelGene, Record, SelectReport, TrialPair
 

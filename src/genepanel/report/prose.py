@@ -6,8 +6,8 @@ from typing import Literal
 
 import numpy as np
 
+from genepanel.data.values import DESCRIPTIONS
 from genepanel.errors import counted, listing
-from genepanel.readers.values import DESCRIPTIONS
 from genepanel.report.wording import (
     POOR_RECALL,
     SEEN_WELL,

@@ -7,8 +7,8 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from genepanel.data.values import DESCRIPTIONS
 from genepanel.errors import counted, listing
-from genepanel.readers.values import DESCRIPTIONS
 from genepanel.report.prose import annotation_answers
 from genepanel.report.wording import (
     SCORE_NAMES,

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from genepanel.errors import GenepanelError, listing
-from genepanel.readers.gene_list import GeneList, read_gene_list
+from genepanel.genes.lists import GeneList
+from genepanel.readers.gene_list import read_gene_list
 from genepanel.run.run import PANEL, Run, is_run_folder, read_run
 
 

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from genepanel.data.groups import Groups
 from genepanel.data.profiles import Profiles
 from genepanel.data.sample import Sample
-from genepanel.readers.columns import Groups
 from genepanel.run.tsne import tsne
 
 MOST_DOTTED = 500

@@ -10,16 +10,17 @@ import pandas as pd
 from scipy import sparse
 
 from genepanel.data.folds import TEST
+from genepanel.data.matrix import ColumnSubset, Matrix, MemoryMatrix, as_csr
+from genepanel.data.reference import Reference, column_key
 from genepanel.data.sample import Sample, read_sample
 from genepanel.errors import GenepanelError, UsageError
-from genepanel.feedback import Messages
+from genepanel.genes.features import Genes
+from genepanel.genes.names import loose_name
+from genepanel.messages import Messages
 from genepanel.options import BY_CELL, DataOptions, EvaluateOptions, InputOptions, Model, flag, validated
 from genepanel.readers.load import Data, load_reference
-from genepanel.readers.matrix import ColumnSubset, Matrix, MemoryMatrix, as_csr
 from genepanel.readers.metadata import Metadata
-from genepanel.readers.names import loose_name
-from genepanel.readers.reference import Genes, Reference
-from genepanel.readers.table import STDIN, column_key
+from genepanel.readers.table import STDIN
 from genepanel.run.run import Run
 
 FIXED_BY_THE_FOLDS = ("seed", "test_fraction", "split_by", "max_cells")

@@ -9,10 +9,10 @@ import pandas as pd
 
 from genepanel.data.folds import PARTS
 from genepanel.errors import GenepanelError
+from genepanel.genes.nomenclature import Nomenclature
 from genepanel.options import CHOOSING_LISTS
 from genepanel.output.folder import REPORT
-from genepanel.readers.nomenclature import Nomenclature
-from genepanel.run.gene_annotation import GENE_ANNOTATION, read_stored_annotation
+from genepanel.run.nomenclature import GENE_ANNOTATION, read_stored_annotation
 from genepanel.run.schema import SCHEMA_VERSION, CompareReport, EvaluateReport, PanelScores, Score, SelectReport
 
 if TYPE_CHECKING:

@@ -7,7 +7,7 @@ import torch
 
 from genepanel.assay.platform import Assay
 from genepanel.data.split import Cells, Split, preprocess
-from genepanel.feedback import Messages
+from genepanel.messages import Messages
 from genepanel.models.inputs import PanelInputs
 from genepanel.models.panel_model import GeneAccuracy
 from genepanel.options import EvaluateOptions

@@ -7,10 +7,10 @@ import numpy as np
 from scipy import sparse
 
 from genepanel.data.folds import Folds
+from genepanel.data.groups import Groups
 from genepanel.data.split import Split
 from genepanel.limits import MOST_GROUPS
 from genepanel.models.discriminant import Discriminant, most_telling
-from genepanel.readers.columns import Groups
 from genepanel.scoring.bootstrap import interval
 from genepanel.scoring.table import ScoreTable, Typed
 from genepanel.scoring.thinned import Thinned

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from genepanel.data.groups import Groups
 from genepanel.data.sample import Sample
 from genepanel.limits import MOST_GROUPS
-from genepanel.readers.columns import Groups
 from genepanel.scoring.bootstrap import Bootstrap, interval
 from genepanel.scoring.scorer import Outcome, PanelKey, View
 from genepanel.seeds import derive_seed

@@ -8,17 +8,16 @@ from fnmatch import translate
 import numpy as np
 import pandas as pd
 
+from genepanel.data.groups import Groups
 from genepanel.data.profiles import Profiles
 from genepanel.data.split import Split
 from genepanel.errors import GenepanelError, UsageError, listing, suggestion
-from genepanel.feedback import Messages
+from genepanel.genes.lists import GeneList
+from genepanel.genes.matching import GeneIndex, Matched
+from genepanel.genes.names import NO_SYMBOL, share, split_name
+from genepanel.messages import Messages
 from genepanel.options import LIST_OPTIONS, ConstraintOptions, flag
-from genepanel.readers.columns import Groups
-from genepanel.readers.features import NO_SYMBOL
-from genepanel.readers.gene_list import GeneList
-from genepanel.readers.gene_match import GeneIndex, Matched
-from genepanel.readers.names import share, split_name
-from genepanel.selection.suitability import apply_rules, default_rules, matching
+from genepanel.selection.gene_filters import apply_rules, default_rules, matching
 
 LOST = "lost"  # among the gene lists, beside those of the options
 NEAR_TIE = 1.15  # a preferred gene wins unless another gains this many times as much

@@ -9,10 +9,10 @@ from genepanel.annotation.measurement import Measurement, match_probes
 from genepanel.annotation.probes import OK
 from genepanel.assay.platform import TypeMoments
 from genepanel.data.profiles import Profiles
+from genepanel.data.reference import Reference
 from genepanel.data.split import Split
+from genepanel.data.values import DESCRIPTIONS
 from genepanel.errors import GenepanelError, listing
-from genepanel.readers.reference import Reference
-from genepanel.readers.values import DESCRIPTIONS
 
 FEWEST_GENES, FEWEST_CELLS = 8, 30
 

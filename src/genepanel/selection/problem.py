@@ -11,7 +11,7 @@ from genepanel.assay.platform import Assay
 from genepanel.data.components import leading_axes
 from genepanel.data.expression import Expression
 from genepanel.data.split import COMPONENTS, Cells
-from genepanel.models.solves import solve_ridge
+from genepanel.models.linalg import solve_ridge
 from genepanel.selection.constraints import Preferences
 from genepanel.selection.feasibility import Limits
 from genepanel.selection.pilot import PilotFindings

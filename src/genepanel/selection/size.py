@@ -10,12 +10,12 @@ from scipy.special import expit
 from genepanel.assay.platform import Assay
 from genepanel.data.design import Design
 from genepanel.data.folds import assign_folds
+from genepanel.data.groups import Groups
 from genepanel.data.split import Cells
 from genepanel.errors import GenepanelError
 from genepanel.models.discriminant import Discriminant, most_telling
-from genepanel.readers.columns import Groups
 from genepanel.seeds import derive_seed
-from genepanel.selection.extension import extend
+from genepanel.selection.genes_to_add import extend
 from genepanel.selection.space import SearchSpace
 
 SIZES = (1, 2, 3, 4, 5, 6, 8, 10, 12, 15, 20, 25, 30, 40, 50, 60, 80, 100, 120, 150, 200, 250, 300)

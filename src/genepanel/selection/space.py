@@ -12,10 +12,10 @@ from genepanel.compute import generator, resolve_device
 from genepanel.data.profiles import Profiles
 from genepanel.data.split import Cells, Split
 from genepanel.errors import GenepanelError, listing
-from genepanel.feedback import Messages
+from genepanel.genes.lists import GeneList
 from genepanel.limits import free_memory
+from genepanel.messages import Messages
 from genepanel.options import SearchOptions
-from genepanel.readers.gene_list import GeneList
 from genepanel.seeds import derive_seed
 from genepanel.selection.constraints import Constraints, resolve_constraints
 from genepanel.selection.feasibility import limit_rows, panel_limits

@@ -10,7 +10,7 @@ from genepanel.seeds import derive_seed
 from genepanel.selection.methods.reconstruction import Reconstruction
 from genepanel.selection.problem import Problem
 from genepanel.selection.protocol import Ranking, Selector
-from genepanel.selection.settings import Method
+from genepanel.selection.registry import Method
 from genepanel.selection.space import SearchSpace
 
 RESAMPLED_SHARE = 0.8

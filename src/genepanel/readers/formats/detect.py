@@ -8,16 +8,16 @@ from pathlib import Path
 import h5py
 
 from genepanel.errors import GenepanelError, listing
-from genepanel.feedback import Messages
-from genepanel.readers.formats.annotated import open_hdf5, read_h5ad, read_h5mu, read_zarr
+from genepanel.messages import Messages
+from genepanel.readers.formats.h5ad import open_hdf5, read_h5ad, read_h5mu, read_zarr
 from genepanel.readers.formats.loom import read_loom
 from genepanel.readers.formats.matrix_market import is_matrix_market, read_matrix_market
 from genepanel.readers.formats.r_containers import read_r
 from genepanel.readers.formats.tenx import matrix_groups, read_10x_h5
 from genepanel.readers.formats.text import read_text
 from genepanel.readers.formats.vendors import with_cell_table
+from genepanel.readers.layer import Layer
 from genepanel.readers.orientation import Hints
-from genepanel.readers.reference import Layer
 from genepanel.readers.table import STDIN, display_name, is_r_data, parse_tables, read_bytes
 
 COUNTS_FILE = re.compile(

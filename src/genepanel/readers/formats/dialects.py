@@ -6,11 +6,12 @@ from itertools import islice
 import numpy as np
 import pandas as pd
 
+from genepanel.data.matrix import MemoryMatrix
+from genepanel.data.reference import column_key
 from genepanel.errors import GenepanelError
 from genepanel.readers.grid import read_grid
-from genepanel.readers.matrix import MemoryMatrix
-from genepanel.readers.reference import Layer
-from genepanel.readers.table import Sheet, Table, column_key, is_comment
+from genepanel.readers.layer import Layer
+from genepanel.readers.table import Sheet, Table, is_comment
 
 GCT_GAP = "-666"
 

@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from genepanel.errors import GenepanelError
-from genepanel.readers.gene_records import GeneRecord, chromosome_name, ensembl_id
-from genepanel.readers.names import ENSEMBL
+from genepanel.genes.names import ENSEMBL
+from genepanel.genes.records import GeneRecord, chromosome_name, ensembl_id
 
 # The attributes that hold each field in the files of Ensembl, GENCODE, NCBI and UCSC, the best first.
 SYMBOL, BIOTYPE, SYNONYMS = ("gene_name", "gene_symbol", "gene"), ("gene_type", "gene_biotype"), "gene_synonym"

@@ -6,11 +6,11 @@ from pathlib import Path
 import h5py
 import pandas as pd
 
+from genepanel.data.matrix import StoredMatrix
 from genepanel.errors import GenepanelError
 from genepanel.limits import MOST_FEATURES, MOST_SAMPLES, check_limit
-from genepanel.readers.formats.annotated import open_hdf5
-from genepanel.readers.matrix import StoredMatrix
-from genepanel.readers.reference import Layer
+from genepanel.readers.formats.h5ad import open_hdf5
+from genepanel.readers.layer import Layer
 
 GENE_ATTRIBUTES = ("Gene", "var_names", "gene_names", "gene_name", "Accession", "gene")
 CELL_ATTRIBUTES = ("CellID", "obs_names", "cell_names")

@@ -7,11 +7,11 @@ from typing import NamedTuple
 import pandas as pd
 from scipy.io import mminfo, mmread
 
+from genepanel.data.matrix import MemoryMatrix, as_csr
 from genepanel.errors import GenepanelError
 from genepanel.limits import check_memory
 from genepanel.options import GenesIn
-from genepanel.readers.matrix import MemoryMatrix, as_csr
-from genepanel.readers.reference import Layer
+from genepanel.readers.layer import Layer
 
 BYTES_PER_ENTRY = 8  # a value and its column, once it is read
 COPIES = 5  # while coordinates turn into rows

@@ -7,12 +7,13 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from genepanel.data.matrix import MemoryMatrix, as_csr
+from genepanel.data.reference import Slots
 from genepanel.errors import GenepanelError, listing
-from genepanel.feedback import Messages
+from genepanel.messages import Messages
 from genepanel.readers.features import NOT_GENES_BY_TYPE, kind_of
 from genepanel.readers.formats.r_objects import RValue
-from genepanel.readers.matrix import MemoryMatrix, as_csr
-from genepanel.readers.reference import Layer, Slots
+from genepanel.readers.layer import Layer
 
 SEURAT_LAYERS = ("counts", "data", "scale.data")
 

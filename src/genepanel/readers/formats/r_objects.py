@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from genepanel.readers.matrix import as_csr
+from genepanel.data.matrix import as_csr
 
 SPARSE_CLASSES = {"gCMatrix": sparse.csc_matrix, "gRMatrix": sparse.csr_matrix}
 

@@ -5,10 +5,10 @@ from pathlib import Path
 import h5py
 import pandas as pd
 
+from genepanel.data.matrix import StoredMatrix
 from genepanel.limits import MOST_FEATURES, MOST_SAMPLES, check_limit
-from genepanel.readers.formats.annotated import open_hdf5
-from genepanel.readers.matrix import StoredMatrix
-from genepanel.readers.reference import Layer
+from genepanel.readers.formats.h5ad import open_hdf5
+from genepanel.readers.layer import Layer
 
 
 def matrix_groups(root: h5py.File) -> list[str]:

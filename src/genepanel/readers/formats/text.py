@@ -5,13 +5,14 @@ from contextlib import suppress
 from dataclasses import replace
 from math import prod
 
+from genepanel.data.reference import column_key
 from genepanel.errors import GenepanelError, listing
 from genepanel.readers.descriptors import is_identifier
 from genepanel.readers.formats.dialects import as_cosmx, is_gct, is_series_matrix, read_gct, read_series_matrix
 from genepanel.readers.grid import read_grid
+from genepanel.readers.layer import Layer
 from genepanel.readers.orientation import GENE_HEADERS, SAMPLE_HEADERS, Hints, orient
-from genepanel.readers.reference import Layer
-from genepanel.readers.table import Sheet, Table, column_key
+from genepanel.readers.table import Sheet, Table
 
 ID_HEADERS = GENE_HEADERS | SAMPLE_HEADERS | {"id", "fov", "chr", "start", "end", "entrezid", "entrezgeneid"}
 NAME_HEADERS = ID_HEADERS | {"index", "name", "unnamed0"}

@@ -6,9 +6,9 @@ from pathlib import Path
 import pandas as pd
 
 from genepanel.errors import GenepanelError
-from genepanel.feedback import Messages
+from genepanel.messages import Messages
 from genepanel.readers.formats.dialects import cosmx_name
-from genepanel.readers.reference import Layer
+from genepanel.readers.layer import Layer
 
 # The ending of the counts' name, and those of the tables that may lie beside it.
 LAYOUTS = {

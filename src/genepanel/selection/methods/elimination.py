@@ -16,9 +16,8 @@ from torch.nn.functional import embedding
 
 from genepanel.compute import generator
 from genepanel.data.split import Cells
-from genepanel.models.network import StackedNetwork
-from genepanel.models.training import Graphed, minibatches, squared_error
-from genepanel.optimiser import Adam
+from genepanel.models.networks import Graphed, StackedNetwork, minibatches, squared_error
+from genepanel.models.optimiser import Adam
 from genepanel.options import Recipe
 from genepanel.runners import Tick
 from genepanel.seeds import derive_seed

@@ -10,14 +10,14 @@ from torch import Tensor
 
 from genepanel.assay.platform import Assay
 from genepanel.data.clusters import cluster_cells
-from genepanel.readers.columns import Groups
+from genepanel.data.groups import Groups
 from genepanel.runners import Tick
-from genepanel.selection.distinctions import Distinction, distinctions
 from genepanel.selection.feasibility import Reserve
 from genepanel.selection.methods.reconstruction import Reconstruction
 from genepanel.selection.methods.separation import separations
 from genepanel.selection.problem import Problem
 from genepanel.selection.protocol import Ranking, Selector, highest
+from genepanel.selection.type_pairs import Distinction, distinctions
 
 SEPARATION = 5.5  # its worth beside reconstruction, at --label-weight 1
 BULK_CONDITION = 0.1  # bulk samples have little noise of their own, so a second gene of one response adds little

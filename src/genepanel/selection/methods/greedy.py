@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from genepanel.compute import precise
-from genepanel.readers.matrix import spans
+from genepanel.data.matrix import spans
 from genepanel.runners import Tick
 from genepanel.selection.problem import Problem
 from genepanel.selection.protocol import Ranking, Selector

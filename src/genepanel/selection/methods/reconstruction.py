@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from genepanel.models.linalg import whitener
 from genepanel.models.ridge import LINEAR_GAIN, RIDGE, RandomUnits, fit_decoder
-from genepanel.models.solves import whitener
 from genepanel.selection.problem import Problem
 
 NONLINEAR_UP_TO = 24  # genes; after that curves add too little, and a screen needs no pass over the cells

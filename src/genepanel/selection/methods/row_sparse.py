@@ -7,9 +7,8 @@ import torch
 from torch import Tensor
 
 from genepanel.compute import generator
-from genepanel.models.network import Activation, StackedNetwork
-from genepanel.models.training import minibatches, squared_error
-from genepanel.optimiser import Adam
+from genepanel.models.networks import Activation, StackedNetwork, minibatches, squared_error
+from genepanel.models.optimiser import Adam
 from genepanel.runners import Tick
 from genepanel.selection.methods.reconstruction import Reconstruction
 from genepanel.selection.problem import Problem

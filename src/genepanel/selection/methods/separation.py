@@ -10,15 +10,15 @@ import numpy as np
 from torch import Tensor
 
 from genepanel.assay.platform import Assay, TypeMoments
-from genepanel.data.batches import correct_batches
+from genepanel.data.combat import correct_batches
 from genepanel.data.expression import Expression, adjusted
+from genepanel.data.groups import Groups
 from genepanel.data.split import Cells
-from genepanel.feedback import Messages
-from genepanel.readers.columns import Groups
-from genepanel.selection.distinctions import Distinction
+from genepanel.messages import Messages
 from genepanel.selection.pilot import PilotFindings
 from genepanel.selection.problem import Problem
 from genepanel.selection.protocol import highest
+from genepanel.selection.type_pairs import Distinction
 
 PILOT_DRIFT = 0.3
 PILOT_TRUST = 0.65  # not all, as the next measurement will again be typed by the reference

@@ -10,9 +10,8 @@ from pydantic import Field
 from torch import Tensor
 
 from genepanel.compute import generator
-from genepanel.models.network import StackedNetwork
-from genepanel.models.training import minibatches, squared_error
-from genepanel.optimiser import Adam
+from genepanel.models.networks import StackedNetwork, minibatches, squared_error
+from genepanel.models.optimiser import Adam
 from genepanel.runners import Tick
 from genepanel.selection.methods.capped import Capped
 from genepanel.selection.methods.row_sparse import best_on_validation, row_norms

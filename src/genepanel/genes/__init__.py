@@ -1,0 +1,1 @@
+"""Gene names, IDs and lists, and how they are matched."""

@@ -1,0 +1,22 @@
+"""A list of genes that a user gave."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class GeneList:
+    name: str
+    genes: Sequence[str]
+    """In order, without repeats."""
+    ids: dict[str, str] = field(default_factory=dict)
+    """The Ensembl ID beside a gene, where the list has both."""
+    headers: Sequence[str] = ()
+    """A first row that was taken for the names of columns, with no proof."""
+    note: str = ""
+    prose: Sequence[str] = ()
+    """Lines that may be titles or footnotes, which only a reference can tell. The likely names are among `genes`."""
+    groups: dict[str, list[str]] = field(default_factory=dict)
+    """Its columns, sheets, clusters or gene sets, if it has several."""
+    pairs: Sequence[tuple[str, str]] = ()
+    """Every symbol with its Ensembl ID, if nearly all have one. A symbol may repeat, as in a list of two species."""

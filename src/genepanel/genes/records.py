@@ -1,0 +1,124 @@
+"""What annotation files say of a gene, and how several files' words are joined."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, fields, replace
+
+from genepanel.genes.names import ENSEMBL
+
+MITOCHONDRIAL = "MT"
+
+
+@dataclass(frozen=True, slots=True)
+class GeneRecord:
+    """A field that no file gives is empty."""
+
+    symbol: str = ""
+    ids: tuple[str, ...] = ()
+    """Ensembl's, without versions. A gene's ID may change between releases."""
+    previous: tuple[str, ...] = ()
+    """Symbols that it once had."""
+    aliases: tuple[str, ...] = ()
+    biotype: str = ""
+    chromosome: str = ""
+    length: int | None = None
+    """Of a transcript, in bases."""
+    vendor_symbol: str = ""
+    vendor_id: str = ""
+
+    @property
+    def id(self) -> str:
+        """The one to order by."""
+        return self.vendor_id or next(iter(self.ids), "")
+
+    @property
+    def is_pseudogene(self) -> bool:
+        """A polymorphic one works in some people or strains."""
+        return "pseudo" in (biotype := self.biotype.casefold()) and "polymorphic" not in biotype
+
+    def joined(self, later: "GeneRecord") -> "GeneRecord":
+        """This one's word holds wherever both have one, but of two transcripts the longer counts."""
+        merged = {}
+        for field in fields(self):
+            own, other = getattr(self, field.name), getattr(later, field.name)
+            merged[field.name] = tuple(dict.fromkeys(own + other)) if isinstance(own, tuple) else own or other
+        merged["length"] = max(self.length or 0, later.length or 0) or None
+        record = GeneRecord(**merged)  # type: ignore[arg-type]
+        if later.symbol in ("", record.symbol, *record.previous):
+            return record
+        return replace(record, previous=(*record.previous, later.symbol))
+
+
+UNKNOWN = GeneRecord()
+
+
+@dataclass(frozen=True)
+class GeneSource:
+    name: str
+    records: Sequence[GeneRecord]
+
+
+def ensembl_id(text: str) -> str:
+    """The first in the text, without its version."""
+    return found[1] if (found := ENSEMBL.search(text)) else ""
+
+
+def chromosome_name(text: str) -> str:
+    """From chr11, 11q23.3 or mitochondria. A gene on both X and Y counts as on X."""
+    name = text.removeprefix("chr")
+    if re.fullmatch("m|mt|mtdna|mito.*", name, re.I):
+        return MITOCHONDRIAL
+    return band[1] if (band := re.match(r"(\d+|[XY])(?:[pq |]|cen)", name)) else name
+
+
+def merge_sources(sources: Iterable[GeneSource]) -> list[GeneRecord]:
+    """One record for each gene. The earlier file has the say, but a table of aliases has it first."""
+    merged, files = list[GeneRecord](), defaultdict[int, set[int]](set)
+    ranked = sorted(sources, key=lambda source: not any(r.aliases or r.previous for r in source.records))
+    for file, source in enumerate(ranked):
+        by_id = {id: place for place, record in enumerate(merged) for id in record.ids}
+        by_name = _unclaimed(merged, source.records)
+        for record in source.records:
+            place = next((by_id[id] for id in record.ids if id in by_id), None)
+            if place is None and (place := by_name.pop(record.symbol, None)) is None:
+                place = len(merged)
+                merged.append(record)
+            else:
+                merged[place] = merged[place].joined(record)
+            files[place].add(file)
+    return _without_strays(merged, files)
+
+
+def _without_strays(records: Sequence[GeneRecord], files: dict[int, set[int]]) -> list[GeneRecord]:
+    """An older file without IDs leaves a second record of a renamed gene, which would hide the first from its old name.
+
+    Two records are of two genes if any file has both.
+    """
+    kept, owners = dict(enumerate(records)), defaultdict[str, list[int]](list)
+    for place, record in enumerate(records):
+        for name in {*record.previous, *record.aliases} if record.ids else ():
+            owners[name].append(place)
+    for place, stray in enumerate(records):
+        meant = [owner for owner in owners.get(stray.symbol, ()) if files[owner].isdisjoint(files[place])]
+        if not stray.ids and len(meant) == 1:
+            kept[meant[0]] = kept[meant[0]].joined(kept.pop(place))
+            files[meant[0]] |= files[place]
+    return list(kept.values())
+
+
+def _unclaimed(earlier: Sequence[GeneRecord], later: Sequence[GeneRecord]) -> dict[str, int]:
+    """The earlier genes that no ID ties to a later one, by the name that can."""
+    ids, symbols = {id for record in later for id in record.ids}, {record.symbol for record in later}
+    by_symbol, by_alias = dict[str, int](), defaultdict[str, list[int]](list)
+    for place, record in enumerate(earlier):
+        if record.symbol and ids.isdisjoint(record.ids):
+            by_symbol.setdefault(record.symbol, place)
+        if not record.ids and record.symbol not in symbols:
+            for alias in symbols.intersection(record.previous + record.aliases):
+                by_alias[alias].append(place)
+    claims, current = Counter(places[0] for places in by_alias.values()), {record.symbol for record in earlier}
+    sure = {
+        a: places[0] for a, places in by_alias.items() if len(places) == claims[places[0]] == 1 and a not in current
+    }
+    return sure | by_symbol

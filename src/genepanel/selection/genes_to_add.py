@@ -1,0 +1,64 @@
+"""The genes that would add most to a panel, in order. Quicker than a search, and blind to a budget."""
+
+import numpy as np
+
+from genepanel.data.split import Cells
+from genepanel.selection.methods.separation import Separation, separations
+from genepanel.selection.problem import Problem
+from genepanel.selection.protocol import highest
+from genepanel.selection.space import SearchSpace
+from genepanel.selection.type_pairs import distinctions
+
+SHORTLIST, STEPS_PER_SHORTLIST = 200, 16
+MOST_CELLS, MOST_GIVEN = 2000, 256
+
+
+def extend(space: SearchSpace, panel: list[int], count: int, cells: Cells | None = None) -> list[int]:
+    """By what they tell of types and conditions if there are any, and otherwise of all genes. May give fewer.
+
+    `cells` are some of the training cells, to go by those alone.
+    """
+    cells = cells or space.split.train
+    wanted = distinctions(cells.design, space.constraints.preferences.priorities)
+    problem = space.beyond(panel, bool(wanted), cells)
+    if (count := min(count, len(problem.candidates))) <= 0:
+        return []
+    order = _separating(separations(problem, wanted, problem.assay), count) if wanted else _imputing(problem, count)
+    return problem.candidates[order].tolist()
+
+
+def _separating(terms: list[tuple[float, Separation]], count: int) -> list[int]:
+    order: list[int] = []
+    while len(order) < count:
+        gains = sum(weight * term.screen(order).cpu().numpy() for weight, term in terms)
+        assert isinstance(gains, np.ndarray)
+        gains[order] = -np.inf
+        # A gain only shrinks as the panel grows, so the next few winners are among today's best.
+        rivals = highest(gains, min(SHORTLIST, len(gains) - len(order)))
+        for _ in range(min(STEPS_PER_SHORTLIST, count - len(order))):
+            gains = np.sum([weight * term.given_these(order).refit(rivals).cpu().numpy() for weight, term in terms], 0)
+            order.append(rivals.pop(int(gains.argmax())))
+    return order
+
+
+def _imputing(problem: Problem, count: int) -> list[int]:
+    """Greedy linear regression of the leading components."""
+    cells = problem.cells
+    rows = np.arange(0, len(cells), 1 + len(cells) // MOST_CELLS)
+    inputs, targets = cells.centred[rows].columns(problem.candidates), cells.components[rows]
+    given = np.linalg.svd(cells.centred[rows].columns(problem.included), full_matrices=False)[0]
+    basis = given[:, : min(MOST_GIVEN, len(rows) // 2)]
+    floor = 1e-3 * np.square(inputs).sum(0) + 1e-12
+    inputs = inputs - basis @ (basis.T @ inputs)
+    overlaps, lengths = targets.T @ inputs, np.square(inputs).sum(0)
+    taken, order = np.zeros((count, len(rows)), np.float32), list[int]()
+    for step in range(count):
+        gains = np.square(overlaps).sum(0) / (lengths.clip(0) + floor)
+        gains[order] = -1
+        order.append(int(gains.argmax()))
+        residual = inputs[:, order[-1]] - (taken @ inputs[:, order[-1]]) @ taken
+        taken[step] = residual / np.sqrt(residual @ residual + floor[order[-1]] * 1e-3)
+        along = taken[step] @ inputs
+        overlaps -= np.outer(taken[step] @ targets, along)
+        lengths -= along**2
+    return order

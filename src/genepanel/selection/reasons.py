@@ -1,0 +1,99 @@
+"""Why a gene is in a panel, in words that its values in the training cells bear out."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from genepanel.assay.platform import TypeMoments
+from genepanel.data.design import Design
+from genepanel.data.profiles import Profiles
+from genepanel.errors import listing
+from genepanel.selection.space import SearchSpace
+from genepanel.selection.type_pairs import Distinction
+
+LEAST_CONTRAST, LEAST_ERRORS = 0.25, 3  # deviations within types, and standard errors
+RESTS_ON = 0.2  # of what the whole panel knows of a pair
+MOST_PAIRS, NAMED = 5, 3
+STRONG_RESPONSE = 2.0  # deviations within a type
+PROGRAMME = 0.15  # correlation across cells
+
+
+@dataclass(frozen=True)
+class Role:
+    reason: str
+    separates: list[str]
+    """As "higher > lower"."""
+
+
+def describe_roles(space: SearchSpace, panel: list[int]) -> list[Role]:
+    profiles, cells = space.profiles, space.split.train
+    levels = [Profiles(space.split, replace(cells, design=Design({n: own}))) for n, own in cells.design.coarser.items()]
+    reasons, separates = [], []
+    wanted = (
+        {*cells.design.merged()[0], *(name for own in levels for name in own.groups.names)} if cells.labels else set()
+    )
+    for gene, pairs in zip(panel, _pairs(profiles, panel), strict=True):
+        marked = profiles.marked(gene) if cells.labels else []
+        # Coarse types say in fewer words what their fine types would.
+        coarse = (own for level in reversed(levels) if 0 < len(own := level.marked(gene)) < len(marked))
+        marked = next((own for own in coarse if len(own) == 1 or len(marked) > NAMED), marked)
+        rested = [pair for pair in pairs if pair[2]][:MOST_PAIRS]
+        marked = [name for name in marked if name in wanted]
+        marks = f"marks {listing(marked, NAMED)}" if marked else _highest_pair(rested)
+        response, widespread = _response(profiles, gene)
+        parts = [response, f"marks {listing(marked, NAMED)}" * bool(marked)] if widespread else [marks or response]
+        reasons.append("; ".join(filter(None, parts)) or _highest_pair(pairs))
+        separates.append([f"{higher} > {lower}" for higher, lower, _ in rested])
+    programmes = _programmes(space, [gene for gene, reason in zip(panel, reasons, strict=True) if not reason])
+    return [Role(reason or programmes[g], own) for g, reason, own in zip(panel, reasons, separates, strict=True)]
+
+
+def _highest_pair(pairs: list[tuple[str, str, bool]]) -> str:
+    rivals = [lower for higher, lower, _ in pairs if higher == pairs[0][0]]
+    return f"is higher in {pairs[0][0]} than in {' or '.join(rivals[:2])}" if pairs else ""
+
+
+def _pairs(profiles: Profiles, panel: list[int]) -> list[list[tuple[str, str, bool]]]:
+    """For each gene: the near pairs of types that it tells apart, and whether they rest on it."""
+    labels, targets = profiles.cells.labels, profiles.cells.design.targets
+    if labels is None or len(profiles.groups.names) < 2:
+        return [[] for _ in panel]
+    moments, names = profiles.moments, profiles.groups.names
+    sizes, means = moments.sizes[:, None], moments.means[:, panel].astype(np.float32)
+    variances = (moments.squares[:, panel] / sizes).astype(np.float32)
+    variances += variances.mean(0) / sizes  # a type of a few cells can seem to have none
+    priorities = np.ones(len(labels.names)) if targets is None else targets.astype(float)
+    distinction = Distinction(labels, priorities, "types" if targets is None else "targets")
+    rivals, shares = distinction.pairs(TypeMoments(means, variances, False))
+    higher, lower = np.repeat(np.arange(len(names)), rivals.shape[1])[shares > 0], rivals.ravel()[shares > 0]
+    gaps = means[higher] - means[lower]
+    errors = np.sqrt(variances[higher] / sizes[higher] + variances[lower] / sizes[lower])
+    contrast = gaps / np.sqrt((variances[higher] + variances[lower]) / 2).clip(1e-6)
+    evidence = np.where((contrast > LEAST_CONTRAST) & (gaps > LEAST_ERRORS * errors), contrast**2, 0)
+    parts = evidence / evidence.sum(1, keepdims=True).clip(1e-12)
+    rests = (parts >= RESTS_ON) | (parts == parts.max(1, keepdims=True))
+    orders = (np.argsort(-own, kind="stable")[: min(np.count_nonzero(own), 50)] for own in parts.T)
+    return [[(names[higher[p]], names[lower[p]], bool(rests[p, g])) for p in own] for g, own in enumerate(orders)]
+
+
+def _response(profiles: Profiles, gene: int) -> tuple[str, bool]:
+    """In words, and whether it is strong or common enough to be the gene's main job."""
+    response, design = profiles.response[..., gene], profiles.cells.design
+    if not response.any() or design.conditions is None:
+        return "", False
+    condition = response.sum(0).argmax()
+    types = [code for code in np.argsort(-response[:, condition], kind="stable") if response[code, condition]]
+    where = f" in {listing([design.labels.names[code] for code in types], NAMED)}" if design.labels else ""
+    main = 3 * len(types) >= len(response) or response.max() >= STRONG_RESPONSE
+    return f"is higher under {design.conditions.names[condition]}{where}", bool(main)
+
+
+def _programmes(space: SearchSpace, genes: list[int]) -> dict[int, str]:
+    cells, names, found = space.split.train, space.split.sample.genes.names, {}
+    least = max(PROGRAMME, cells.chance_correlation)
+    for gene, together in zip(genes, cells.correlations(genes), strict=True):
+        fellows = np.flatnonzero((together >= least) & (names != names[gene]))
+        named = list(dict.fromkeys(names[fellows[np.argsort(-together[fellows], kind="stable")]]))
+        alone = "varies on its own, so only measuring it shows it" if cells.variances[gene] else "does not vary"
+        found[gene] = f"stands for a programme with {listing(named, NAMED)}" if named else alone
+    return found

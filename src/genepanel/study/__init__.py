@@ -1,0 +1,1 @@
+"""Choosing, scoring and comparing panels on one reference."""

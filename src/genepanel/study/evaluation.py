@@ -1,0 +1,146 @@
+"""Scoring given panels side by side."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from itertools import combinations
+
+from genepanel.data.folds import Folds
+from genepanel.errors import GenepanelError
+from genepanel.exports.order import mean_counts_of
+from genepanel.genes.lists import GeneList
+from genepanel.genes.matching import GeneIndex
+from genepanel.messages import Messages, Progress
+from genepanel.options import EvaluateOptions
+from genepanel.readers.load import Data
+from genepanel.report.cautions import score_warnings
+from genepanel.run.lists import RunList
+from genepanel.run.plot_data import plot_data
+from genepanel.run.run import Run
+from genepanel.run.schema import EvaluateReport, PanelScores
+from genepanel.run.scores import differences, panel_scores
+from genepanel.run.seen_cells import split_table
+from genepanel.scoring.scorer import Outcome, PanelKey
+from genepanel.study.describe import complete, describe_limits
+from genepanel.study.study import Study, baselines_of
+
+
+def _comparable(first: Folds, second: Folds) -> bool:
+    """Models that train on more cells, or meet other ones, would win for that alone."""
+    return first.count == second.count and bool(((first.codes >= 0) == (second.codes >= 0)).all())
+
+
+def _keep_codebook(result: Run, earlier: Run, data: Data) -> None:
+    """A panel may have been ordered already, so scoring it again must not give it other words."""
+    with suppress(GenepanelError):
+        counts = mean_counts_of(earlier, data, {})
+        places = {gene: place for place, gene in enumerate(earlier.panel)}
+        # An annotation may have given a bare ID its symbol since.
+        names = [gene.gene if gene.gene in places else gene.gene_id for gene in result.report.genes]
+        if earlier.report.genes and set(names) == set(places):
+            result.report.mean_counts = {name: [row[places[gene]] for gene in names] for name, row in counts.items()}
+
+
+class _Evaluation:
+    def __init__(
+        self, study: Study, lists: Sequence[GeneList], ignore_missing: bool, earlier: Run | None, messages: Messages
+    ) -> None:
+        self.study, self.planner, self.earlier, self.messages = study, study.planner, earlier, messages
+        self.index = GeneIndex(study.sample.genes, study.sample.name, study.whole.split.variances)
+        self.lists: dict[PanelKey, GeneList] = {}
+        self.columns: dict[PanelKey, list[int]] = {}
+        self.missing: dict[PanelKey, list[str]] = {}
+        for place, listed in enumerate(lists):
+            own = earlier is not None and not place  # whose unscored genes the user has accepted already
+            match = self.index.match(listed, ignore_missing or own, Messages() if own else messages)
+            key = PanelKey(listed.name, "panel", len(match.columns))
+            self.lists[key], self.columns[key], self.missing[key] = listed, match.columns, match.missing
+
+    def run(self, options: EvaluateOptions, in_full: bool, progress: Progress) -> Run:
+        """`in_full` adds all that a run folder holds, for the first panel."""
+        study, planner, names = self.study, self.planner, self.study.sample.genes.names
+        first, outcomes = next(iter(self.lists)), []
+        plans = {key: plan for key in self.lists if (plan := self._plan(key))}
+        sizes = sorted({key.k for key in plans})
+        for folds in dict.fromkeys([study.folds, *(folds for folds, _ in plans.values())] if plans else []):
+            forms = {key: forms for key, (own, forms) in plans.items() if own is folds}
+            outcomes += self._score(folds, forms, sizes if folds is study.folds else [], progress)
+        table = study.tabulate(outcomes)
+
+        scores = []
+        for key, listed in self.lists.items():
+            genes = list(names[self.columns[key]])
+            scores.append(panel_scores(table, key, genes) if table else PanelScores(name=key.panel, panel=genes))
+            scores[-1].may_have_seen_cells = planner.may_have_seen(listed)
+            if key not in plans:
+                scores[-1].unscored_because = planner.why_unscored(listed)
+                self.messages.warn(f"There is no held-out score: {scores[-1].unscored_because}.")
+                continue
+            scores[-1].by_siblings = any(form.genes != listed.genes for form in plans[key][1])
+            if not _comparable(plans[key][0], study.folds):
+                self.messages.warn(
+                    f"{key.panel} is scored on its own folds, which differ, and so is not compared with the rest."
+                )
+        folds, by_fold = plans.get(first, (study.folds, []))
+        report = EvaluateReport(
+            **self._on(folds).provenance(options, table, [list(form.genes) for form in by_fold], self.messages),
+            panels=scores,
+        )
+        if self.earlier:
+            report.options, report.lists = self.earlier.report.options | report.options, self.earlier.report.lists
+        if table:
+            baselines = baselines_of(study.whole, sizes)
+            report.baselines = [panel_scores(table, key, names[genes]) for key, genes in baselines.items()]
+            pairs = [
+                *combinations(plans, 2),
+                *((key, other) for key in plans for other in baselines if key.k == other.k),
+            ]
+            fair = [key for key in plans if _comparable(plans[key][0], study.folds)] + list(baselines)
+            report.differences = differences(table, [pair for pair in pairs if set(pair) <= set(fair)])
+            report.warnings += score_warnings(report.panels, report)
+        result = Run(report, split_table(study.sample, folds, self.columns[first]), table and table.frame)
+        result.nomenclature = study.sample.genes.nomenclature
+        report.gene_ids = study.ids_of([scores[0].panel, *report.folds.panels], self.lists[first])
+        report.forced = self._forced(self.lists[first])
+        if table and first in plans:
+            fold_panels = [self.index.match(own, True, Messages()).columns for own in by_fold]
+            describe_limits(report, self._on(folds), self.columns[first], fold_panels, table, first)
+        if in_full:
+            progress("Describing the panel", 0)
+            constraints = replace(study.whole.constraints, included=[], unscored=self.missing[first])
+            space, label_weight = replace(study.whole, constraints=constraints), float(bool(options.labels))
+            result.plot_data = plot_data(space.profiles, study.sample, self.columns[first])
+            complete(result, space, self.columns[first], label_weight, table, first)
+            if len(scores) > 1:
+                report.notes.append(
+                    f"The tables, the pictures and the saved model are for the first panel, {first.panel}."
+                )
+        return result
+
+    def _forced(self, listed: GeneList) -> list[str]:
+        """Those that the panel's own run was told to include, by their names here."""
+        forced = listed.run.forced if isinstance(listed, RunList) else []
+        columns = {name: self.index.find(name, listed.ids.get(name, "")) for name in forced}
+        return [name if column is None else self.index.genes.names[column] for name, column in columns.items()]
+
+    def _plan(self, key: PanelKey) -> tuple[Folds, Sequence[GeneList]] | None:
+        """The common folds if they fit the panel, and otherwise its own. Scores are still paired, cell by cell."""
+        listed, folds = self.lists[key], self.study.folds
+        if (forms := self.planner.stand_ins(listed, folds)) is None:
+            folds = self.planner.folds([listed])
+            forms = self.planner.stand_ins(listed, folds)
+        return (folds, forms) if forms else None
+
+    def _on(self, folds: Folds) -> Study:
+        study = self.study
+        return study if folds is study.folds else replace(study, folds=folds, fold_lists=[study.lists] * folds.count)
+
+    def _score(
+        self, folds: Folds, forms: Mapping[PanelKey, Sequence[GeneList]], sizes: list[int], progress: Progress
+    ) -> list[Outcome]:
+        study, outcomes = self._on(folds), []
+        for fold in range(folds.count):
+            progress("Scoring", fold / folds.count)
+            panels = {key: self.index.match(own[fold], True, Messages()).columns for key, own in forms.items()}
+            outcomes += study.score(fold, panels, sizes)
+        return outcomes

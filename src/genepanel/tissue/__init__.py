@@ -1,0 +1,1 @@
+"""What is done with measured tissue: typing its cells, and imputing its genes."""

@@ -1,0 +1,200 @@
+"""From a panel's measurements to every gene and a cell type."""
+
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+import anndata
+import numpy as np
+import pandas as pd
+import torch
+
+from genepanel.annotation.annotator import FEWEST_COUNTS, Annotator, Labels
+from genepanel.annotation.measurement import Measurement, match_probes
+from genepanel.annotation.probes import OK
+from genepanel.api.arguments import Input, PathLike, as_data, as_run, as_source
+from genepanel.compute import computing
+from genepanel.data.folds import TEST
+from genepanel.data.matrix import peek, spans
+from genepanel.data.reference import Reference
+from genepanel.data.split import preprocess
+from genepanel.data.values import DESCRIPTIONS, judge_values
+from genepanel.errors import GenepanelError, UsageError, listing
+from genepanel.exports.cell_files import carried_annotations, label_columns, write_imputed
+from genepanel.genes.matching import GeneIndex
+from genepanel.messages import Messages, Progress, no_progress
+from genepanel.models.model_file import read_model
+from genepanel.models.panel_model import PanelModel
+from genepanel.options import ImputeOptions
+from genepanel.output.folder import check_file, staged_file
+from genepanel.output.seal import is_sealed
+from genepanel.readers.gene_sources import GeneSources
+from genepanel.readers.load import Data, load_reference
+from genepanel.readers.spatial import find_positions
+from genepanel.run.replay import read_again
+from genepanel.run.run import Run, is_run_folder
+from genepanel.scoring.gene_accuracy import validation_accuracy
+
+
+def impute_to_file(
+    run: PathLike | Run,
+    measurement: anndata.AnnData | PathLike,
+    out: Path,
+    options: ImputeOptions,
+    messages: Messages,
+    force: bool = False,
+    reference: "Input | None" = None,
+    progress: Progress = no_progress,
+) -> None:
+    """Without reading the result back, whose layers may be large."""
+    if out.suffix != ".h5ad":
+        raise UsageError(f"--out {out} must end in .h5ad, which is what impute writes.")
+    source, name = as_source(measurement), run.name if isinstance(run, Run) else run
+    if isinstance(source, Path) and source.exists() and out.exists() and out.samefile(source):
+        raise GenepanelError(f"--out {out} is the measurement itself. Choose another --out.")
+    check_file(out, force, is_sealed)
+    naming = GeneSources.read(options.annotation)
+    with computing(options) as device:
+        model = run.model if isinstance(run, Run) else read_model(Path(run), device)
+        if model is None:
+            raise UsageError("this result has no model. Use select with its report, or evaluate with out.")
+        data = load_reference(source, options, messages, model.genes.names[model.panel])
+        stored = as_run(run).read_nomenclature() if isinstance(run, Run) or is_run_folder(Path(run)) else None
+        nomenclature = naming.nomenclature_for(model.genes, str(name), messages, stored)
+        in_panel = np.isin(range(len(model.genes)), model.panel)
+        measured = Measurement(data, match_probes(data.genes, model.genes, in_panel, nomenclature))
+        columns = {gene: column for column, genes in measured.probes.items() for gene in genes}
+        panel = model.genes.described_by(nomenclature)[model.panel]
+        dropped = model.panel[GeneIndex(panel, f"the panel of {name}").find_all(options.drop)]
+        usable = [int(gene) for gene in model.panel if gene in columns and gene not in dropped]
+        _check_scale(model, data, [columns[gene] for gene in usable], options)
+        if len(usable) < len(model.panel):
+            progress("Refitting", 0)
+            model = _refit(
+                as_run(run), model, usable, data, None if reference is None else as_data(reference), device, messages
+            )
+        carried = carried_annotations(data)
+        positions, added = find_positions(data.samples, carried["obsm"]), pd.DataFrame()
+        detection: dict[str, np.ndarray] = {}
+        refused = False
+        if model.values == "counts" and model.profiles and options.correct_efficiency is not False:
+            probes = {column: genes for column, genes in measured.probes.items() if not np.isin(genes, dropped).any()}
+            fitted = Measurement(data, probes).known_to(model.profiles.means)
+            annotator = _fit_platform(model.profiles.means, fitted, options.seed, messages)
+            detection, refused = _detection(model, fitted, annotator, messages), annotator.mismatch is not None
+            if model.knows_type_profiles:
+                added = label_columns(annotator.label(fitted.blocks(progress), positions), model.profiles.types)
+        inputs = partial(_inputs, model, data, [columns[gene] for gene in model.panel], detection)
+        if model.types and added.empty:
+            added = _classify(model, inputs(), refused)
+        with staged_file(out) as path:
+            imputed = (
+                model.impute(block[span])
+                for block, _ in inputs(progress)
+                for span in spans(len(block), len(model.genes))
+            )
+            write_imputed(path, measured, carried, positions, added, model, imputed, detection)
+    messages.note(f"Imputed {len(model.genes):,} genes from {len(model.panel):,}, in {data.matrix.shape[0]:,} cells.")
+
+
+def _check_scale(model: PanelModel, measured: Reference, columns: list[int], options: ImputeOptions) -> None:
+    """By the panel's own columns, whatever else the table holds."""
+    if options.correct_efficiency and model.values != "counts":
+        raise GenepanelError("--correct-efficiency needs a model of counts, and this one's reference had none.")
+    kind = options.values or (judge_values(peek(measured.matrix, np.array(columns))).kind if columns else model.values)
+    # Scaled values of a few cells need not look centred.
+    if kind != model.values and (model.values, kind) != ("scaled", "log"):
+        remedy = (
+            "Give the raw counts" if model.values == "counts" else "Give values on that scale, or design from counts"
+        )
+        raise GenepanelError(
+            f"the model was fitted on {DESCRIPTIONS[model.values]}, but {measured.name} holds "
+            f"{DESCRIPTIONS[kind]}, which it cannot convert. {remedy}; --values overrides this judgement."
+        )
+
+
+def _refit(
+    run: Run,
+    model: PanelModel,
+    usable: list[int],
+    measured: Reference,
+    moved_data: "Data | None",
+    device: torch.device,
+    messages: Messages,
+) -> PanelModel:
+    missing = listing([model.genes.names[gene] for gene in model.panel if gene not in usable])
+    if not usable:
+        raise GenepanelError(
+            f"{measured.name} has none of the panel's genes ({missing}). "
+            f"Its own are {listing(list(measured.genes.names), 3)}."
+        )
+    try:
+        sample, options = read_again(run, moved_data)
+    except GenepanelError as error:
+        raise GenepanelError(
+            f"without {missing}, the model must be refitted from the reference, but {error}"
+        ) from error
+    messages.warn(f"The model was refitted from {sample.name} without {missing}.")
+    split = preprocess(sample, sample.parts == TEST, options, Messages())
+    return PanelModel.fit(split, usable, validation_accuracy(split, usable, options, device), options, device)
+
+
+def _fit_platform(profiles: np.ndarray, measured: Measurement, seed: int, messages: Messages) -> Annotator:
+    annotator = Annotator.fit(measured.means(profiles), measured.sample(seed), seed)
+    if annotator.mismatch:
+        messages.warn(
+            f"No cell of {measured.data.name} is assigned, and its imputation is in doubt, as {annotator.mismatch}."
+        )
+    if failed := list(measured.names[annotator.verdicts != OK]):
+        messages.warn(f"These probes failed: {listing(failed)}. Give --drop GENE to impute without one of the panel.")
+    return annotator
+
+
+def _detection(
+    model: PanelModel, measured: Measurement, annotator: Annotator, messages: Messages
+) -> dict[str, np.ndarray]:
+    """Each gene's efficiency and background, and the accuracy that still holds for it."""
+    assert model.profiles is not None
+    efficiency, background = np.full((2, len(model.genes)), np.nan)
+    r2, correlation = model.accuracy.r2.copy(), model.accuracy.correlation.copy()
+    for place, genes in enumerate(measured.probes.values()):
+        # A probe for several genes counts each of them as many times over as they all outnumber it.
+        levels = model.profiles.means[:, genes].sum(0) + 1e-9
+        efficiency[genes] = annotator.efficiency[place] / model.detection * levels.sum() / levels
+        background[genes] = annotator.background[place]
+        if annotator.verdicts[place] != OK:  # its accuracy was that of a probe that works
+            r2[genes] = correlation[genes] = np.nan
+    low, high = np.quantile(efficiency[model.panel], [0, 1])
+    messages.note(f"Corrected for detection, which ran from {low:.2g} to {high:.2g} times what the model expected.")
+    return {"efficiency": efficiency, "background": background, "r2": r2, "correlation": correlation}
+
+
+def _inputs(
+    model: PanelModel,
+    data: Reference,
+    columns: list[int],
+    detection: dict[str, np.ndarray],
+    progress: Progress = no_progress,
+) -> Iterator[tuple[torch.Tensor, np.ndarray]]:
+    """A block of cells at a time, with a flag for those that have too few counts."""
+    cells = data.matrix.shape[0]
+    for span in spans(cells, len(columns)):
+        progress("Imputing", span.start / cells)
+        values = data.matrix.take(np.arange(span.start, span.stop))[:, columns].toarray()
+        if (bad := (~np.isfinite(values) | ((values < 0) & (model.values == "counts"))).any(0)).any():
+            genes = listing(list(model.genes.names[model.panel[bad]]))
+            raise GenepanelError(
+                f"{data.name} has missing or impossible values for {genes}. Remove those cells, or give --drop GENE."
+            )
+        few = values.sum(1) < FEWEST_COUNTS if model.values == "counts" else ~values.any(1)
+        if detection:
+            values = (values - detection["background"][model.panel]).clip(0) / detection["efficiency"][model.panel]
+        yield model.inputs(values), few
+
+
+def _classify(model: PanelModel, blocks: Iterator[tuple[torch.Tensor, np.ndarray]], refused: bool) -> pd.DataFrame:
+    """By the classifier that was scored, where the platform is not fitted to the types."""
+    pieces = [((chances := model.type_chances(inputs)).argmax(1), chances.max(1), few) for inputs, few in blocks]
+    best, confidence, few = (np.concatenate(part) for part in zip(*pieces, strict=True))
+    confidence[few | refused] = 1 / len(model.types)
+    return label_columns(Labels(best, confidence, few, refused & ~few), model.types)

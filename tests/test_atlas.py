@@ -14,11 +14,11 @@ from scipy import sparse
 
 import genepanel
 from genepanel import runners
-from genepanel.api import study
 from genepanel.data import matrix
 from genepanel.data.folds import TEST
 from genepanel.messages import Messages
 from genepanel.selection.methods.reconstruction import Reconstruction
+from genepanel.study import study
 
 
 def atlas(cells=12_000):

@@ -18,7 +18,7 @@ from genepanel.data import matrix
 from genepanel.errors import GenepanelError
 from genepanel.messages import Messages
 from genepanel.options import InputOptions
-from genepanel.readers.formats import annotated
+from genepanel.readers.formats import h5ad
 from genepanel.readers.load import load_reference
 
 AWKWARD_NAMES = ["NA", "NaN", "null", "001", "7SK", "1110002E22Rik", "Aph1b/c", "HLA-A", "TRUE", "ACTB", "ACTB", "Gad1"]
@@ -209,7 +209,7 @@ def test_text_too_large_for_memory_gets_advice(monkeypatch, pack):
 
 
 def test_a_stated_limit_is_named(monkeypatch, reference):
-    monkeypatch.setattr(annotated, "MOST_SAMPLES", limits.MOST_SAMPLES._replace(most=200))
+    monkeypatch.setattr(h5ad, "MOST_SAMPLES", limits.MOST_SAMPLES._replace(most=200))
     with pytest.raises(GenepanelError, match="300 samples; the limit is 200"):
         load(reference)
 

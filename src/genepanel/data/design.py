@@ -43,6 +43,17 @@ class Design:
             return crossed(self.labels, self.conditions)
         return self.labels or self.conditions
 
+    def pooled_states(self, fewest: int) -> Groups:
+        """The states that have this many cells. A type that has no such state is pooled over its conditions."""
+        assert self.states is not None
+        states = self.states.with_at_least(fewest)
+        if self.labels is None:
+            return states
+        pooled = self.labels[states.codes >= 0].sizes() == 0
+        in_pool = np.append(pooled, False)[self.labels.codes]
+        codes = np.where(in_pool, len(states.names) + self.labels.codes, states.codes)
+        return Groups([*states.names, *self.labels.names], codes)
+
     def parent_names(self, types: Groups) -> list[list[str]]:
         """From fine to coarse, what each of these types of the finest level is called at each coarser one.
 

@@ -9,6 +9,7 @@ from genepanel.data.design import Design
 from genepanel.data.expression import Moments
 from genepanel.data.groups import Groups
 from genepanel.data.split import CELLS_PER_CLUSTER, Cells, Split
+from genepanel.data.values import undo_log
 
 MARKER_CONTRAST, RESPONSE = 1.0, 0.5  # standard deviations within types
 FEWEST_TO_RESPOND = 5
@@ -46,11 +47,12 @@ class Profiles:
 
     @cached_property
     def _by_state(self) -> "Profiles | None":
-        states, design = self.cells.design.states, self.cells.design
-        if states is None or design.conditions is None or states.sizes().max() < FEWEST_TO_RESPOND:
+        design = self.cells.design
+        if design.conditions is None:
             return None
-        kept = states.with_at_least(FEWEST_TO_RESPOND)
-        return Profiles(self.split, replace(self.cells, design=Design({"state": kept})))
+        return Profiles(
+            self.split, replace(self.cells, design=Design({"state": design.pooled_states(FEWEST_TO_RESPOND)}))
+        )
 
     @cached_property
     def moments(self) -> Moments:
@@ -74,7 +76,7 @@ class Profiles:
         if self.split.sample.values != "log":
             return None
         logs = (self.means * self.split.spread + self.split.mean).clip(0)
-        return np.expm1(logs) if self.cells.single_cell else np.exp2(logs)  # arrays come in log2
+        return undo_log(logs, self.split.sample.log_base, self.cells.single_cell)
 
     @cached_property
     def contrast(self) -> np.ndarray:

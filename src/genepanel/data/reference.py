@@ -25,6 +25,16 @@ Slots = Callable[[], dict[str, dict[str, Any]]]
 
 
 @dataclass(frozen=True)
+class Features:
+    """Every feature of a matrix, before those that are not genes were left out."""
+
+    matrix: Matrix
+    genes: Genes
+    kinds: np.ndarray
+    """For each feature, what it is if it is not a gene, such as "blanks". Empty text for a gene."""
+
+
+@dataclass(frozen=True)
 class Reference:
     name: str
     format: str
@@ -42,6 +52,10 @@ class Reference:
     slots: Slots = dict
     files: np.ndarray | None = None
     """Of joined references, the one that each sample came from."""
+    log_base: float | None = None
+    """Of log values, where they show it."""
+    features: Features | None = None
+    """None for joined references."""
 
 
 def column_key(name: str) -> str:

@@ -32,6 +32,7 @@ class Sample:
 
     name: str
     values: Values
+    log_base: float | None
     partial: bool
     """Whether they are only a part of each cell's counts."""
     genes: Genes
@@ -125,6 +126,7 @@ def read_sample(
     sample = Sample(
         name=reference.name,
         values=reference.values,
+        log_base=reference.log_base,
         partial=reference.partial,
         genes=reference.genes,
         raw=raw,

@@ -27,6 +27,8 @@ class Verdict(NamedTuple):
     """Whether the values bear a mark of this kind, beyond lying in its range."""
     in_doubt: bool = False
     """Whether they could as well be counts."""
+    log_base: float | None = None
+    """Of log values, the base that turns them back into normalised counts."""
 
     def allows(self, asked: Values) -> bool:
         """Whether the values may be called this. Logs would otherwise be logged again."""
@@ -49,8 +51,9 @@ def judge_values(block: sparse.csr_matrix) -> Verdict:
     # Undoing a logarithm hardly moves tiny values, such as counts by volume, so only their largest steps can tell.
     if small and _has_steps(block, block.shape[1]):
         return Verdict("linear", True)
-    if small and any(_is_normalised(_unlogged(block, base)) for base in LOG_BASES):
-        return Verdict("log", True)
+    for base in LOG_BASES if small else ():
+        if _is_normalised(_unlogged(block, base)):
+            return Verdict("log", True, log_base=base)
     # RSEM and kallisto share out only the reads that map to several genes, and leave most counts whole.
     if np.mean(np.abs(values - values.round()) < 1e-3) > 0.3 and _varies_like_counts(block):
         return Verdict("counts", True)
@@ -66,6 +69,13 @@ def judge_values(block: sparse.csr_matrix) -> Verdict:
     countable = bool(zeros > 0.01 and len(values) >= ENOUGH_VALUES and deep > 2 * shallow)
     long_tail = bool(np.mean((values - values.mean()) ** 3) > 4 * values.std() ** 3)  # which no logarithm leaves
     return Verdict("log" if small else "linear", in_doubt=countable and long_tail)
+
+
+def undo_log(values: np.ndarray, base: float | None, single_cell: bool) -> np.ndarray:
+    """Where the base was not detected, cells are assumed to hold log1p, and arrays log2."""
+    if base is None and not single_cell:
+        return np.exp2(values)
+    return np.expm1(values * float(np.log(base or np.e)))
 
 
 def on_one_scale(cells: sparse.csr_matrix, source: str | None) -> sparse.csr_matrix:

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -213,11 +212,9 @@ def _annotated(
     run: Run, genes: list[OrderedGene], naming: GeneSources, coded: bool, messages: Messages
 ) -> tuple[list[OrderedGene], Nomenclature]:
     """Among all the genes of the run's reference, which rule out other meanings of an old name."""
-    from genepanel.models.model_file import MODEL, read_genes  # a plain export can do without torch
-
     known, columns = _as_features(genes), list[int | None](range(len(genes)))
-    if run.model or (run.folder and (run.folder / MODEL).is_file()):
-        known = run.model.genes if run.model else read_genes(Path(run.name))
+    if (stored := run.read_genes()) is not None:
+        known = stored
         columns = [gene.column for gene in run.report.genes]
     known = known.described_by(
         nomenclature := naming.nomenclature_for(known, run.name, messages, run.read_nomenclature())

@@ -17,6 +17,7 @@ from genepanel.models.panel_model import GeneAccuracy, PanelModel, TypeProfiles
 
 MODEL = "model.h5"
 FORMAT_VERSION = 2
+CPU = torch.device("cpu")
 ARRAYS = ("panel", "output_mean", "output_spread")
 ATTRIBUTES = ("values", "log")
 
@@ -56,7 +57,7 @@ def model_bytes(model: PanelModel) -> bytes:
     return content.getvalue()
 
 
-def read_model(folder: Path, device: torch.device) -> PanelModel:
+def read_model(folder: Path, device: torch.device = CPU) -> PanelModel:
     path = folder / MODEL
     if not folder.exists():
         raise GenepanelError(f"{folder} does not exist. Check the path.")
@@ -74,10 +75,6 @@ def read_model(folder: Path, device: torch.device) -> PanelModel:
         raise GenepanelError(
             f"{path} is damaged ({error}). Copy it again, or make it anew with evaluate --out."
         ) from error
-
-
-def read_genes(folder: Path) -> Genes:
-    return read_model(folder, torch.device("cpu")).genes
 
 
 def _read(root: h5py.File, device: torch.device) -> PanelModel:

@@ -11,6 +11,7 @@ from genepanel.assay.platform import Assay
 from genepanel.data.expression import Expression
 from genepanel.data.profiles import Profiles
 from genepanel.data.split import Split
+from genepanel.data.values import undo_log
 from genepanel.genes.features import Genes
 from genepanel.models.classifier import fit_classifier
 from genepanel.models.imputer import Imputer, fit_imputer
@@ -48,7 +49,9 @@ class TypeProfiles:
         if sample.values == "scaled" or not (cells.counts or cells.labels):
             return None
         groups, raw = Profiles(split, cells).groups, sample.raw[~split.held_out]
-        raw.data = np.nan_to_num(np.expm1(raw.data) if sample.values == "log" else raw.data).clip(0)
+        if sample.values == "log":
+            raw.data = undo_log(raw.data, sample.log_base, cells.single_cell)
+        raw.data = np.nan_to_num(raw.data).clip(0)
         # Every cell has one vote on its type's profile, or a few large ones would set it.
         sizes, count = np.asarray(raw.sum(1)).ravel().clip(1e-9), len(groups.names)
         weights = cells.weights * sizes.mean() / sizes

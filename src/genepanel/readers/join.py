@@ -24,6 +24,12 @@ def join_references(references: Sequence[Reference], messages: Messages) -> Refe
         kinds = [f"{name} holds {DESCRIPTIONS[r.values]}" for name, r in zip(names, references, strict=True)]
         raise GenepanelError(f"references on different scales cannot be joined: {listing(kinds)}. Check --layer.")
 
+    bases = {name: r.log_base for name, r in zip(names, references, strict=True) if r.log_base}
+    if len(set(bases.values())) > 1:
+        kinds = [f"{name} has base {base:.3g}" for name, base in bases.items()]
+        raise GenepanelError(
+            f"log values with different bases cannot be joined: {listing(kinds)}. Give counts, or use one base."
+        )
     # Symbols change between releases and IDs do not, but not every file has both.
     keyings = [[_positions(r.genes.names) for r in references]]
     keyings.append([_positions(np.where(r.genes.ids == "", r.genes.names, r.genes.ids)) for r in references])
@@ -58,6 +64,7 @@ def join_references(references: Sequence[Reference], messages: Messages) -> Refe
         dropped=dict(sum((Counter(reference.dropped) for reference in references), Counter())),
         partial=any(reference.partial for reference in references),
         files=files,
+        log_base=next(iter(bases.values()), None),
     )
 
 

@@ -10,7 +10,7 @@ import pandas as pd
 from scipy import sparse
 
 from genepanel.data.matrix import ColumnSubset, MemoryMatrix, peek
-from genepanel.data.reference import Reference, column_key
+from genepanel.data.reference import Features, Reference, column_key
 from genepanel.data.values import DESCRIPTIONS, Verdict, judge_values, on_one_scale
 from genepanel.errors import GenepanelError, listing, suggestion
 from genepanel.genes.features import Genes
@@ -79,12 +79,12 @@ class _Candidate:
 
 
 def choose_layer(
-    layers: Sequence[Layer], source: str, options: ReadOptions, hints: Hints, messages: Messages, every_feature: bool
+    layers: Sequence[Layer], source: str, options: ReadOptions, hints: Hints, messages: Messages
 ) -> Reference:
     """Raw counts if there are any, else logs, else what there is. `--values` takes the best of its kind."""
     if not layers:
         raise GenepanelError(f"{source} holds no expression matrix: it has no X, raw or layer.")
-    examined = [_examine(layer, source, hints, every_feature) for layer in _named(layers, source, options.layer)]
+    examined = [_examine(layer, source, hints) for layer in _named(layers, source, options.layer)]
     if not (candidates := [one for one in examined if len(one.columns)]):
         found = ", ".join(f"{count:,} {kind}" for kind, count in Counter(examined[0].kinds).items())
         raise GenepanelError(
@@ -93,9 +93,9 @@ def choose_layer(
     candidates = [replace(one, flaw=_flaw(one, candidates)) for one in _of_one_assay(candidates, source)]
     asked = options.values
     best = min([one for one in candidates if one.verdict.kind == asked] or candidates, key=_Candidate.rank)
-    if not every_feature and not options.withheld:  # with test cells, only the others may decide
+    if not options.withheld:  # with test cells, only the others may decide
         on_one_scale(best.seen, source)
-    if asked and not best.verdict.allows(asked) and not every_feature:
+    if asked and not best.verdict.allows(asked):
         raise GenepanelError(f"--values {asked} fits no matrix of {source}: {listing(candidates)}. Leave it out.")
     if best.verdict.in_doubt and not asked:
         raise GenepanelError(
@@ -131,21 +131,20 @@ def _of_one_assay(candidates: list[_Candidate], source: str) -> list[_Candidate]
     return [one for one in candidates if one.assay == main[0]]
 
 
-def _examine(layer: Layer, source: str, hints: Hints, every_feature: bool) -> _Candidate:
+def _examine(layer: Layer, source: str, hints: Hints) -> _Candidate:
     if layer.matrix.shape != (len(layer.samples), len(layer.features)):
         raise GenepanelError(
             f"{source} is inconsistent: {layer.name} is {layer.matrix.shape[0]:,} × {layer.matrix.shape[1]:,}, but it "
             f"names {len(layer.samples):,} samples and {len(layer.features):,} features. Export it again."
         )
-    # Version 1 never turned a matrix whose format says where the genes are.
-    layer = layer if every_feature and layer.declared else orient(layer, source, hints)
-    layer, of_genes = (layer, []) if layer.declared else _without_gene_descriptors(layer, every_feature)
+    layer = orient(layer, source, hints)
+    layer, of_genes = (layer, []) if layer.declared else _without_gene_descriptors(layer)
     check_limit(source, len(layer.samples), MOST_SAMPLES)
     check_limit(source, len(layer.features), MOST_FEATURES)
     if not len(layer.samples):
         raise GenepanelError(f"{source} holds no samples.")
     genes = name_genes(layer.features)
-    kinds = np.full(len(genes), "", object) if every_feature else _kinds(layer, genes, hints)
+    kinds = _kinds(layer, genes, hints)
     columns = np.flatnonzero(kinds == "")
     seen = peek(layer.matrix, columns) if len(columns) else sparse.csr_matrix((1, 0))
     verdict = judge_values(on_one_scale(seen, None))
@@ -166,7 +165,7 @@ def _kinds(layer: Layer, genes: Genes, hints: Hints) -> np.ndarray:
     return kinds
 
 
-def _without_gene_descriptors(layer: Layer, every_feature: bool) -> tuple[Layer, list[str]]:
+def _without_gene_descriptors(layer: Layer) -> tuple[Layer, list[str]]:
     """A table may give each gene a length or a total, where a sample would be."""
     assert isinstance(layer.matrix, MemoryMatrix)
     names, values = np.array(as_text(layer.samples.index), object), layer.matrix.values
@@ -175,7 +174,7 @@ def _without_gene_descriptors(layer: Layer, every_feature: bool) -> tuple[Layer,
         odd = descriptors.misfits(list(names[kept]), values[kept][:, :500].T.tocsr())
         # Several that are named like the rest are samples, on a second scale.
         stems = np.array([re.sub(r"\d+|[ACGT]{10,}", "", name) for name in names[kept]])
-        kept[kept] = ~odd | (np.isin(stems[odd], stems[~odd]).sum() > 1 and not every_feature)
+        kept[kept] = ~odd | (np.isin(stems[odd], stems[~odd]).sum() > 1)
     if kept.all():
         return layer, []
     ids = {
@@ -234,17 +233,18 @@ def _as_reference(best: _Candidate, source: str, reason: str, messages: Messages
     if len(found := genomes(as_text(layer.features.index))) > 1:
         messages.warn(f"{source} holds genes of {' and '.join(found)}. Give those of one species as --candidates.")
     matrix = matrix if len(columns) == len(best.kinds) else ColumnSubset(matrix, columns)
-    genes, partial = best.genes[columns], best.flaw == PARTIAL
     return Reference(
-        source,
-        layer.format,
-        layer.name,
-        reason,
-        best.verdict.kind,
-        matrix,
-        genes,
-        samples,
-        dropped,
-        partial,
-        layer.slots,
+        name=source,
+        format=layer.format,
+        layer=layer.name,
+        reason=reason,
+        values=best.verdict.kind,
+        matrix=matrix,
+        genes=best.genes[columns],
+        samples=samples,
+        dropped=dropped,
+        partial=best.flaw == PARTIAL,
+        slots=layer.slots,
+        log_base=best.verdict.log_base,
+        features=Features(layer.matrix, best.genes, best.kinds),
     )

@@ -30,13 +30,8 @@ def as_sources(data: Data) -> "list[Source]":
     return list(data) if isinstance(data, list) else [data]
 
 
-def load_reference(
-    data: Data, options: ReadOptions, messages: Messages, genes: Iterable[str] = (), every_feature: bool = False
-) -> Reference:
-    """`genes` are some that it is known to hold, which settles the orientation of a table.
-
-    `every_feature` takes the options' word for the values and keeps all features, to read as an earlier run did.
-    """
+def load_reference(data: Data, options: ReadOptions, messages: Messages, genes: Iterable[str] = ()) -> Reference:
+    """`genes` are some that it is known to hold, which settles the orientation of a table."""
     sources = as_sources(data)
     paths = [source.resolve() for source in sources if isinstance(source, Path)]
     if repeated := [path for path in paths if paths.count(path) > 1]:
@@ -55,9 +50,8 @@ def load_reference(
         stored = isinstance(source, Path)
         layers = read_layers(source, hints, options.layer, messages) if stored else read_anndata(source)
         name = display_name(source) if stored else "the AnnData"
-        references.append(choose_layer(layers, name, options, hints, messages, every_feature))
-        if not every_feature:
-            _check_names(references[-1], stored, messages)
+        references.append(choose_layer(layers, name, options, hints, messages))
+        _check_names(references[-1], stored, messages)
     reference = references[0] if len(references) == 1 else join_references(references, messages)
     if sheets:
         names = {str(name).casefold() for name in reference.samples.index}

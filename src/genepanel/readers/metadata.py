@@ -60,11 +60,6 @@ class Metadata:
             )
         return _merged(samples, self._by_place(table, samples.index, messages))
 
-    def in_order(self, samples: pd.DataFrame) -> pd.DataFrame:
-        """Joined row by row, whatever either side calls its samples."""
-        table = self._frame({_loose(name) for name in as_text(samples.index)})
-        return _merged(samples, table) if len(table) == len(samples) else samples
-
     def _by_name(self, table: pd.DataFrame, names: pd.Index, key: Key, messages: Messages) -> pd.DataFrame | None:
         """None if these names, spelt this way, are not in the table, or a looser spelling finds more of them."""
         keys, sample = names.map(key), table.head(10_000)

@@ -6,20 +6,19 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
-from scipy import sparse
 
+from genepanel import __version__
 from genepanel.data.folds import TEST
-from genepanel.data.matrix import ColumnSubset, Matrix, MemoryMatrix, as_csr
-from genepanel.data.reference import Reference, column_key
+from genepanel.data.matrix import ColumnSubset
+from genepanel.data.reference import Features, Reference, column_key
 from genepanel.data.sample import Sample, read_sample
+from genepanel.data.values import DESCRIPTIONS
 from genepanel.errors import GenepanelError, UsageError
 from genepanel.genes.features import Genes
 from genepanel.genes.names import loose_name
 from genepanel.messages import Messages
 from genepanel.options import BY_CELL, DataOptions, EvaluateOptions, InputOptions, Model, flag, validated
 from genepanel.readers.load import Data, load_reference
-from genepanel.readers.metadata import Metadata
 from genepanel.readers.table import STDIN
 from genepanel.run.run import Run
 
@@ -62,28 +61,42 @@ def locate_data(run: Run, data: "Data | None") -> Data:
 def replay_sample(
     run: Run, data: Data, options: DataOptions, messages: Messages, keep_copies: bool = False
 ) -> tuple[Reference, Sample]:
-    """Refuses data whose values, labels, batches or donors have changed."""
+    """Refuses data whose values, labels, batches or donors are not those that the run read."""
     if options.metadata and options.metadata != STDIN and not options.metadata.exists():
         raise GenepanelError(f"the metadata of {run.name} is no longer at {options.metadata}. Put it back.")
-    reference, parts = _read_as_before(run, data, options, messages), run.read_split()["part"].to_numpy()
-    remedy = f"Give the original with --data, or evaluate this file with --panel {run.name}."
-    doubt = ", or an earlier genepanel read it in a way that this one cannot repeat" * (run.report.schema_version == 1)
-    other = GenepanelError(f"{reference.name} is not the data that {run.name} was made from{doubt}. {remedy}")
-    if len(parts) != reference.matrix.shape[0]:
-        raise other
+    reference = _read_as_recorded(run, data, options, messages)
+    parts = run.read_split()["part"].to_numpy()
+    stored = run.report.input
+
+    def refusal(finding: str) -> GenepanelError:
+        version = run.report.versions["genepanel"]
+        doubt = f" If the file is unchanged, genepanel {version} read it differently." * (version != __version__)
+        return GenepanelError(
+            f"{finding}.{doubt} Give the original with --data, or evaluate this file with --panel {run.name}."
+        )
+
+    other_data = f"{reference.name} is not the data that {run.name} was made from"
+    cells, genes = reference.matrix.shape
+    if (cells, genes) != (stored.samples, stored.genes):
+        raise refusal(
+            f"{other_data}: it has {cells:,} samples and {genes:,} genes, and the run had {stored.samples:,} and "
+            f"{stored.genes:,}"
+        )
+    if reference.values != (options.values or stored.values):
+        raise refusal(
+            f"{other_data}: it holds {DESCRIPTIONS[reference.values]}, and the run had {DESCRIPTIONS[stored.values]}"
+        )
     sample = read_sample(reference, options, messages, parts, keep_copies=keep_copies)
-    stored = run.report.input.fingerprints
-    if sample.fingerprints["values"] != stored["values"]:
-        raise other
+    if sample.fingerprints["values"] != stored.fingerprints["values"]:
+        raise refusal(f"{other_data}: its values or gene names differ")
     for option, things in COLUMNS.items():
         # Another column may be asked for, but the same one must hold what it held.
         then = getattr(validated(InputOptions, {option: run.report.options.get(option)}), option)
         same_column = option == "split_by" or _keys(getattr(options, option)) == _keys(then)
-        changed = any(own != sample.fingerprints.get(key) for key, own in stored.items() if key.split()[0] == option)
+        keys = [key for key in stored.fingerprints if key.split()[0] == option]
+        changed = any(stored.fingerprints[key] != sample.fingerprints.get(key) for key in keys)
         if same_column and (changed or (option == "labels" and _type_sizes_differ(run, sample))):
-            raise GenepanelError(
-                f"the {things} of {reference.name} have changed since {run.name} was made{doubt}. {remedy}"
-            )
+            raise refusal(f"the {things} of {reference.name} have changed since {run.name} was made")
     return reference, sample
 
 
@@ -91,55 +104,55 @@ def _keys(columns: list[str] | str | None) -> set[str]:
     return set(map(column_key, columns if isinstance(columns, list) else [columns or ""]))
 
 
-def _read_as_before(run: Run, data: Data, options: DataOptions, messages: Messages) -> Reference:
-    """A run of format 1 keeps the matrix, the kind of values and the genes that its version saw in the file."""
-    stored = run.report.input
-    if run.report.schema_version > 1 or not run.folder or not (run.folder / "model.h5").is_file():
-        return load_reference(data, options, messages)
-    from genepanel.models.model_file import read_genes  # a plain export can do without torch
+def _read_as_recorded(run: Run, data: Data, options: DataOptions, messages: Messages) -> Reference:
+    """With the matrix, the kind of values and the genes that the run recorded, where a reader would guess.
 
+    A run's fingerprint is of what was read. Without this, any improved guess would make its file look changed.
+    """
+    stored, genes = run.report.input, run.read_genes()
+    names = () if genes is None else genes.names
     layer = options.layer or (stored.matrix if len(stored.paths) < 2 else None)
-    reading = options.model_copy(update={"values": stored.values, "layer": layer})
+    recorded = options.model_copy(update={"layer": layer, "values": options.values or stored.values})
     try:
-        reference = load_reference(data, reading, Messages(), (), True)
-    except GenepanelError:  # a copy in another format names its matrix otherwise
-        return load_reference(data, options, messages)
-    then = read_genes(run.folder)
-    # The model lacks genes that had many gaps.
-    if len(then) < stored.genes or (matrix := _matrix_of(then, reference)) is None:
-        return load_reference(data, options, messages)
-    samples = reference.samples.copy()
-    if options.metadata and samples.index.name in then.names:  # taken for a gene, it left the cells without names
-        samples = Metadata.read(options.metadata)[0].in_order(samples)
-    if (column := run.report.options["labels"]) in samples and (labels := samples[column]).dtype == "category":
-        # Of SeuratDisk's labels, it saw only the codes.
-        types = set(run.report.loads or ())
-        if types and types <= set(labels.cat.codes.astype(str)) and not types <= set(labels.astype(str)):
-            samples[column] = labels.cat.codes
-    return replace(reference, matrix=matrix, genes=then, samples=samples)
+        reference = load_reference(data, recorded, messages, names)
+    except GenepanelError:  # a copy in another format has another name for its matrix
+        reference = load_reference(data, options, messages, names)
+    # A model lacks the genes that had many gaps, and is then no full record.
+    if genes is None or len(genes) < stored.genes or np.array_equal(genes.names, reference.genes.names):
+        return reference
+    as_recorded = _with_genes(reference, genes)
+    if as_recorded is not reference:
+        messages.note(f"The genes of {reference.name} now read differently, so those that {run.name} lists were used.")
+    return as_recorded
 
 
-def _matrix_of(then: Genes, reference: Reference) -> Matrix | None:
-    """Version 1 took any column of numbers in a table for a gene, even the one that names the cells."""
-    described = reference.samples.reset_index(allow_duplicates=True)
-    described = described.loc[:, ~described.columns.duplicated()]
-    features = list(zip(reference.genes.names, reference.genes.ids, strict=True))
-    columns, numbers, start = list[int](), list[pd.Series](), 0
-    for name in then.names:
-        key = loose_name(name)
-        column = next((at for at in range(start, len(features)) if key in map(loose_name, features[at])), None)
-        if column is not None:
-            columns.append(column)
-            start = column + 1
-        elif name in described and not reference.matrix.on_disk:
-            columns.append(len(features) + len(numbers))
-            numbers.append(pd.to_numeric(described[name], errors="coerce"))
-        else:
+def _with_genes(reference: Reference, recorded: Genes) -> Reference:
+    """With the features that these genes were, under the recorded names. Unchanged if any cannot be found."""
+    features = reference.features or Features(reference.matrix, reference.genes, np.full(len(reference.genes), ""))
+    columns = _find_in_order(recorded, features.genes)
+    if columns is None and len(recorded) != len(reference.genes):
+        return reference
+    if columns is None:  # names may be resolved differently now, and the values will show whether these are the genes
+        columns = np.flatnonzero(features.kinds == "")
+    found = features.genes[columns]
+    # The fingerprint was taken before an annotation gave symbols to bare IDs.
+    names = np.where(found.names == recorded.ids, found.names, recorded.names)
+    if np.array_equal(names, reference.genes.names):
+        return reference
+    return replace(reference, matrix=ColumnSubset(features.matrix, columns), genes=Genes(names, found.ids))
+
+
+def _find_in_order(wanted: Genes, features: Genes) -> np.ndarray | None:
+    """The column of each gene, by name or ID. Readers keep the order of the file, which tells namesakes apart."""
+    remaining = enumerate(zip(features.names, features.ids, strict=True))
+    columns = []
+    for aliases in zip(wanted.names, wanted.ids, strict=True):
+        keys = {loose_name(alias) for alias in aliases if alias}
+        column = next((column for column, own in remaining if not keys.isdisjoint(map(loose_name, own))), None)
+        if column is None:
             return None
-    if not numbers:
-        return ColumnSubset(reference.matrix, np.array(columns))
-    blocks = [reference.matrix.take(np.arange(len(described))), as_csr(np.column_stack(numbers))]
-    return MemoryMatrix(as_csr(sparse.hstack(blocks, "csr")[:, columns].sorted_indices()))
+        columns.append(column)
+    return np.array(columns)
 
 
 def read_again(run: Run, moved: "Data | None" = None) -> tuple[Sample, EvaluateOptions]:

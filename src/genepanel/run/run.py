@@ -9,6 +9,7 @@ import pandas as pd
 
 from genepanel.data.folds import PARTS
 from genepanel.errors import GenepanelError
+from genepanel.genes.features import Genes
 from genepanel.genes.nomenclature import Nomenclature
 from genepanel.options import CHOOSING_LISTS
 from genepanel.output.folder import REPORT
@@ -65,6 +66,14 @@ class Run:
     def forced(self) -> list[str]:
         stored = self.report.forced
         return [gene.gene for gene in self.report.genes if gene.status != "chosen"] if stored is None else stored
+
+    def read_genes(self) -> Genes | None:
+        """Those of its reference. None if it has no model."""
+        if self.model:
+            return self.model.genes
+        from genepanel.models.model_file import MODEL, read_model  # a plain export can do without torch
+
+        return read_model(self.folder).genes if self.folder and (self.folder / MODEL).is_file() else None
 
     def read_nomenclature(self) -> Nomenclature | None:
         if self.nomenclature is None and self.folder and GENE_ANNOTATION in self.report.files:

@@ -13,9 +13,9 @@ from planted import annotated, evaluate, planted_counts
 from scipy import sparse
 
 import genepanel
-from genepanel.annotation.measurement import match_probes
 from genepanel.data import matrix
 from genepanel.genes.features import Genes
+from genepanel.genes.matching import GeneIndex
 from genepanel.readers.spatial import find_positions
 
 GENES = [f"gene{j}" for j in range(24)]
@@ -179,7 +179,7 @@ def test_probes_are_matched_once_and_may_cover_several_genes():
             Genes(np.array(names.split(), object), np.full(len(names.split()), "", object))
             for names in (measured, known)
         ]
-        found = match_probes(*genes, np.zeros(len(genes[1])), None)
+        found = GeneIndex(genes[1], "").match_probes(genes[0])
         return {genes[0].names[column]: " ".join(genes[1].names[rows]) for column, rows in found.items()}
 
     assert matched("Dl ACT5C", "dl Dl Act5C") == {"Dl": "Dl", "ACT5C": "Act5C"}
@@ -275,7 +275,7 @@ def test_force_never_costs_the_input_or_a_file_that_the_user_changed(cli, run, c
     out, ours = ("ours.h5ad", Path("ours.h5ad")) if command == "impute" else ("out", Path("out/cells.h5ad"))
     cli(command, run, "tissue.h5ad", "--out", out)
     cli(command, run, "tissue.h5ad", "--out", out, "--force")
-    assert "the measurement itself" in cli(command, run, ours, "--out", out, "--force", status=1).stderr
+    assert "an input of this command" in cli(command, run, ours, "--out", out, "--force", status=1).stderr
     if command == "impute":
         anndata.read_h5ad(ours).write_h5ad("saved.h5ad")
         for theirs in ("saved.h5ad", shutil.copy(ours, "copied.h5ad")):
@@ -319,9 +319,9 @@ def test_a_run_and_annotated_cells_never_replace_each_other(cli, run):
     tissue(cells=120).write_h5ad("tissue.h5ad")
     cli("annotate", "run", "tissue.h5ad", "--out", "out")
     for command, said in {
-        "annotate run tissue.h5ad --out run": "another command",
+        "annotate run tissue.h5ad --out run": "an input",
         "select out/cells.h5ad --k 3 --out out": "another command",
-        "annotate out/cells.h5ad tissue.h5ad --labels best_label --out out": "the reference itself",
+        "annotate out/cells.h5ad tissue.h5ad --labels best_label --out out": "an input",
     }.items():
         assert said in cli(*command.split(), "--force", status=1).stderr
     assert Path("run/model.h5").exists()

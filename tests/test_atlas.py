@@ -155,4 +155,4 @@ def test_a_fold_is_freed_without_the_cycle_collector(monkeypatch, request):
     request.addfinalizer(gc.enable)
     gc.disable()
     select(planted_counts(), k=4, labels="cell_type", trials=3, report=True)
-    assert [split() for split in splits[1:]] == [None] * 3
+    assert [split() for split in splits] == [None] * 3

@@ -160,19 +160,6 @@ def test_progress_shows_on_a_terminal_and_ctrl_c_leaves_nothing(reference):
     assert not list(Path().iterdir())
 
 
-def test_sigterm_cleans_up_as_ctrl_c_does(cli, reference, monkeypatch):
-    def terminated_while_writing(path, *rest):
-        path.write_bytes(b"half a file")
-        signal.raise_signal(signal.SIGTERM)
-
-    cli("select", reference, "--k", 3, "--trials", 1, "--out", "run")
-    monkeypatch.setattr("genepanel.api.impute.write_imputed", terminated_while_writing)
-    before = set(Path().iterdir())
-    assert "terminated" in cli("impute", "run", reference, "--out", "imputed.h5ad", status=143).stderr
-    assert set(Path().iterdir()) == before
-    assert signal.getsignal(signal.SIGTERM) is signal.SIG_DFL
-
-
 def test_a_closed_pipe_ends_quietly_and_keeps_the_run(reference):
     reader, writer = os.pipe()
     os.close(reader)

@@ -16,6 +16,7 @@ from planted import (
     type_means,
 )
 
+import genepanel
 from genepanel.errors import GenepanelError
 from genepanel.selection.feasibility import Reserve
 from genepanel.selection.importance import gene_importances
@@ -222,3 +223,47 @@ def test_included_genes_do_not_pass_for_stability():
         stability.recurrence == np.mean([gene in trial for gene in run.panel[30:] for trial in stability.trials]) < 0.5
     )
     assert stability.jaccard > 0.85
+
+
+@pytest.mark.parametrize("option", ["include", "exclude", "candidates", "prefer", "focus"])
+def test_repeated_gene_lists_are_joined(cli, reference, option):
+    first, second = ["gene0", "gene20", "gene21"], ["gene21", "gene3", "gene30"]
+    files = f"--{option}", listed("a.txt", first), f"--{option}", listed("b.txt", second)
+    common = "select", reference, "--k", 5, "--trials", 1
+    panel = cli(*common, *files, "--out", "run").stdout
+    assert panel == cli(*common, f"--{option}", listed("both.txt", first + second), "--no-report").stdout
+    report = json.loads(Path("run/report.json").read_text())
+    assert report["lists"] == {option: ["gene0", "gene20", "gene21", "gene3", "gene30"]}
+    assert report["options"][option] == [str(Path(name).absolute()) for name in ("a.txt", "b.txt")]
+    for lists in (["a.txt", "b.txt"], [Path("a.txt"), *second], [first, second]):
+        assert select(reference, k=5, **{option: lists}).panel == panel.split()
+    assert (
+        "c.txt has genes that" in cli(*common, *files, f"--{option}", listed("c.txt", ["gene1", "x"]), status=1).stderr
+    )
+
+
+def test_a_run_among_joined_lists_is_still_kept_from_its_scored_cells(reference):
+    earlier = select(reference, k=3, method="random", trials=3, report=True)
+    run = select(reference, k=6, include=[earlier, ["gene40"]], trials=3, report=True)
+    assert run.panel[:4] == [*earlier.panel, "gene40"]
+    assert [panel[:3] for panel in run.report.folds.panels] == earlier.report.folds.panels != [earlier.panel] * 3
+
+
+@pytest.mark.parametrize("option", ["--metadata", "--pilot", "--out"])
+def test_an_option_for_one_file_refuses_two(cli, reference, option):
+    assert "takes one path" in cli("select", reference, "--k", 3, option, "a", option, "b", status=2).stderr
+
+
+def test_a_type_that_is_rare_in_every_condition_still_counts_towards_crowding():
+    adata = planted_counts(cells=400, donors=0)
+    adata.X = adata.X.toarray()
+    adata.obs["condition"] = np.repeat(["control", "treated"], 200)
+    rare = [0, 1, 2, 397, 398, 399]
+    adata.obs.loc[adata.obs_names[rare], "cell_type"] = "red cell"
+    adata.X[rare, 50] = 1000
+    options = {"k": 5, "labels": "cell_type", "condition": "condition", "keep_abundant": True}
+    report = select(adata, include=["gene50"], report=True, **options).report
+    assert report.genes[0].peak_expression == pytest.approx(1000)
+    assert {"red cell", "type 0, control", "type 0, treated"} <= set(report.loads)
+    with pytest.raises(genepanel.GenepanelError, match="budget"):
+        select(adata, include=["gene50"], budget=500, **options)

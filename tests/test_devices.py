@@ -15,7 +15,8 @@ from genepanel.errors import GenepanelError
 from genepanel.messages import no_progress
 from genepanel.options import SelectOptions
 from genepanel.selection.registry import METHODS
-from genepanel.study.study import Study, start_job
+from genepanel.study.opening import open_study
+from genepanel.study.study import start_job
 
 pytestmark = pytest.mark.filterwarnings("ignore::genepanel.errors.GenepanelWarning")
 
@@ -78,7 +79,7 @@ def test_a_worker_chooses_its_own_device(monkeypatch, reference):
     with monkeypatch.context() as client:
         client.setattr(compute, "_why_unusable", lambda name: None)
         with start_job(options, no_progress) as job:
-            study = Study.open([reference], options, {}, job)
+            study = open_study([reference], options, {}, job)
         assert study.space(0).device.type == "cuda"
         sent = copy.deepcopy(study)
     compute.resolve_device.cache_clear()

@@ -24,7 +24,7 @@ def records(text, name="annotation.txt"):
 def described(table, names, ids=None, vendor=None):
     Path("table.tsv").write_text(table)
     genes = Genes(np.array(names, object), np.array(ids or [""] * len(names), object))
-    naming = GeneSources.read([Path("table.tsv")], vendor and GeneList("vendor", [], pairs=vendor))
+    naming = GeneSources.read([Path("table.tsv")], [GeneList("vendor", [], pairs=vendor or ())])
     nomenclature = naming.nomenclature_for(genes, "cells", Messages())
     whole, part = (genes.described_by(one) for one in (nomenclature, nomenclature.needed_for([*names, *genes.ids])))
     assert list(whole.records) == list(part.records)
@@ -199,7 +199,7 @@ def test_an_older_file_without_ids_takes_no_id_away(tables):
     for path, table in zip(paths, tables, strict=True):
         path.write_text(table)
     genes = Genes(np.array(["DDX58"], object), np.array([""], object))
-    (record,) = GeneSources.read(paths).of(genes, "cells", Messages()).records
+    (record,) = GeneSources.read(paths).nomenclature_for(genes, "cells", Messages()).records
     assert (record.symbol, record.id, record.previous) == ("RIGI", A, ("DDX58",))
 
 
@@ -213,7 +213,10 @@ def test_data_without_ids_shows_a_passed_symbol_by_holding_both_old_names():
 def test_the_species_of_aliases_is_told_through_a_table_without_ids():
     mouse = [(name, f"ENSMUSG0000000000{n}") for n, name in enumerate(["Slc17a7", "Rbfox3", "Ccn2"])]
     Path("mgi.tsv").write_text("symbol\tsynonyms\nSlc17a7\tVglut1\nRbfox3\tNeuN\nCcn2\tCtgf\n")
-    naming, said = GeneSources.read([Path("mgi.tsv")], GeneList("vendor", [], pairs=[("CTGF", A), *mouse])), Messages()
+    naming, said = (
+        GeneSources.read([Path("mgi.tsv")], [GeneList("vendor", [], pairs=[("CTGF", A), *mouse])]),
+        Messages(),
+    )
     genes = Genes(np.array(["Vglut1", "NeuN", "Ctgf"], object), np.array([""] * 3, object))
     assert list(genes.described_by(naming.nomenclature_for(genes, "markers", said)).ids) == [id for _, id in mouse]
     assert "taken for mouse genes" in said.notes[0]

@@ -102,7 +102,7 @@ def test_the_designers_reference_reads_back_with_scanpy(run, cli):
     cli("export", run, "--format", "xenium-reference", "--out", "reference.zip", "--force")
     shutil.make_archive("theirs", "zip", "unpacked")
     refusal = cli("export", run, "--format", "xenium-reference", "--out", "theirs.zip", "--force", status=1)
-    assert "did not write it" in refusal.stderr
+    assert "did not write" in refusal.stderr
 
 
 def test_the_designers_reference_needs_ids_and_counts():

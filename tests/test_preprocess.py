@@ -4,13 +4,16 @@ import scanpy
 from planted import annotated, dense, factor_model, planted_counts, select, split_of
 from scipy import sparse
 
+import genepanel
 from genepanel.data import matrix
 from genepanel.data.components import principal_axes
 from genepanel.data.expression import adjusted
 from genepanel.data.folds import TEST, split_samples
+from genepanel.data.profiles import Profiles
 from genepanel.data.values import judge_values
 from genepanel.errors import GenepanelError
 from genepanel.messages import Messages
+from genepanel.models.panel_model import TypeProfiles
 
 
 def test_counts_are_normalised_as_scanpy_does_to_the_training_median():
@@ -107,7 +110,7 @@ def test_sparse_expression_behaves_as_its_dense_matrix(density, monkeypatch):
 def test_components_agree_with_an_exact_svd():
     expression = split_of(annotated(factor_model(genes=80))).train.expression
     exact = np.linalg.svd(dense(expression))[2][:5]
-    np.testing.assert_allclose(np.abs(exact @ principal_axes(expression, 5, 0)), np.eye(5), atol=1e-3)
+    np.testing.assert_allclose(np.abs(exact @ principal_axes(expression, 5)), np.eye(5), atol=1e-3)
 
 
 def test_k_beyond_the_rank_is_refused_with_the_largest_that_works():
@@ -123,3 +126,19 @@ def test_of_features_that_share_a_symbol_the_panel_takes_one():
     adata = annotated(np.random.default_rng(0).normal(size=(80, 4)) * [9, 8, 2, 1])
     adata.var["feature_name"] = ["A", "A", "B", "C"]
     assert select(adata, k=3, method="variance", values="scaled").panel == ["A", "B", "C"]
+
+
+@pytest.mark.parametrize("base", [np.e, 2, 10])
+def test_logs_are_undone_in_their_own_base(base):
+    adata = planted_counts(donors=0)
+    counts = adata.X.toarray()
+    normalised = counts / counts.sum(1, keepdims=True) * counts.sum(1).mean()
+    adata.X = (np.log1p(normalised) / np.log(base)).astype(np.float32)
+    split = split_of(adata, labels="cell_type", test_fraction=None)
+    np.testing.assert_allclose(TypeProfiles.of(split).means[0], normalised[::4].mean(0), rtol=1e-3)
+    levels = np.expm1(np.log1p(normalised[::4]).mean(0))
+    np.testing.assert_allclose(Profiles(split, split.train).levels[0], levels, rtol=1e-3)
+    other = adata.copy()
+    other.X = adata.X * np.float32(np.log(base) / np.log(2 if base == 10 else 10))
+    with pytest.raises(genepanel.GenepanelError, match="different bases"):
+        genepanel.inspect([adata, other])

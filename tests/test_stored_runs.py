@@ -11,6 +11,7 @@ import pytest
 from planted import planted_counts
 
 import genepanel
+from genepanel.readers.features import NOT_GENES_BY_NAME
 from genepanel.run.run import read_run
 
 V1 = Path(__file__).with_name("stored") / "v1"
@@ -65,11 +66,62 @@ def test_version_1_keeps_its_words_or_is_refused(cli, stored):
     assert cli("export", "run").stdout == Path("run/panel.txt").read_text()
 
 
-def test_version_1_keeps_its_words_where_it_took_the_names_of_cells_for_a_gene(cli, monkeypatch):
+def lower_case_names(monkeypatch):
+    monkeypatch.setattr("genepanel.readers.features.without_r_dots", lambda names: [name.lower() for name in names])
+
+
+def other_names(monkeypatch):
+    monkeypatch.setattr("genepanel.readers.features.without_r_dots", lambda names: [f"new {name}" for name in names])
+
+
+def a_gene_is_taken_for_a_control(monkeypatch):
+    monkeypatch.setitem(NOT_GENES_BY_NAME, "control probes", "SOX4|gene13")
+
+
+def a_blank_is_taken_for_a_gene(monkeypatch):
+    monkeypatch.delitem(NOT_GENES_BY_NAME, "blanks")
+
+
+@pytest.mark.parametrize(
+    "change", [lower_case_names, other_names, a_gene_is_taken_for_a_control, a_blank_is_taken_for_a_gene]
+)
+def test_stored_runs_survive_a_change_to_the_readers(cli, monkeypatch, change):
+    shutil.copytree(V2, ".", dirs_exist_ok=True)
+    before = genepanel.inspect("reference.csv")
+    change(monkeypatch)
+    assert genepanel.inspect("reference.csv") != before
+    cli("evaluate", "levels", "--out", "rescored")
+    assert cli("export", "rescored", "--format", "merlin").stdout == Path("levels-merlin.csv").read_text()
+    table = pd.read_csv("reference.csv", index_col=0)
+    table.assign(CCL5=table["CCL5"] + 1).to_csv("reference.csv")
+    assert "is not the data" in cli("evaluate", "levels", status=1).stderr
+    shutil.copytree(V1, ".", dirs_exist_ok=True)
+    assert cli("export", "run", "--format", "merlin").stdout == Path("merlin.csv").read_text()
+
+
+def test_a_reference_that_cannot_be_read_as_before_is_refused_with_the_reason(cli, monkeypatch):
     shutil.copytree(V1, ".", dirs_exist_ok=True)
     monkeypatch.setattr("genepanel.readers.formats.text.is_identifier", lambda header: header == "gene0")
-    assert genepanel.inspect("reference.csv").genes == 13
-    assert cli("export", "run", "--format", "merlin").stdout == Path("merlin.csv").read_text()
+    refusal = cli("export", "run", "--format", "merlin", status=1).stderr
+    assert (
+        "13 genes, and the run had 120 and 14. If the file is unchanged, genepanel 0.1.0 read it differently" in refusal
+    )
+
+
+def test_scoring_on_other_data_keeps_the_codebook_or_is_refused(cli):
+    shutil.copytree(V1 / "clustered", ".", dirs_exist_ok=True)
+    first = Path("run/panel.txt").read_text().split()[0]
+    table = pd.read_csv("reference.csv", index_col=0)
+    genes = table.select_dtypes("number").columns
+    table[genes] = np.random.default_rng(0).poisson(table[genes])
+    table.drop(columns=first).to_csv("other.csv")
+    command = "evaluate", "other.csv", "--panel", "run", "--ignore-missing", "--out"
+    cli(*command, "kept")
+    for layout, name in LAYOUTS.items():
+        assert cli("export", "kept", "--format", layout).stdout == Path(name).read_text()
+    Path("reference.csv").unlink()
+    assert "is computed from its own reference" in cli(*command, "refused", status=1).stderr
+    assert not Path("refused").exists()
 
 
 def test_version_1_notices_edited_labels(cli):
@@ -80,12 +132,15 @@ def test_version_1_notices_edited_labels(cli):
     assert "have changed" in cli("evaluate", "run", status=1).stderr
 
 
-def test_a_bare_list_keeps_the_words_that_it_had(cli):
-    stored = V1 / "clustered"
-    command = ("export", "-", "--format", "merlin", "--data", stored / "reference.csv")
-    assert (
-        cli(*command, stdin=(stored / "run/panel.txt").read_text()).stdout == (stored / "list-merlin.csv").read_text()
-    )
+def test_the_list_of_a_run_has_the_codebook_of_the_run(cli):
+    shutil.copytree(V1, ".", dirs_exist_ok=True)
+    assert cli("export", "run/panel.txt", "--format", "merlin").stdout == Path("merlin.csv").read_text()
+
+
+def test_a_bare_list_is_balanced_on_all_cells_as_a_run_is(cli):
+    options = "--format", "merlin", "--data", V2 / "reference.csv", "--labels", "cell_type", "--condition", "condition"
+    codebook = cli("export", "-", *options, stdin=(V2 / "levels/panel.txt").read_text()).stdout
+    assert codebook == (V2 / "levels-merlin.csv").read_text()
 
 
 @pytest.mark.filterwarnings("ignore::genepanel.GenepanelWarning")

@@ -50,8 +50,11 @@ def computing(options: MachineOptions) -> Iterator[torch.device]:
 
 @contextmanager
 def limited_to(threads: int | None) -> Iterator[None]:
+    if threads is None:
+        yield
+        return
     before = torch.get_num_threads()
-    torch.set_num_threads(threads or before)
+    torch.set_num_threads(threads)
     try:
         with threadpool_limits(threads):
             yield

@@ -21,6 +21,8 @@ from genepanel.errors import UsageError, suggestion
 MOST_PANEL_GENES = 20_000
 PAPER_TEST_FRACTION = 0.2
 BY_CELL = "none"
+LIST_OPTIONS = ("include", "exclude", "candidates", "prefer", "focus")
+"""Those that take gene lists. Each may be repeated, and its lists are joined."""
 
 Values = Literal["counts", "linear", "log", "scaled"]
 PanelSize = Annotated[int, Field(ge=1, le=MOST_PANEL_GENES)]
@@ -33,6 +35,7 @@ class Options(BaseModel):
 
     @field_validator(
         *("exclude_pattern", "type_weight", "set", "drop", "labels", "target_type", "annotation"),
+        *LIST_OPTIONS,
         mode="before",
         check_fields=False,
     )
@@ -43,9 +46,10 @@ class Options(BaseModel):
             return [f"{name}={value}" for name, value in given.items()]
         return [given] if isinstance(given, str | Path) else [] if given is None else given
 
-    @field_serializer("labels", check_fields=False)
-    def _one_as_text(self, columns: list[str]) -> list[str] | str | None:
-        return columns if len(columns) > 1 else next(iter(columns), None)
+    @field_serializer("labels", *LIST_OPTIONS, check_fields=False)
+    def _one_as_text(self, items: list[str] | list[Path]) -> list[str] | str | None:
+        texts = [str(item) for item in items]
+        return texts if len(texts) > 1 else next(iter(texts), None)
 
 
 class NamingOptions(Options):
@@ -143,10 +147,12 @@ class EvaluateOptions(MachineOptions, DataOptions):
 class ConstraintOptions(Options):
     """Constraints"""
 
-    include: Path | None = Field(default=None, description="Genes that must be in the panel. They count towards k.")
-    exclude: Path | None = Field(default=None, description="Genes that must not be.")
+    include: list[Path] = Field(
+        default=[], description="Genes that must be in the panel. They count towards k. Repeatable."
+    )
+    exclude: list[Path] = Field(default=[], description="Genes that must not be. Repeatable.")
     exclude_pattern: list[str] = Field(default=[], description="The same as a glob, such as 'HLA-*'. Repeatable.")
-    candidates: Path | None = Field(default=None, description="Choose only among these genes.")
+    candidates: list[Path] = Field(default=[], description="Choose only among these genes. Repeatable.")
     ignore_missing: bool = Field(default=False, description="Go on without listed genes that the data lacks.")
     keep_abundant: bool = Field(default=False, description="Allow the genes that a lab would seldom order.")
     min_mean: float | None = Field(default=None, ge=0, description="Least mean count of a gene in its highest type.")
@@ -155,8 +161,8 @@ class ConstraintOptions(Options):
     budget: float | None = Field(default=None, gt=0, description="Most mean count of the whole panel in any type.")
     min_markers: int = Field(default=0, ge=0, description="Fewest markers for each type.")
     type_weight: list[str] = Field(default=[], description="TYPE=WEIGHT for a type that matters more. Repeatable.")
-    prefer: Path | None = Field(default=None, description="Genes that win near-ties.")
-    focus: Path | None = Field(default=None, description="Genes to impute well, measured or not.")
+    prefer: list[Path] = Field(default=[], description="Genes that win near-ties. Repeatable.")
+    focus: list[Path] = Field(default=[], description="Genes to impute well, measured or not. Repeatable.")
 
     @property
     def largest_k(self) -> int:
@@ -170,7 +176,6 @@ class ConstraintOptions(Options):
         return self
 
 
-LIST_OPTIONS = ("include", "exclude", "candidates", "prefer", "focus")
 CHOOSING_LISTS = ("include", "candidates", "prefer", "focus")
 """Those that bring genes into a panel, and would flatter it if they were made from the scored cells."""
 PLANNING_OPTIONS = ("budget", "min_markers", "type_weight", "prefer", "focus")
@@ -210,8 +215,12 @@ class ExportOptions(DataOptions):
     format: Literal["list", "xenium", "xenium-reference", "merscope", "cosmx", "merlin", "starfish", "rounds"] = Field(
         default="list", description="What to write."
     )
-    candidates: Path | None = Field(default=None, description="A vendor's list of genes with probes, for its names.")
-    exclude: Path | None = Field(default=None, description="Genes to leave out of an order, such as a stock panel.")
+    candidates: list[Path] = Field(
+        default=[], description="A vendor's list of genes with probes, for its names. Repeatable."
+    )
+    exclude: list[Path] = Field(
+        default=[], description="Genes to leave out of an order, such as a stock panel. Repeatable."
+    )
     ids: bool = Field(default=False, description="list: Ensembl IDs in place of symbols.")
     bits: int | None = Field(default=None, ge=4, le=64, description="Codebook length. Default: the fewest that fit.")
     bit_names: list[str] = Field(default=[], description="merlin: your readoutName of each bit, with commas between.")
@@ -224,10 +233,6 @@ class ExportOptions(DataOptions):
     def coded(self) -> bool:
         """Whether genes are given words or rounds."""
         return self.format in ("merlin", "starfish", "rounds")
-
-    @property
-    def withheld(self) -> float:
-        return PAPER_TEST_FRACTION if self.test_fraction is None else self.test_fraction
 
     @field_validator("bit_names", mode="before")
     @classmethod

@@ -1,9 +1,10 @@
-"""Where independent pieces of work run: here in turn, or on a dask cluster."""
+"""Where independent pieces of work run: here in turn, in threads, or on a dask cluster."""
 
+import concurrent.futures
 import logging
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import CancelledError
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any, Protocol, TypeVar
@@ -22,17 +23,9 @@ CONNECT_SECONDS, WORKER_SECONDS = 5, 900
 
 class Runner(Protocol):
     def map(
-        self,
-        work: Callable[[Shared, Item, Tick], Result],
-        shared: Shared,
-        items: Sequence[Item],
-        tick: Tick,
-        meanwhile: Callable[[], object] | None = None,
+        self, work: Callable[[Shared, Item, Tick], Result], shared: Shared, items: Sequence[Item], tick: Tick
     ) -> Iterator[tuple[int, Result]]:
-        """Each item's position and result, as they finish. `work` is pure, so it can be run again.
-
-        `meanwhile` is work of the caller's own, which is done here before any result is given.
-        """
+        """Each item's position and result, as they finish. `work` is pure, so it can be run again."""
 
 
 def no_tick(share: float) -> None:
@@ -41,18 +34,11 @@ def no_tick(share: float) -> None:
 
 class Serial:
     def map(
-        self,
-        work: Callable[[Shared, Item, Tick], Result],
-        shared: Shared,
-        items: Sequence[Item],
-        tick: Tick,
-        meanwhile: Callable[[], object] | None = None,
+        self, work: Callable[[Shared, Item, Tick], Result], shared: Shared, items: Sequence[Item], tick: Tick
     ) -> Iterator[tuple[int, Result]]:
         def tick_within(index: int, share: float) -> None:
             tick((index + share) / len(items))
 
-        if meanwhile:
-            meanwhile()
         for index, item in enumerate(items):
             tick_within(index, 0)
             yield index, work(shared, item, partial(tick_within, index))
@@ -61,17 +47,30 @@ class Serial:
 SERIAL = Serial()
 
 
+class Threads:
+    def __init__(self, count: int) -> None:
+        self.count = count
+
+    def map(
+        self, work: Callable[[Shared, Item, Tick], Result], shared: Shared, items: Sequence[Item], tick: Tick
+    ) -> Iterator[tuple[int, Result]]:
+        pool = ThreadPoolExecutor(self.count)
+        try:
+            futures = {pool.submit(work, shared, item, no_tick): index for index, item in enumerate(items)}
+            tick(0)
+            for done, future in enumerate(concurrent.futures.as_completed(futures), 1):
+                yield futures[future], future.result()
+                tick(done / len(items))
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+
 class Cluster:
     def __init__(self, client: Any, threads: int) -> None:
         self.client, self.threads = client, threads
 
     def map(
-        self,
-        work: Callable[[Shared, Item, Tick], Result],
-        shared: Shared,
-        items: Sequence[Item],
-        tick: Tick,
-        meanwhile: Callable[[], object] | None = None,
+        self, work: Callable[[Shared, Item, Tick], Result], shared: Shared, items: Sequence[Item], tick: Tick
     ) -> Iterator[tuple[int, Result]]:
         from distributed import KilledWorker, as_completed
 
@@ -83,8 +82,6 @@ class Cluster:
             self.client.submit(partial(_on_worker, work, self.threads, item), data, pure=False): index
             for index, item in enumerate(items)
         }
-        if meanwhile:
-            meanwhile()
         tick(0)
         try:
             for done, future in enumerate(as_completed(futures, loop=self.client.loop), 1):

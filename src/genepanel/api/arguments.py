@@ -2,17 +2,18 @@
 
 import os
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from genepanel.errors import GenepanelWarning, UsageError
+from genepanel.errors import GenepanelError, GenepanelWarning, UsageError
 from genepanel.genes.lists import GeneList
-from genepanel.options import LIST_OPTIONS
+from genepanel.options import LIST_OPTIONS, Options
+from genepanel.output.destination import OutputFile, OutputFolder
 from genepanel.readers.load import Source
 from genepanel.readers.table import STDIN
-from genepanel.run.lists import panel_list, read_panel
-from genepanel.run.run import Run, read_run
+from genepanel.run.lists import RunList, panel_list, read_panel
+from genepanel.run.run import Run, is_run_folder, read_run
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -54,12 +55,68 @@ def as_gene_list(name: str, genes: Genes) -> GeneList:
     return GeneList(name, list(dict.fromkeys(map(str, names))))
 
 
-def take_lists(options: dict[str, Any], data: "Sequence[Source]") -> dict[str, GeneList]:
+def take_lists(options: dict[str, Any], data: "Sequence[Source]") -> dict[str, list[GeneList]]:
     """Read the gene lists among the options. Only those that are files stay there, to be recorded."""
-    given = {name: options[name] for name in LIST_OPTIONS if options.get(name) is not None}
-    check_one_stdin(*data, options.get("metadata"), *given.values())
-    options.update({name: None for name, genes in given.items() if not is_path(genes)})
-    return {name: as_gene_list(name, genes) for name, genes in given.items()}
+    given = {name: _separate_lists(options[name]) for name in LIST_OPTIONS if options.get(name) is not None}
+    check_one_stdin(*data, options.get("metadata"), *(genes for lists in given.values() for genes in lists))
+    options.update({name: list(filter(is_path, lists)) for name, lists in given.items()})
+    return {name: [as_gene_list(name, genes) for genes in lists] for name, lists in given.items()}
+
+
+def _separate_lists(given: Any) -> list[Genes]:
+    """A Python list may hold gene names, or several gene lists, as a repeated option does."""
+    if is_path(given) or isinstance(given, Run | Mapping):
+        return [given]
+    lists, names = [], []
+    for item in given:
+        is_file_name = isinstance(item, str) and not item.isalnum() and os.path.exists(item)  # noqa: PTH110
+        if is_file_name or isinstance(item, os.PathLike | Run | list | tuple):
+            lists.append(item)
+        else:
+            names.append(item)
+    return [*lists, names] if names or not lists else lists
+
+
+def paths_among(*arguments: object) -> list[Path]:
+    """Every file or folder that these arguments may name, for the check that no input is overwritten."""
+    paths = []
+    for argument in arguments:
+        if isinstance(argument, Run):
+            paths += paths_among(argument.folder, argument.report.input.paths)
+        elif isinstance(argument, Options):
+            values = [value if isinstance(value, list) else [value] for _, value in argument]
+            paths += paths_among([item for items in values for item in items if isinstance(item, Path)])
+        elif isinstance(argument, RunList):
+            paths += paths_among(argument.run)
+        elif isinstance(argument, Mapping | list | tuple):
+            paths += paths_among(*(argument.values() if isinstance(argument, Mapping) else argument))
+        elif isinstance(argument, str | os.PathLike):
+            text = "/dev/stdin" if Path(argument) == STDIN else os.fspath(argument)
+            # FILE:NAME is a part of FILE.
+            ends = [place for place, letter in enumerate(f"{text}:") if letter == ":" and place]
+            paths += [Path(text[:end]) for end in ends if os.path.exists(text[:end])]  # noqa: PTH110
+        elif filename := getattr(argument, "filename", None):  # an AnnData in backed mode
+            paths.append(Path(filename))
+    return paths
+
+
+def output_folder(
+    out: PathLike | None, command: str, force: bool, names: Collection[str], *inputs: object
+) -> OutputFolder | None:
+    """Checked for the files that the command will write."""
+    if out is None:
+        return None
+    folder = OutputFolder(Path(out), command, force, paths_among(*inputs))
+    folder.check(names)
+    return folder
+
+
+def output_file(out: PathLike, command: str, suffix: str, force: bool, *inputs: object) -> OutputFile:
+    if Path(out).suffix != suffix:
+        raise UsageError(f"--out {out} must end in {suffix}, which is what {command} writes.")
+    file = OutputFile(Path(out), command, force, paths_among(*inputs))
+    file.check()
+    return file
 
 
 def check_one_stdin(*inputs: Any) -> None:
@@ -71,3 +128,13 @@ def warn(texts: Sequence[str]) -> None:
     """At the line that called the API."""
     for text in texts:
         warnings.warn(text, GenepanelWarning, stacklevel=3)
+
+
+def as_run_or_data(given: "Input | Run") -> "Run | list[Source]":
+    if isinstance(given, Run):
+        return given
+    sources = as_data(given)
+    first, *rest = sources
+    if isinstance(first, Path) and first != STDIN and not first.exists():
+        raise GenepanelError(f"{first} does not exist. Check the path.")
+    return read_run(first) if isinstance(first, Path) and not rest and is_run_folder(first) else sources

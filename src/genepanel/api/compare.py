@@ -1,20 +1,21 @@
 """Several methods at several sizes, on the same folds."""
 
 from collections.abc import Sequence
-from functools import partial
-from pathlib import Path
 from typing import Any
 
-from genepanel.api.arguments import Input, PathLike, as_data, take_lists, warn
+from genepanel.api.arguments import Input, PathLike, as_data, output_folder, take_lists, warn
 from genepanel.errors import UsageError
 from genepanel.messages import Progress, no_progress
 from genepanel.options import CompareOptions, validated
-from genepanel.output.folder import check_output
-from genepanel.output.work_folder import WorkFolder, work_path
+from genepanel.output.work_folder import work_path
 from genepanel.report.folders import COMPARE_FILES, write_comparison
 from genepanel.run.run import Comparison
-from genepanel.study.comparison import _check, _context, _fit_all, _methods, _score_all
-from genepanel.study.study import Study, start_job
+from genepanel.study.comparison import (
+    compare_methods,
+    methods_to_compare,
+)
+from genepanel.study.opening import open_study
+from genepanel.study.study import start_job
 
 
 def compare(
@@ -34,19 +35,13 @@ def compare(
     settings = validated(CompareOptions, {"k": k, "method": method, **options}, str)
     if settings.withheld == 0:
         raise UsageError("compare scores methods on test cells, so --test-fraction must be above 0.")
-    methods = _methods(settings, lists)
-    if out is not None:
-        check_output(Path(out), COMPARE_FILES, force)
+    methods = methods_to_compare(settings, lists)
+    folder = output_folder(out, "compare", force, COMPARE_FILES, sources, settings, lists)
     with start_job(settings, progress) as job:
-        study, messages = Study.open(sources, settings, lists, job), job.messages
-        _check(study, settings)
-        if guided := [method.name for method in methods if method.label_weight]:
-            messages.note(f"The labels guided {', '.join(guided)}, and no other method.")
-        work = WorkFolder(None if out is None else work_path(Path(out)), _context(study))
-        fits = list(_fit_all(study, methods, settings, work, job.runner, partial(progress, "Running methods")))
-        comparison = _score_all(study, fits, settings, work, messages, progress)
+        study = open_study(sources, settings, lists, job)
+        comparison = compare_methods(study, methods, settings, job, work_path(folder.path) if folder else None)
     comparison.report.command_line = command_line
-    if out is not None:
-        write_comparison(comparison, Path(out), force)
+    if folder:
+        write_comparison(comparison, folder)
     warn(comparison.report.warnings)
     return comparison

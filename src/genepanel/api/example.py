@@ -2,11 +2,16 @@
 
 import json
 import os
-import tempfile
 import warnings
 from pathlib import Path
 
-from genepanel.output.folder import REPORT, check_output, write_output
+import anndata
+import pandas as pd
+from anndata.io import write_elem
+
+from genepanel.output.destination import OutputFolder
+from genepanel.output.hdf5 import new_hdf5
+from genepanel.output.manifest import MANIFEST, REPORT
 from genepanel.run.schema import current_versions
 
 EXAMPLE = "pbmc68k_reduced.h5ad"
@@ -23,31 +28,30 @@ LINEAGES = {
 
 def example(out: str | os.PathLike[str] = "genepanel-example", *, force: bool = False) -> Path:
     """Write the counts of 700 labelled blood cells in this folder, and give the path of their file."""
-    folder = Path(out)
-    check_output(folder, [EXAMPLE, REPORT], force)
-    import anndata
-    import pandas as pd
-
-    with warnings.catch_warnings(), tempfile.TemporaryDirectory() as scratch:
-        warnings.simplefilter("ignore")  # the bundled file has an old layout
-        import scanpy
-
-        bundled = scanpy.datasets.pbmc68k_reduced()
-        # It holds log1p of counts per 10,000, and each cell's total, from which the counts follow.
-        counts = bundled.raw.X.expm1().multiply(bundled.obs[["n_counts"]].to_numpy() / 1e4).tocsr().rint()
-        labels = bundled.obs["bulk_labels"]
-        example = anndata.AnnData(
-            counts.astype("float32"),
-            obs=pd.DataFrame({"lineage": labels.map(lambda name: LINEAGES.get(name, "T cell")), "cell_type": labels}),
-            var=pd.DataFrame(index=bundled.raw.var_names),
-        )
-        example.write_h5ad(Path(scratch) / EXAMPLE, compression="gzip")
-        content = (Path(scratch) / EXAMPLE).read_bytes()
+    folder = OutputFolder(Path(out), "example", force, [])
+    folder.check([EXAMPLE, REPORT])
     record = {
         "command": "example",
         "source": SOURCE,
         "versions": current_versions(),
-        "files": [EXAMPLE, REPORT],
+        "files": [EXAMPLE, REPORT, MANIFEST],
     }
-    write_output(folder, {EXAMPLE: content, REPORT: json.dumps(record, indent=1).encode()}, force)
-    return folder / EXAMPLE
+    folder.write({EXAMPLE: _write_example, REPORT: json.dumps(record, indent=1).encode()})
+    return folder.path / EXAMPLE
+
+
+def _write_example(path: Path) -> None:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # the bundled file has an old layout
+        import scanpy
+
+        bundled = scanpy.datasets.pbmc68k_reduced()
+    # It holds log1p of counts per 10,000, and each cell's total, from which the counts follow.
+    counts = bundled.raw.X.expm1().multiply(bundled.obs[["n_counts"]].to_numpy() / 1e4).tocsr().rint()
+    labels = bundled.obs["bulk_labels"]
+    cells = pd.DataFrame({"lineage": labels.map(lambda name: LINEAGES.get(name, "T cell")), "cell_type": labels})
+    example = anndata.AnnData(
+        counts.astype("float32"), cells.astype("category"), pd.DataFrame(index=bundled.raw.var_names)
+    )
+    with new_hdf5(path) as root, anndata.settings.override(allow_write_nullable_strings=True):
+        write_elem(root, "/", example, dataset_kwargs={"compression": "gzip"})

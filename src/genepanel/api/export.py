@@ -1,12 +1,22 @@
 """From a panel to what the next tool takes."""
 
-from pathlib import Path
 from typing import Any
 
-from genepanel.api.arguments import Genes, Input, PathLike, as_data, as_gene_list, take_lists, warn
+from genepanel.api.arguments import (
+    Genes,
+    Input,
+    PathLike,
+    as_data,
+    as_gene_list,
+    as_run_or_data,
+    output_file,
+    take_lists,
+    warn,
+)
 from genepanel.errors import GenepanelError, UsageError
-from genepanel.exports.layouts import _write
+from genepanel.exports.layouts import format_order
 from genepanel.exports.order import gather_order, without
+from genepanel.genes.lists import join_lists
 from genepanel.messages import Messages
 from genepanel.options import ExportOptions, validated
 from genepanel.readers.gene_sources import GeneSources
@@ -33,19 +43,23 @@ def export(
     settings = validated(ExportOptions, {"format": format, **options}, str)
     if (out is None) == (format == "xenium-reference"):
         raise UsageError("--format xenium-reference needs --out FILE.zip. Other formats are printed, and take none.")
-    if "exclude" in lists and settings.coded:
-        raise UsageError("--exclude is for orders. A codebook holds the whole panel.")
-    naming = GeneSources.read(settings.annotation, lists.get("candidates"))
-    if "candidates" in lists and not naming.vendor:
-        raise GenepanelError(f"{lists['candidates'].name} lacks a vendor's Ensembl IDs.")
+    if "exclude" in lists and (settings.coded or out is not None):
+        raise UsageError(f"--exclude is for orders, and not for --format {format}.")
+    if without_ids := [listed.name for listed in lists.get("candidates", ()) if not listed.pairs]:
+        raise GenepanelError(f"{without_ids[0]} lacks a vendor's Ensembl IDs.")
+    naming = GeneSources.read(settings.annotation, lists.get("candidates", ()))
     if out is not None:
         from genepanel.exports.xenium_reference import export_reference  # anndata is slow to import
 
-        export_reference(panel, sources, Path(out), options, naming, force, said)
+        source = as_run_or_data(panel)
+        archive = output_file(out, "export", ".zip", force, source, sources, settings)
+        export_reference(source, sources, archive, options, naming, said)
         text = f"{out}\n"
     else:
         listed = as_gene_list("the panel", panel)
         order = gather_order(listed, sources, settings, options, naming, said)
-        text = _write(without(order, listed, lists["exclude"], said) if "exclude" in lists else order, settings, said)
+        if "exclude" in lists:
+            order = without(order, listed, join_lists(lists["exclude"]), said)
+        text = format_order(order, settings, said)
     warn([] if messages else said.warnings)
     return text

@@ -5,11 +5,11 @@ from typing import Any
 from genepanel.api.arguments import Input, as_data, warn
 from genepanel.options import InputOptions, validated
 from genepanel.run.schema import Inspection
-from genepanel.study.inspection import _inspect
+from genepanel.study.inspection import inspect_data
 
 
 def inspect(data: Input, **options: Any) -> Inspection:
     """What the data holds, how it will be read, and a command to select from it."""
-    found = _inspect(as_data(data), validated(InputOptions, options, str))
+    found = inspect_data(as_data(data), validated(InputOptions, options, str))
     warn(found.warnings)
     return found

@@ -4,17 +4,27 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from genepanel.api.arguments import Input, PathLike, as_data, as_source, check_one_stdin, take_lists, warn
+from genepanel.api.arguments import (
+    Input,
+    PathLike,
+    as_data,
+    as_source,
+    check_one_stdin,
+    output_folder,
+    take_lists,
+    warn,
+)
 from genepanel.errors import UsageError, listing
 from genepanel.genes.matching import GeneIndex
 from genepanel.messages import Progress, no_progress
 from genepanel.options import SelectOptions, validated
 from genepanel.readers.features import name_genes
-from genepanel.report.folders import check_run_folder, write_run
+from genepanel.report.folders import RUN_FILES, write_run
 from genepanel.run.run import Run
 from genepanel.selection.registry import configure
-from genepanel.study.selection import design
-from genepanel.study.study import Study, start_job
+from genepanel.study.opening import open_study
+from genepanel.study.selection import select_panel
+from genepanel.study.study import start_job
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -55,12 +65,12 @@ def select(
             raise UsageError("--pilot needs --method forward-rae, guided by --labels.")
     if settings.target_type and not configured.selector.plans and configured.selector.labels != "required":
         raise UsageError(f"{configured.name} cannot honour --target-type. Use --method forward-rae or markers.")
-    check_run_folder(out, force)
+    folder = output_folder(out, "select", force, RUN_FILES, sources, settings, lists)
     with start_job(settings, progress) as job:
-        study = Study.open(sources, settings, lists, job, measured=measured, sized=report or settings.k == "auto")
-        run = design(study, configured, job, report)
-    if out is not None:
-        write_run(run, Path(out), force)
+        study = open_study(sources, settings, lists, job, measured=measured, sized=report or settings.k == "auto")
+        run = select_panel(study, configured, job, report)
+    if folder:
+        write_run(run, folder)
     warn(run.report.warnings + (_annotate(data, run) if annotate else []))
     return run
 

@@ -3,7 +3,12 @@
 import atexit
 import ctypes
 import gc
+import os
 import platform
+import signal
+import sys
+from contextlib import suppress
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -14,8 +19,10 @@ from genepanel.cli.command import Debug
 from genepanel.cli.console import emit
 from genepanel.cli.design import compare, evaluate, replace, select
 from genepanel.cli.start import example, inspect, methods
+from genepanel.output.destination import discard_unfinished
 
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from malloc.h
+STOP_SIGNALS: dict[int, str] = {signal.SIGINT: "interrupted", signal.SIGTERM: "terminated"}
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -48,7 +55,20 @@ def _program(
     """Design gene panels for FISH from a single-cell or microarray reference."""
 
 
+def _stop(number: int, _: object) -> None:
+    """Clean up and exit at once. An exception would not do: one raised inside a callback of h5py is ignored."""
+    discard_unfinished()
+    with suppress(OSError):
+        show_cursor = "\x1b[?25h\n" * os.isatty(2)  # a progress bar hides it
+        os.write(2, f"{show_cursor}error: {STOP_SIGNALS[number]}.\n".encode())
+    os._exit(128 + number)
+
+
 def main() -> None:
+    for number in STOP_SIGNALS:
+        if signal.getsignal(number) is not signal.SIG_IGN:  # as Ctrl-C is in a background job
+            signal.signal(number, _stop)
+    sys.stderr = sys.stderr or Path(os.devnull).open("w")  # noqa: SIM115  (None if the caller closed it)
     # Importing torch makes a million lasting objects. Tracing them at start and exit costs a second.
     gc.set_threshold(2_000_000)
     atexit.register(gc.freeze)

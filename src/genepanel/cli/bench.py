@@ -82,7 +82,7 @@ def impute(
     Example: genepanel impute run cell_by_gene.csv --out imputed.h5ad
     """
     options, messages = validated(ImputeOptions, given), Messages()
-    from genepanel.tissue.imputation import impute_to_file
+    from genepanel.api.impute import impute_to_file
 
     with progress_bars(quiet) as progress:
         impute_to_file(run, measured, out, options, messages, force, data or None, progress)

@@ -1,21 +1,19 @@
 """What every command shares: options made from the option models, and one error handler."""
 
 import inspect
-import os
-import signal
-import sys
 import traceback
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Any, get_origin
+from typing import Annotated, Any, get_args, get_origin
 
 import typer
 from pydantic.fields import FieldInfo
+from typer.models import OptionInfo
 
 from genepanel.cli.console import complain
-from genepanel.errors import GenepanelError, GenepanelWarning, UsageError
+from genepanel.errors import GenepanelError, GenepanelWarning, UsageError, listing
 from genepanel.options import Options, flag
 
 Quiet = Annotated[bool, typer.Option("--quiet", "-q", help="No progress or summary. Warnings still show.")]
@@ -33,15 +31,6 @@ def command(model: type[Options] = Options) -> Callable[[Command], Command]:
 
     def decorate(function: Command) -> Command:
         own = inspect.signature(function).parameters
-
-        def run(context: typer.Context, debug: bool, **values: Any) -> None:
-            fields = {name: values.pop(name) for name in model.model_fields}
-            if "given" in own:
-                sources = {name: context.get_parameter_source(name) for name in fields}
-                values["given"] = {n: fields[n] for n, source in sources.items() if source and source.name != "DEFAULT"}
-            with _handled(debug or context.find_root().params.get("debug", False)):
-                function(**values)
-
         keyword = inspect.Parameter.KEYWORD_ONLY
         parameters = [
             inspect.Parameter("context", keyword, annotation=typer.Context),
@@ -52,6 +41,17 @@ def command(model: type[Options] = Options) -> Callable[[Command], Command]:
             for name in inspect.get_annotations(group):
                 if name in model.model_fields:
                     parameters.append(_option(name, model.model_fields[name], group.__doc__))
+        single_paths = [parameter.name for parameter in parameters if _takes_one_path(parameter)]
+        parameters = [_repeatable(one) if one.name in single_paths else one for one in parameters]
+
+        def run(context: typer.Context, debug: bool, **values: Any) -> None:
+            with _handled(debug or context.find_root().params.get("debug", False)):
+                values |= {name: _only_path(name, values[name]) for name in single_paths}
+                fields = {name: values.pop(name) for name in model.model_fields}
+                if "given" in own:
+                    values["given"] = {name: value for name, value in fields.items() if _was_given(context, name)}
+                function(**values)
+
         run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
         run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
         run.__name__, run.__doc__ = function.__name__, function.__doc__
@@ -60,46 +60,51 @@ def command(model: type[Options] = Options) -> Callable[[Command], Command]:
     return decorate
 
 
+def _was_given(context: typer.Context, name: str) -> bool:
+    source = context.get_parameter_source(name)
+    return source is not None and source.name != "DEFAULT"
+
+
+def _takes_one_path(parameter: inspect.Parameter) -> bool:
+    kind, *details = get_args(parameter.annotation) or [None]
+    return kind in (Path, Path | None) and isinstance(details[0], OptionInfo)
+
+
+def _repeatable(parameter: inspect.Parameter) -> inspect.Parameter:
+    """Otherwise the parser would keep only the last of several paths, and `_only_path` could not refuse them."""
+    default = [parameter.default] if isinstance(parameter.default, Path) else parameter.default
+    return parameter.replace(
+        annotation=Annotated[list[Path] | None, get_args(parameter.annotation)[1]], default=default
+    )
+
+
+def _only_path(name: str, paths: list[Path] | None) -> Path | None:
+    if paths and len(set(paths)) > 1:
+        raise UsageError(f"{flag(name)} takes one path, but was given {listing(paths)}. Give it once.")
+    return paths[0] if paths else None
+
+
 def _option(name: str, field: FieldInfo, panel: str | None) -> inspect.Parameter:
     # A switch that is off by default needs no --no- form.
     names = [flag(name)] if field.annotation is bool else []
     option = typer.Option(*names, help=field.description, rich_help_panel=panel)
     default = inspect.Parameter.empty if field.is_required() else field.default
     # The model parses lists, so that they can be written with commas, and a number that may be a word.
-    kind = list[str] if get_origin(field.annotation) is list else str if name == "k" else field.annotation
+    kind: Any = field.annotation
+    if get_origin(kind) is list and kind != list[Path]:
+        kind = list[str]
+    elif name == "k":
+        kind = str
     annotation: Any = Annotated[kind, option]
     return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
-
-
-class _Terminated(KeyboardInterrupt):
-    """Unwinds as Ctrl-C does, so that the same clean-up runs."""
-
-
-@contextmanager
-def _sigterm_as_interrupt() -> Iterator[None]:
-    def terminate(*_: object) -> None:
-        signal.signal(signal.SIGTERM, signal.SIG_IGN)  # a second one must not cut the clean-up short
-        raise _Terminated
-
-    before = signal.signal(signal.SIGTERM, terminate)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGTERM, before)
 
 
 @contextmanager
 def _handled(debug: bool) -> Iterator[None]:
     try:
-        with warnings.catch_warnings(), _sigterm_as_interrupt():
+        with warnings.catch_warnings():
             warnings.simplefilter("ignore", GenepanelWarning)  # each command prints them after its summary
             yield
-    except BrokenPipeError:
-        # Python flushes stdout again on its way out, and would complain then.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    except _Terminated:
-        complain("error", "terminated.")
-        raise typer.Exit(128 + signal.SIGTERM) from None
     except KeyboardInterrupt:
         complain("error", "interrupted.")
         raise typer.Exit(130) from None

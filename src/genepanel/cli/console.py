@@ -1,13 +1,16 @@
 """The two streams: results on stdout, and all else on stderr."""
 
+import os
 import shlex
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import TextIO
 
 from rich.console import Console, RenderableType
 from rich.text import Text
 
+from genepanel.errors import GenepanelError
 from genepanel.messages import Progress, no_progress
 
 PIPE_WIDTH = 120
@@ -19,26 +22,47 @@ def _console(stderr: bool) -> Console:
 
 
 def emit(result: str) -> None:
-    """The same bytes in any locale."""
-    sys.stdout.buffer.write(result.encode())
-    sys.stdout.buffer.flush()
+    """Write all of it, as the same bytes in any locale. It is no error if the reader stops early, as head does."""
+    remaining = memoryview(result.encode())
+    try:
+        while remaining:  # an unbuffered stream may take only a part
+            remaining = remaining[sys.stdout.buffer.write(remaining) :]
+        sys.stdout.buffer.flush()
+    except OSError as error:
+        _discard(sys.stdout)
+        if not isinstance(error, BrokenPipeError):
+            raise GenepanelError(f"cannot write the result to stdout: {error.strerror}.") from error
 
 
-def render(content: RenderableType, stderr: bool) -> str:
+def _say(text: str) -> None:
+    """The result must not be lost because nobody reads the messages."""
+    try:
+        sys.stderr.write(text)
+        sys.stderr.flush()
+    except OSError:
+        _discard(sys.stderr)
+
+
+def _discard(stream: TextIO) -> None:
+    """Python flushes each stream again on its way out, and would fail then."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
+def render(content: RenderableType, stderr: bool, soft_wrap: bool = False) -> str:
     console = _console(stderr)
     with console.capture() as captured:
-        console.print(content)
+        console.print(content, soft_wrap=soft_wrap)
     return "".join(f"{line.rstrip()}\n" for line in captured.get().splitlines())
 
 
 def tell(content: RenderableType, quiet: bool = False) -> None:
     if not quiet:
-        sys.stderr.write(render(Text(content) if isinstance(content, str) else content, stderr=True))
+        _say(render(Text(content) if isinstance(content, str) else content, stderr=True))
 
 
 def complain(kind: str, message: str) -> None:
     style = "bold red" if kind == "error" else "bold yellow"
-    _console(stderr=True).print(Text.assemble((f"{kind}: ", style), message), soft_wrap=True)
+    _say(render(Text.assemble((f"{kind}: ", style), message), stderr=True, soft_wrap=True))
 
 
 def warn_all(warnings: Sequence[str]) -> None:

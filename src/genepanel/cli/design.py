@@ -11,6 +11,7 @@ from genepanel.cli.command import AsJson, Force, MovedData, Quiet, References, c
 from genepanel.cli.console import command_line, emit, progress_bars, render, tell, warn_all
 from genepanel.messages import Progress
 from genepanel.options import CompareOptions, EvaluateOptions, ReplaceOptions, SelectOptions, validated
+from genepanel.output.destination import OutputFolder, fresh_name
 
 if TYPE_CHECKING:
     from genepanel.run.run import Run
@@ -30,30 +31,29 @@ def select(
     Example: genepanel select brain.h5ad --k 50 --labels cell_type --out run
     """
     options = validated(SelectOptions, given)
-    from genepanel.output.folder import fresh_name
+    from genepanel.api.arguments import paths_among
 
-    def folder() -> Path:
-        return out or fresh_name(data[0].name.partition(".")[0], options.method, f"k{options.k}")
+    def folder() -> OutputFolder:
+        path = out or fresh_name(data[0].name.partition(".")[0], options.method, f"k{options.k}")
+        return OutputFolder(path, "select", force, paths_among(data, options))
 
     if no_report and out:
         warn_all([f"--no-report writes no files, so nothing will be written to {out}."])
     deliver(
         lambda progress: genepanel.select(data, **given, report=not no_report, progress=progress),
         None if no_report else folder,
-        force,
         quiet,
     )
 
 
-def deliver(choose: "Callable[[Progress], Run]", folder: Callable[[], Path] | None, force: bool, quiet: bool) -> None:
+def deliver(choose: "Callable[[Progress], Run]", folder: Callable[[], OutputFolder] | None, quiet: bool) -> None:
     """Choose a panel, write its run folder and print it. A fresh name is settled late, as runs may race."""
-    from genepanel.output.folder import write_output
-    from genepanel.report.folders import check_run_folder, run_files
+    from genepanel.report.folders import RUN_FILES, run_files
     from genepanel.report.terminal import select_summary
     from genepanel.run.schema import SelectReport
 
     if folder:
-        check_run_folder(folder(), force)
+        folder().check(RUN_FILES)
     with progress_bars(quiet) as progress:
         selection = choose(progress)
     assert isinstance(selection.report, SelectReport)
@@ -61,8 +61,9 @@ def deliver(choose: "Callable[[Progress], Run]", folder: Callable[[], Path] | No
         if folder:
             selection.report.command_line = command_line()
             files = run_files(selection)
-            selection.folder = folder()
-            write_output(selection.folder, files, force)
+            destination = folder()
+            destination.write(files)
+            selection.folder = destination.path
     finally:  # a full disk must not cost the user the panel
         tell(select_summary(selection.report), quiet)
         warn_all(selection.report.warnings)
@@ -85,14 +86,17 @@ def replace(
 
     Example: genepanel replace run LYZ --out run-2
     """
-    validated(ReplaceOptions, given)
-    from genepanel.output.folder import fresh_name
+    options = validated(ReplaceOptions, given)
+    from genepanel.api.arguments import paths_among
+
+    def folder() -> OutputFolder:
+        path = out or fresh_name(run.resolve().name, "replaced")
+        return OutputFolder(path, "replace", force, paths_among(run, data, options))
 
     failed = [name for gene in genes for name in gene.split(",") if name]
     deliver(
         lambda progress: genepanel.replace(run, failed, **given, reference=data or None, progress=progress),
-        lambda: out or fresh_name(run.resolve().name, "replaced"),
-        force,
+        folder,
         quiet,
     )
 
@@ -154,7 +158,6 @@ def compare(
     Example: genepanel compare brain.h5ad --k 5,10,20 --method all --labels cell_type --out comparison
     """
     validated(CompareOptions, given)
-    from genepanel.output.folder import fresh_name
     from genepanel.report.terminal import compare_summary
 
     out = out or fresh_name(data[0].name.partition(".")[0], "compare")

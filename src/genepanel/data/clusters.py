@@ -4,13 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import torch
 from scipy import sparse
 from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.sparse.csgraph import connected_components
 from torch import Tensor
 
-from genepanel.compute import generator
+from genepanel.data.components import singular_vectors
 
 DIMENSIONS = 30
 INFORMATIVE_GENES = 1000
@@ -47,11 +46,8 @@ def _refined(points: np.ndarray, members: np.ndarray, codes: np.ndarray) -> np.n
 
 
 def _leading_directions(values: Tensor, count: int) -> Tensor:
-    """The top left singular vectors, by subspace iteration. Its start is no choice, and takes no seed."""
-    basis = torch.randn(len(values), min(2 * count, *values.shape), generator=generator(0)).to(values.device)
-    for _ in range(6):
-        basis = torch.linalg.qr((values @ (values.T @ basis)).cpu()).Q.to(values.device)
-    return basis @ torch.linalg.svd((basis.T @ values).cpu(), full_matrices=False).U[:, :count].to(values.device)
+    """The codebooks of format 1 runs without labels depend on these settings."""
+    return singular_vectors(values, count, oversampling=count, iterations=6)[0]
 
 
 @dataclass(frozen=True)

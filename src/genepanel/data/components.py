@@ -1,32 +1,51 @@
-"""Principal components of an expression matrix that is never made dense."""
+"""Principal components, by randomised subspace iteration (Halko, Martinsson and Tropp 2011)."""
+
+from collections.abc import Callable
 
 import numpy as np
 import torch
+from torch import Tensor
 
+from genepanel.compute import generator
 from genepanel.data.expression import Expression
-from genepanel.data.matrix import as_csr
 
-OVERSAMPLING = 16
-ITERATIONS = 3
+OVERSAMPLING, ITERATIONS = 16, 4
+
+Product = Callable[[Tensor], Tensor]
 
 
-def principal_axes(centred: Expression, count: int, seed: int) -> np.ndarray:
-    """Genes by components, by randomised subspace iteration (Halko, Martinsson and Tropp 2011)."""
+def principal_axes(centred: Expression, count: int) -> np.ndarray:
+    """Genes × components, of a matrix that is never made dense."""
     cells, genes = centred.shape
     count = min(count, cells - 1, genes)
-    start = np.random.default_rng(seed).standard_normal((cells, min(count + OVERSAMPLING, cells, genes)))
-    basis = _orthonormal(start.astype(np.float32))
-    for _ in range(ITERATIONS + 1):
-        basis = _orthonormal(centred.times(centred.transposed_times(basis)))
-    axes = torch.linalg.svd(torch.from_numpy(centred.transposed_times(basis)), full_matrices=False).U
-    return np.ascontiguousarray(axes[:, :count].numpy())
+    _, axes = _randomised_svd(
+        lambda right: torch.from_numpy(centred.times(np.ascontiguousarray(right))),
+        lambda right: torch.from_numpy(centred.transposed_times(np.ascontiguousarray(right))),
+        (cells, min(count + OVERSAMPLING, cells, genes)),
+        ITERATIONS,
+    )
+    return np.ascontiguousarray(axes[:, :count])
 
 
-def _orthonormal(vectors: np.ndarray) -> np.ndarray:
-    return np.ascontiguousarray(torch.linalg.qr(torch.from_numpy(vectors)).Q.numpy())
+def singular_vectors(
+    values: Tensor, count: int, oversampling: int = OVERSAMPLING, iterations: int = ITERATIONS
+) -> tuple[Tensor, Tensor]:
+    """The leading left and right ones of a dense matrix, on its device."""
+    left, right = _randomised_svd(
+        lambda right: (values @ right.to(values.device)).cpu(),
+        lambda right: (values.T @ right.to(values.device)).cpu(),
+        (len(values), min(count + oversampling, *values.shape)),
+        iterations,
+    )
+    return left[:, :count].to(values.device), right[:, :count].to(values.device)
 
 
-def leading_axes(centred: torch.Tensor, count: int, seed: int) -> torch.Tensor:
-    """The same for values that are dense already."""
-    axes = principal_axes(Expression.of(as_csr(centred.cpu().numpy())), count, seed)
-    return torch.from_numpy(axes).to(centred.device)
+def _randomised_svd(
+    times: Product, transposed_times: Product, shape: tuple[int, int], iterations: int
+) -> tuple[Tensor, Tensor]:
+    """`shape` is the matrix's rows, and the number of vectors. The start hardly matters, and so takes no seed."""
+    basis = torch.randn(shape, generator=generator(0))
+    for _ in range(iterations):
+        basis = torch.linalg.qr(times(transposed_times(basis))).Q
+    right, _, rotation = torch.linalg.svd(transposed_times(basis), full_matrices=False)
+    return basis @ rotation.T, right

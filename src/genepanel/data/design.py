@@ -144,13 +144,8 @@ def _find_targets(design: Design, wanted: list[str]) -> np.ndarray | None:
         return None
     targets = np.zeros(len(labels.names), bool)
     for name in wanted:
-        found = (
-            (groups, code)
-            for key in (str, lambda text: " ".join(text.casefold().split()))
-            for groups in reversed(design.levels.values())
-            for code, own in enumerate(groups.names)
-            if key(own) == key(name)
-        )
+        levels = reversed(design.levels.values())
+        found = ((groups, code) for groups in levels if (code := groups.find(name)) is not None)
         if (place := next(found, None)) is None:
             known = [own for groups in design.levels.values() for own in groups.names]
             raise GenepanelError(f"--target-type {name} is not a cell type. {suggestion(name, known)}")

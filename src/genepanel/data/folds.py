@@ -1,6 +1,7 @@
 """Dividing cells into folds, or into one split, so that no cell is scored by a model that saw it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import ClassVar
 
 import numpy as np
 
@@ -17,16 +18,41 @@ NO_FOLD, UNPLACED = -1, -2
 
 @dataclass(frozen=True, eq=False)
 class Folds:
+    """Each fold is scored with the panel of a search that did not see it.
+
+    A search is named by the fold that it leaves out. The search for the delivered panel is None.
+    """
+
     codes: np.ndarray
     """For each cell, the fold that scores it, or `NO_FOLD` if it only ever trains."""
     count: int
 
+    search_share: ClassVar[float] = 1 - 1 / DEFAULT_FOLDS
+    """The share of the delivered panel's cells that the search of a fold has."""
+
     def cells(self, fold: int) -> np.ndarray:
         return self.codes == fold
 
+    def search_for(self, fold: int) -> int | None:
+        return fold
+
+    @property
+    def searches(self) -> list[int | None]:
+        return list(dict.fromkeys([None, *map(self.search_for, range(self.count))]))
+
     def only(self, kept: list[int]) -> "Folds":
         """These folds, in rising order, numbered anew."""
-        return Folds(np.where(np.isin(self.codes, kept), np.searchsorted(kept, self.codes), NO_FOLD), len(kept))
+        codes = np.where(np.isin(self.codes, kept), np.searchsorted(kept, self.codes), NO_FOLD)
+        return replace(self, codes=codes, count=len(kept))
+
+
+class SingleSplit(Folds):
+    """One fold, or none, that is withheld from the delivered panel too. That panel is then scored itself."""
+
+    search_share = 1
+
+    def search_for(self, fold: int) -> None:
+        return None
 
 
 def assign_folds(

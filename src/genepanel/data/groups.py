@@ -21,6 +21,13 @@ class Groups:
     def __getitem__(self, rows: np.ndarray) -> "Groups":
         return Groups(self.names, self.codes[rows])
 
+    def find(self, name: str) -> int | None:
+        """The code of a name that a user typed. Spacing never matters, and case only if it tells two groups apart."""
+        for key in (str, str.casefold):
+            if (wanted := key(_spelling(name))) in (keys := [key(own) for own in self.names]):
+                return keys.index(wanted)
+        return None
+
     def sizes(self) -> np.ndarray:
         return np.bincount(self.codes[self.codes >= 0], minlength=len(self.names))
 

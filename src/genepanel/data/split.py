@@ -122,7 +122,7 @@ class Cells:
     @cached_property
     def axes(self) -> np.ndarray:
         """Genes × the leading components, which the search and the scores share."""
-        return principal_axes(self.centred, COMPONENTS, 0)
+        return principal_axes(self.centred, COMPONENTS)
 
     @cached_property
     def components(self) -> np.ndarray:

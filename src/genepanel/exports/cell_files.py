@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import anndata
-import h5py
 import numpy as np
 import pandas as pd
 from anndata.io import sparse_dataset, write_elem
@@ -20,7 +19,7 @@ from genepanel.data.matrix import spans
 from genepanel.data.reference import Positions, Reference
 from genepanel.genes.features import Genes
 from genepanel.models.panel_model import PanelModel
-from genepanel.output.seal import seal
+from genepanel.output.hdf5 import Hdf5File, new_hdf5
 from genepanel.readers.descriptors import describe_samples, is_identifier
 from genepanel.readers.formats.h5ad import SLOTS
 from genepanel.readers.numbers import as_numbers
@@ -81,35 +80,36 @@ def write_imputed(
         values.attrs.update({"encoding-type": "array", "encoding-version": "0.2.0"})
         for block in imputed:
             values[start : (start := start + len(block))] = block
+            root.check()
         write_elem(root, "var", genes)
         write_elem(root, "layers", {})
-        _write_blocks(root["layers"], "measured", (block @ spread for block in _blocks(data)))
+        _write_blocks(root, "layers/measured", (block @ spread for block in _blocks(data)))
         if len(others):
-            _write_blocks(root["obsm"], "measured_only", (block[:, others] for block in _blocks(data)))
+            _write_blocks(root, "obsm/measured_only", (block[:, others] for block in _blocks(data)))
 
 
 @contextmanager
 def _h5ad(
     path: Path, data: Reference, carried: dict[str, Any], positions: Positions | None, added: pd.DataFrame
-) -> Iterator[h5py.File]:
-    """With all that is known about the cells, and sealed once the caller has added the values."""
+) -> Iterator[Hdf5File]:
+    """With all that is known about the cells. The caller adds the values."""
     spatial = {"spatial": positions.places} if positions else {}
-    with h5py.File(path, "w") as root, anndata.settings.override(allow_write_nullable_strings=True):
+    with new_hdf5(path) as root, anndata.settings.override(allow_write_nullable_strings=True):
         root.attrs.update({"encoding-type": "anndata", "encoding-version": "0.1.0"})
         for name, part in (carried | {"obsm": spatial | carried["obsm"], "obs": _cell_table(data, added)}).items():
             write_elem(root, name, part)
         yield root
-    seal(path)
 
 
 def _blocks(data: Reference) -> Iterator[sparse.csr_matrix]:
     return (data.matrix.take(np.arange(span.start, span.stop)) for span in spans(*data.matrix.shape))
 
 
-def _write_blocks(group: h5py.Group, name: str, blocks: Iterator[sparse.csr_matrix]) -> None:
-    write_elem(group, name, next(blocks), dataset_kwargs={"indptr_dtype": np.int64})
+def _write_blocks(root: Hdf5File, name: str, blocks: Iterator[sparse.csr_matrix]) -> None:
+    write_elem(root, name, next(blocks), dataset_kwargs={"indptr_dtype": np.int64})
     for block in blocks:
-        sparse_dataset(group[name]).append(block)
+        root.check()
+        sparse_dataset(root[name]).append(block)
 
 
 def _gene_table(genes: Genes) -> pd.DataFrame:

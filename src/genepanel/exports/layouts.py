@@ -69,7 +69,7 @@ def _with_blanks(genes: Sequence[str], words: int) -> list[str]:
     return [*genes, *(f"Blank-{number + 1}" for number in range(words - len(genes)))]
 
 
-def _write(panel: Order, options: ExportOptions, messages: Messages) -> str:
+def format_order(panel: Order, options: ExportOptions, messages: Messages) -> str:
     names, ids = [gene.name for gene in panel.genes], [gene.id for gene in panel.genes]
     unknown = [gene.name for gene in panel.genes if not gene.id]
     if repeated := [name for name, count in Counter(names).items() if count > 1]:

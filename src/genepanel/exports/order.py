@@ -7,20 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from genepanel.data.sample import read_sample
 from genepanel.errors import GenepanelError, UsageError, counted, listing
 from genepanel.genes.features import Genes as Features
 from genepanel.genes.lists import GeneList
 from genepanel.genes.matching import GeneIndex, warn_of_prose, warn_of_wrong_ids
-from genepanel.genes.names import ENSEMBL, date_advice, split_name
+from genepanel.genes.names import ENSEMBL, date_advice, loose_name, split_name
 from genepanel.genes.nomenclature import Nomenclature
 from genepanel.genes.records import GeneRecord, ensembl_id
 from genepanel.messages import Messages
-from genepanel.options import BY_CELL, DataOptions, ExportOptions, ReadOptions, flag, validated
+from genepanel.options import DataOptions, ExportOptions, ReadOptions, flag, validated
 from genepanel.readers.gene_sources import GeneSources
 from genepanel.readers.load import Data, load_reference
 from genepanel.run.lists import RunList
-from genepanel.run.replay import locate_data, replay_options, replay_sample
 from genepanel.run.run import Run
 
 DESCRIBE_A_REFERENCE = set(DataOptions.model_fields) - {"annotation"}
@@ -83,10 +81,6 @@ def gather_order(
             raise GenepanelError(f"{listed.name} cannot be ordered from.{dates}")
         messages.warn(f"In {listed.name}:{dates}")
     run = listed.run if isinstance(listed, RunList) else None
-    if run and run.report.mean_counts is None and listed.name != run.name and options.coded:
-        # Version 1 gave a run's panel.txt words of its own, which a lab may have ordered.
-        messages.warn(f"{listed.name} is exported as a bare list. The run folder {run.name} gives other words.")
-        run = None
     if run:
         return _of_run(run, listed, data, options, given, naming, messages)
     order = _look_up(listed, data, options, naming, messages) if data else _as_listed(listed, given, naming, messages)
@@ -140,13 +134,12 @@ def _look_up(listed: GeneList, data: Data, options: ExportOptions, naming: GeneS
     """The reference's own spelling and ID for each gene, and its expression if that is needed."""
     reference = load_reference(data, options, messages, listed.genes)
     profiles, genes, balanced = None, reference.genes, options.coded and reference.values == "counts"
-    repeated = {name.casefold() for name, count in Counter(genes.names).items() if count > 1}
-    if balanced or any(gene.casefold() in repeated and gene not in listed.ids for gene in listed.genes):
-        from genepanel.exports.mean_counts import codebook_profiles, counts_of  # a plain list can do without torch
+    repeated = {loose_name(name) for name, count in Counter(genes.names).items() if count > 1}
+    if balanced or any(loose_name(gene) in repeated and gene not in listed.ids for gene in listed.genes):
+        from genepanel.exports.mean_counts import counts_of, reference_profiles  # a plain list can do without torch
 
-        options = options.model_copy(update={"split_by": options.split_by or BY_CELL})
-        sample = read_sample(reference, options, Messages(), keep_copies=True)
-        profiles, genes = codebook_profiles(sample, options), sample.genes
+        profiles = reference_profiles(reference, options)
+        genes = profiles.split.sample.genes
     genes = genes.described_by(naming.nomenclature_for(genes, reference.name, messages))
     index = GeneIndex(genes, reference.name, profiles.split.variances if profiles else None)
     matched = index.match(listed, options.ignore_missing, messages, kept=True).found
@@ -181,6 +174,8 @@ def _of_run(
     for name in SHAPE_THE_WORDS.intersection(given):
         if given[name] != run.report.options[name]:
             raise UsageError(f"{flag(name)} cannot change for a run, whose codebook is fixed. Leave it out.")
+    if options.metadata and data is None and run.report.mean_counts is not None:
+        raise UsageError("--metadata can only describe a reference. Give one with --data.")
     if options.coded and not run.report.genes:
         raise UsageError("a codebook needs a whole run. Use select with its report, or evaluate with out.")
     genes = _with_own_ids(listed)
@@ -241,22 +236,9 @@ def without(order: Order, listed: GeneList, excluded: GeneList, messages: Messag
 
 
 def mean_counts_of(run: Run, data: "Data | None", given: Mapping[str, Any]) -> dict[str, list[float]]:
-    """Format version 1 did not store them. They come from whichever of `data` and its reference is the original."""
+    """By cell type, for each gene of the panel. A run's codebook follows from these alone."""
     if run.report.mean_counts is not None:
         return run.report.mean_counts
-    from genepanel.exports.mean_counts import codebook_profiles, counts_of
+    from genepanel.exports.mean_counts import recompute_format_1
 
-    options, failures = replay_options(ExportOptions, run, given), []
-    for source in [None] if data is None else [data, None]:
-        try:
-            sample = replay_sample(run, locate_data(run, source), options, Messages(), keep_copies=True)[1]
-        except GenepanelError as error:
-            failures.append(str(error))
-            continue
-        profiles = codebook_profiles(sample, options)
-        counts, loads = counts_of(profiles, [gene.column for gene in run.report.genes]), run.report.loads
-        # Its fingerprint leaves out labels and batches, but any edit of them that matters shows in the loads.
-        if list(loads) == profiles.groups.names and np.allclose(counts.sum(1), list(loads.values()), 1e-6):
-            return dict(zip(loads, counts.tolist(), strict=True))
-        failures.append(f"the labels or batches of {sample.name} have changed since. Give the original with --data.")
-    raise GenepanelError(f"the words of {run.name} rest on its reference, but {failures[0]}")
+    return recompute_format_1(run, data, given)

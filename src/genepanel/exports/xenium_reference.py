@@ -13,7 +13,6 @@ from anndata.utils import make_index_unique
 from scipy import io as matrix_market
 from scipy import sparse
 
-from genepanel.api.arguments import as_data, as_run, is_path
 from genepanel.data.design import read_design
 from genepanel.data.groups import Groups
 from genepanel.data.values import DESCRIPTIONS
@@ -22,36 +21,33 @@ from genepanel.exports.order import OrderedGene
 from genepanel.genes.features import Genes
 from genepanel.messages import Messages
 from genepanel.options import ExportOptions, validated
-from genepanel.output.folder import check_file, staged_file
+from genepanel.output.destination import OutputFile
 from genepanel.output.tsv import as_tsv
 from genepanel.readers.features import DECLARED_GENE
 from genepanel.readers.gene_sources import GeneSources
 from genepanel.readers.load import Data, load_reference
 from genepanel.run.replay import locate_data
-from genepanel.run.run import Run, is_run_folder
+from genepanel.run.run import Run
 
 READING = ("layer", "genes_in", "values", "metadata", "labels")
 
 MEMBERS = ("matrix.mtx.gz", "features.tsv.gz", "barcodes.tsv.gz", "annotations.csv")
-COMMENT = b"genepanel"
 
 
 def export_reference(
-    source: Any,
-    data: "Data | None",
-    out: Path,
+    source: "Run | Data",
+    moved: "Data | None",
+    out: OutputFile,
     given: Mapping[str, Any],
     naming: GeneSources,
-    force: bool,
     messages: Messages,
 ) -> None:
     """`source` is a reference, or a run, which lends its data, its labels and its genes' names."""
-    if out.suffix != ".zip":
-        raise UsageError(f"--out {out} must end in .zip, which is what xenium-reference writes.")
-    check_file(out, force, is_own_archive)
-    run = as_run(source) if isinstance(source, Run) or (is_path(source) and is_run_folder(Path(source))) else None
+    run = source if isinstance(source, Run) else None
+    if run is None and moved is not None:
+        raise UsageError("--data says where the data of a run folder is now, but no run folder was given.")
     options = validated(ExportOptions, {name: run.report.options[name] for name in READING if run} | dict(given))
-    reference = load_reference(locate_data(run, data) if run else data or as_data(source), options, messages)
+    reference = load_reference(locate_data(source, moved) if isinstance(source, Run) else source, options, messages)
     if not options.labels:
         raise UsageError("the designer needs each cell's type. Give --labels.")
     if reference.values != "counts" or reference.partial:
@@ -71,9 +67,8 @@ def export_reference(
         counts = sparse.csr_matrix((whole, counts.indices, counts.indptr), counts.shape)
     genes = _identified(reference.genes.described_by(nomenclature), np.ravel(counts.sum(0)), reference.name, messages)
     barcodes = make_index_unique(pd.Index(reference.samples.index[rows].astype(str)))
-    with staged_file(out) as path:
-        types = [labels.names[code] for code in labels.codes[rows]]
-        write_archive(path, counts[:, list(genes)], list(genes.values()), list(barcodes), types)
+    types = [labels.names[code] for code in labels.codes[rows]]
+    out.write(lambda path: write_archive(path, counts[:, list(genes)], list(genes.values()), list(barcodes), types))
     messages.note(
         f"Wrote {len(rows):,} of the {len(labels.codes):,} cells, in {counted(len(set(types)), 'type')}, "
         f"and {counted(len(genes), 'gene')}." + " --max-cells takes more." * (len(rows) == options.max_cells)
@@ -116,16 +111,7 @@ def write_archive(
     unpacked = [matrix.getvalue(), *(as_tsv(rows[0], rows[1:]).encode() for rows in (features, cells))]
     annotations = as_tsv(["barcode", "annotation"], zip(barcodes, types, strict=True), ",").encode()
     with zipfile.ZipFile(path, "w") as archive:
-        archive.comment = COMMENT
         for name, content in zip(
             MEMBERS, [*(gzip.compress(x, 4, mtime=0) for x in unpacked), annotations], strict=True
         ):
             archive.writestr(name, content)
-
-
-def is_own_archive(path: Path) -> bool:
-    try:
-        with zipfile.ZipFile(path) as archive:
-            return archive.comment == COMMENT and tuple(archive.namelist()) == MEMBERS
-    except (OSError, zipfile.BadZipFile):
-        return False

@@ -20,3 +20,17 @@ class GeneList:
     """Its columns, sheets, clusters or gene sets, if it has several."""
     pairs: Sequence[tuple[str, str]] = ()
     """Every symbol with its Ensembl ID, if nearly all have one. A symbol may repeat, as in a list of two species."""
+    parts: "Sequence[GeneList]" = ()
+    """The lists that it was joined from."""
+
+
+def join_lists(lists: Sequence[GeneList]) -> GeneList:
+    """Their genes in order, without repeats."""
+    if len(lists) == 1:
+        return lists[0]
+    return GeneList(
+        name=" + ".join(listed.name for listed in lists),
+        genes=list(dict.fromkeys(gene for listed in lists for gene in listed.genes)),
+        ids={gene: id for listed in reversed(lists) for gene, id in listed.ids.items()},
+        parts=lists,
+    )

@@ -2,7 +2,8 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -89,6 +90,37 @@ class GeneIndex:
                 return max(columns, key=self.preference.__getitem__)
         return None
 
+    def match_probes(self, measured: Genes) -> dict[int, list[int]]:
+        """From each column of a measurement, in rising order, to the genes that it measures.
+
+        No gene is given two columns, and the surer kind of match comes first. A name in doubt matches nothing.
+        """
+        (_, exact), (_, loose) = self.lookups
+
+        def by_id(name: str, id: str) -> list[int | None]:
+            return [] if id.isdecimal() or not id else [self._find_written(id)]  # a number may only count the rows
+
+        def by_exact_name(name: str, id: str) -> list[int | None]:
+            return [self._find_written(name)] if name in exact else []
+
+        def by_any_name(name: str, id: str) -> list[int | None]:
+            written = self._find_written(name)
+            return [self.find(name, "" if id.isdecimal() else id) if written is None else written]
+
+        def as_several_genes(name: str, id: str) -> list[int | None]:
+            return [self._find_written(gene) for gene in _covered(loose_name(name), loose) if gene]
+
+        probes: dict[int, list[int]] = {}
+        taken: set[int] = set()
+        for look_up in (by_id, by_exact_name, by_any_name, as_several_genes):
+            for column, aliases in enumerate(zip(measured.names, measured.ids, strict=True)):
+                with suppress(GenepanelError):
+                    found = [] if column in probes else look_up(*aliases)
+                    if genes := sorted({gene for gene in found if gene is not None} - taken):
+                        probes[column] = genes
+                        taken.update(genes)
+        return dict(sorted(probes.items()))
+
     def distinct(self, listed: GeneList, names: Sequence[str]) -> list[str]:
         """The first of those that are names of one gene."""
         firsts: dict[str, str] = {}
@@ -106,6 +138,9 @@ class GeneIndex:
         self, listed: GeneList, ignore_missing: bool, messages: Messages, may_be_empty: bool = False, kept: bool = False
     ) -> Matched:
         """`kept` says that the caller keeps the genes that are missing."""
+        if listed.parts:  # each by itself, so that a message names the file at fault
+            matches = [self.match(part, ignore_missing, messages, may_be_empty, kept) for part in listed.parts]
+            return Matched({name: column for match in matches for name, column in match.found.items()})
         if listed.note:
             messages.note(listed.note)
         prose = [line for line in listed.prose if self._find_written(line) is None]
@@ -193,3 +228,18 @@ def warn_of_prose(list_name: str, lines: Sequence[str], messages: Messages) -> N
         messages.warn(
             f"Read as titles or notes in {list_name}, and not as genes: {listing([repr(x) for x in lines], 3)}."
         )
+
+
+def _covered(target: str, known: Container[str]) -> list[str]:
+    """The genes of a target such as Lyz1/2, Tuba1a/b/c, CCL3/L1/L3 or TPSAB1/B2."""
+    first, *endings = target.split("/")
+    genes = [first] if endings else []
+    for ending in filter(None, endings):
+        stem = re.sub(r"\d+$" if ending[0].isdecimal() else r"[a-z]\d*$" if first[-1:].isalpha() else "$^", "", first)
+        guesses = [
+            stem + ending,
+            *(first[:-cut] + ending for cut in (2, 3) if len(ending) > 1),
+            ending * (len(ending) > 2),
+        ]
+        genes += [next((guess for guess in guesses if guess in known), "")]
+    return genes

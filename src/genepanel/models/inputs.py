@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from genepanel.assay.platform import Assay
-from genepanel.data.components import leading_axes
+from genepanel.data.components import singular_vectors
 from genepanel.data.split import Cells, Split
 from genepanel.seeds import derive_seed
 
@@ -33,7 +33,7 @@ class Standardiser:
             return plain
         # Weighted back to the genes' own scale, or thousands of faint genes would drown the rest.
         inputs, scale = plain(values), torch.from_numpy(spread.astype(np.float32)).to(device)
-        projection = scale[:, None] * leading_axes(inputs * scale, STAND_INS, 0)
+        projection = scale[:, None] * singular_vectors(inputs * scale, STAND_INS)[1]
         return cls(mean, spread, device, projection / (inputs @ projection).std())
 
     def __call__(self, values: np.ndarray) -> Tensor:

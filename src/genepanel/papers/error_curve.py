@@ -30,7 +30,7 @@ def error_curve(split: Split, ranking: list[int], seed: int, device: torch.devic
     panel = PanelInputs.of(split, ranking, device, corrected=True)
     ranks = np.array([ranking.index(gene) for gene in panel.genes])
     masks = torch.from_numpy(ranks < sizes[:, None, None]).to(device)
-    axes = principal_axes(split.train.expression, COMPONENTS, seed)
+    axes = principal_axes(split.train.expression, COMPONENTS)
     train, test = (torch.from_numpy(cells.expression.times(axes)).to(device) for cells in (split.train, split.test))
     scale = train.std()
     fitted, checked = (

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from genepanel.errors import GenepanelError, UsageError, counted, listing
 from genepanel.genes.features import Genes
-from genepanel.genes.lists import GeneList
+from genepanel.genes.lists import GeneList, join_lists
 from genepanel.genes.nomenclature import Nomenclature
 from genepanel.genes.records import UNKNOWN, GeneRecord, GeneSource, ensembl_id, merge_sources
 from genepanel.genes.species import of_one_species, species_taken
@@ -27,16 +27,16 @@ class GeneSources:
     vendor: GeneSource | None = None
 
     @classmethod
-    def read(cls, paths: Iterable[Path], candidates: GeneList | None = None) -> "GeneSources":
+    def read(cls, paths: Iterable[Path], candidates: Iterable[GeneList] = ()) -> "GeneSources":
         """A list of candidates is taken for a vendor's if it has an Ensembl ID beside each symbol."""
         files = [GeneSource(path.name, _read_records(path)) for path in paths]
         if empty := [file.name for file in files if not file.records]:
             raise GenepanelError(f"{listing(empty)} describes no gene.")
-        if candidates is None or not candidates.pairs:
+        if not (offers := [listed for listed in candidates if listed.pairs]):
             return cls(files)
-        pairs = {ensembl_id(id): symbol for symbol, id in candidates.pairs}
+        pairs = {ensembl_id(id): symbol for listed in offers for symbol, id in listed.pairs}
         records = [GeneRecord(symbol, (id,), vendor_symbol=symbol, vendor_id=id) for id, symbol in pairs.items()]
-        return cls(files, GeneSource(candidates.name, records))
+        return cls(files, GeneSource(join_lists(offers).name, records))
 
     def __bool__(self) -> bool:
         return bool(self.files or self.vendor)

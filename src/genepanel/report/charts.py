@@ -1,6 +1,7 @@
 """What every chart shares: a colour-blind-safe look, and names that stay text."""
 
 import io
+import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -27,6 +28,8 @@ STYLE: Any = {
     "lines.linewidth": 1.3,
 }
 
+_DRAWING = threading.RLock()  # matplotlib's settings are global, and two threads would restore each other's
+
 
 @dataclass(frozen=True)
 class Chart:
@@ -39,7 +42,7 @@ class Chart:
 
 @contextmanager
 def drawing() -> Iterator[None]:
-    with matplotlib.rc_context(STYLE), warnings.catch_warnings():
+    with _DRAWING, matplotlib.rc_context(STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         yield
 

@@ -1,13 +1,12 @@
 """The files that a run and a comparison write."""
 
-import os
 from collections.abc import Sequence
-from pathlib import Path
 
 import pandas as pd
 
 from genepanel.models.model_file import MODEL, model_bytes
-from genepanel.output.folder import REPORT, check_output, write_output
+from genepanel.output.destination import OutputFolder
+from genepanel.output.manifest import MANIFEST, REPORT
 from genepanel.output.tsv import as_tsv
 from genepanel.output.work_folder import remove_work, work_path
 from genepanel.papers.simulated import KINDS
@@ -24,14 +23,9 @@ CHARTS = (
 COMPARE_FILES = ("results.tsv", SCORES, PAGE, REPORT, *(f"{name}.png" for name in CHARTS))
 
 
-def check_run_folder(folder: str | os.PathLike[str] | None, force: bool) -> None:
-    if folder is not None:
-        check_output(Path(folder), RUN_FILES, force)
-
-
-def write_run(run: Run, folder: Path, force: bool) -> None:
-    write_output(folder, run_files(run), force)
-    run.folder = folder
+def write_run(run: Run, folder: OutputFolder) -> None:
+    folder.write(run_files(run))
+    run.folder = folder.path
 
 
 def run_files(result: Run) -> dict[str, bytes]:
@@ -55,7 +49,7 @@ def run_files(result: Run) -> dict[str, bytes]:
 
 
 def with_report(files: dict[str, bytes], report: Record, others: Sequence[str] = ()) -> dict[str, bytes]:
-    report.files = [*files, *others, REPORT]
+    report.files = [*files, *others, REPORT, MANIFEST]
     return files | {REPORT: (report.model_dump_json(indent=1) + "\n").encode()}
 
 
@@ -74,7 +68,7 @@ def _joined(items: list[str] | list[float]) -> str:
     return ",".join(item if isinstance(item, str) else f"{item:.3g}" for item in items)
 
 
-def write_comparison(comparison: Comparison, out: Path, force: bool) -> None:
+def write_comparison(comparison: Comparison, out: OutputFolder) -> None:
     from genepanel.report.compare_charts import compare_charts
     from genepanel.report.html import comparison_page
 
@@ -85,7 +79,7 @@ def write_comparison(comparison: Comparison, out: Path, force: bool) -> None:
         PAGE: comparison_page(report, charts),
     }
     files = {f"{chart.name}.png": chart.png for chart in charts} | {name: text.encode() for name, text in texts.items()}
-    write_output(out, with_report(files, report), force)
+    out.write(with_report(files, report))
     # After a failure the finished fits stay, so that a second try runs only what failed.
     if not any(result.error for result in report.results):
-        remove_work(work_path(out))
+        remove_work(work_path(out.path))

@@ -4,11 +4,9 @@ import base64
 import math
 from typing import Any
 
-import torch
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from genepanel.errors import counted
-from genepanel.forks import on_cores
 from genepanel.report import panel_charts, prose
 from genepanel.report.charts import Chart, drawing
 from genepanel.report.terminal import input_lines
@@ -25,7 +23,6 @@ from genepanel.report.wording import (
 )
 from genepanel.run.run import Run
 from genepanel.run.schema import CompareReport, PanelScores, Record, Report, Score, SelectReport
-from genepanel.runners import no_tick
 
 COLUMNS = {
     "loss": Score.LOSS,
@@ -56,10 +53,8 @@ def panel_page(result: Run) -> str:
         "stability": panel_charts.stability_chart(result, stability),
         "loads": panel_charts.load_chart(report.loads, report.options.get("budget"), kind),
     }
-    runner = on_cores(report.options.get("threads") or torch.get_num_threads())
     with drawing():
-        drawn = dict(runner.map(lambda _, charts, tick: list(charts), None, list(undrawn.values()), no_tick))
-    charts = {name: drawn[place] for place, name in enumerate(undrawn)}
+        charts = {name: list(own) for name, own in undrawn.items()}
     return _render(
         "panel.html",
         report,

@@ -8,15 +8,17 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from genepanel.data.folds import PARTS
-from genepanel.errors import GenepanelError
+from genepanel.errors import GenepanelError, UsageError
 from genepanel.genes.features import Genes
 from genepanel.genes.nomenclature import Nomenclature
 from genepanel.options import CHOOSING_LISTS
-from genepanel.output.folder import REPORT
+from genepanel.output.manifest import REPORT
 from genepanel.run.nomenclature import GENE_ANNOTATION, read_stored_annotation
 from genepanel.run.schema import SCHEMA_VERSION, CompareReport, EvaluateReport, PanelScores, Score, SelectReport
 
 if TYPE_CHECKING:
+    import torch
+
     from genepanel.models.panel_model import PanelModel
     from genepanel.run.plot_data import PlotData
 
@@ -67,13 +69,20 @@ class Run:
         stored = self.report.forced
         return [gene.gene for gene in self.report.genes if gene.status != "chosen"] if stored is None else stored
 
+    def read_model(self, device: "torch.device | None" = None) -> "PanelModel":
+        from genepanel.models.model_file import CPU, read_model  # a plain export can do without torch
+
+        if self.model:
+            return self.model
+        if self.folder is None:
+            raise UsageError("this result has no model. Use select with its report, or evaluate with out.")
+        return read_model(self.folder, device or CPU)
+
     def read_genes(self) -> Genes | None:
         """Those of its reference. None if it has no model."""
-        if self.model:
-            return self.model.genes
-        from genepanel.models.model_file import MODEL, read_model  # a plain export can do without torch
+        from genepanel.models.model_file import MODEL
 
-        return read_model(self.folder).genes if self.folder and (self.folder / MODEL).is_file() else None
+        return self.read_model().genes if self.model or (self.folder and (self.folder / MODEL).is_file()) else None
 
     def read_nomenclature(self) -> Nomenclature | None:
         if self.nomenclature is None and self.folder and GENE_ANNOTATION in self.report.files:

@@ -346,7 +346,7 @@ class Record(BaseModel):
     notes: list[str]
     warnings: list[str]
     files: list[str] = []
-    """What genepanel wrote in the folder, and so all that --force may replace."""
+    """What genepanel wrote in the folder."""
 
 
 class Report(Record):

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from genepanel.data.fingerprints import cell_patterns
-from genepanel.data.folds import DEFAULT_FOLDS, NO_FOLD, PARTS, TEST, UNPLACED, Folds, assign_folds
+from genepanel.data.folds import DEFAULT_FOLDS, NO_FOLD, PARTS, TEST, UNPLACED, Folds, SingleSplit, assign_folds
 from genepanel.data.groups import MISSING_GROUP
 from genepanel.data.sample import FEWEST_TRAINING, Sample
 from genepanel.genes.features import Genes
@@ -123,7 +123,7 @@ class FoldPlanner:
         sample, seed, trials = self.sample, self.options.seed, self.options.trials
         if self.sample.one_split:
             test = sample.parts == TEST
-            return Folds(np.where(test, 0, NO_FOLD), int(test.any()))
+            return SingleSplit(np.where(test, 0, NO_FOLD), int(test.any()))
         labels = states.codes if (states := sample.design.states) else np.zeros(len(sample), int)
         placed = np.full(len(sample), UNPLACED)
         if sample.donors and MISSING_GROUP in sample.donors.names:  # they could be anyone's, and so only train
@@ -152,8 +152,8 @@ class FoldPlanner:
         theirs = exposure.stand_ins(folds)
         if theirs is None:
             return None
-        # On one split, the delivered panel is itself scored.
-        if any(fold is not None for fold in theirs) and (self.sample.one_split or not listed.by_fold):
+        # A stand-in can serve only a fold that has a search of its own.
+        if any(fold is not None for fold in theirs) and (folds.searches == [None] or not listed.by_fold):
             return None
         return [plain if fold is None else GeneList(listed.name, listed.by_fold[fold], listed.ids) for fold in theirs]
 
@@ -161,7 +161,7 @@ class FoldPlanner:
         assert isinstance(listed, RunList)
         if not listed.by_fold:
             return f"{listed.name} was chosen from these cells, and has no panels that were chosen without them"
-        if self.sample.one_split:
+        if self.options.withheld is not None:
             remedy = "Leave out --test-fraction"
         elif self.sample.donor_column and not listed.run.report.folds.split_by:
             remedy = f"They cut through {self.sample.donor_column}; --split-by none allows that"

@@ -160,13 +160,12 @@ def _priorities(labels: Groups | None, options: ConstraintOptions) -> np.ndarray
     if labels is None:
         raise UsageError("--type-weight needs --labels.")
     types = labels.names
-    folded = [name.casefold() for name in types]
     weights = np.ones(len(types))
     for assignment in options.type_weight:
         name, _, weight = (part.strip() for part in assignment.rpartition("="))
         if not name or not re.fullmatch(r"\d*\.?\d+", weight) or not 0 < float(weight) <= 1000:
             raise UsageError(f"--type-weight {assignment} must be TYPE=WEIGHT, with a weight above 0 and up to 1000.")
-        if name.casefold() not in folded:
+        if (code := labels.find(name)) is None:
             raise GenepanelError(f"--type-weight {name} is not a cell type. {suggestion(name, types)}")
-        weights[types.index(name) if name in types else folded.index(name.casefold())] = float(weight)
+        weights[code] = float(weight)
     return weights

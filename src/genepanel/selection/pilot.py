@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from genepanel.annotation.annotator import Annotator
-from genepanel.annotation.measurement import Measurement, match_probes
+from genepanel.annotation.measurement import Measurement
 from genepanel.annotation.probes import OK
 from genepanel.assay.platform import TypeMoments
 from genepanel.data.profiles import Profiles
@@ -13,6 +13,7 @@ from genepanel.data.reference import Reference
 from genepanel.data.split import Split
 from genepanel.data.values import DESCRIPTIONS
 from genepanel.errors import GenepanelError, listing
+from genepanel.genes.matching import GeneIndex
 
 FEWEST_GENES, FEWEST_CELLS = 8, 30
 
@@ -41,7 +42,7 @@ class Pilot:
         for name, values in ((data.name, data.values), (split.sample.name, split.sample.values)):
             if values != "counts":
                 raise GenepanelError(f"--pilot needs raw counts, but {name} holds {DESCRIPTIONS[values]}.")
-        matched = match_probes(data.genes, split.sample.genes, split.variances, split.sample.genes.nomenclature)
+        matched = GeneIndex(split.sample.genes, split.sample.name, split.variances).match_probes(data.genes)
         # A probe for several genes cannot speak for any one of them.
         probes = {column: genes for column, genes in matched.items() if len(genes) == 1}
         if len(probes) < FEWEST_GENES:

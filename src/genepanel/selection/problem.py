@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from genepanel.assay.platform import Assay
-from genepanel.data.components import leading_axes
+from genepanel.data.components import singular_vectors
 from genepanel.data.expression import Expression
 from genepanel.data.split import COMPONENTS, Cells
 from genepanel.models.linalg import solve_ridge
@@ -105,7 +105,7 @@ class Problem:
             focus = focus / _spread(focus)
         focus = focus * (self.total_variance / focus.var(0).sum().clamp_min(1e-12)) ** 0.5
         if focus.shape[1] > COMPONENTS:
-            focus = focus @ leading_axes(focus, COMPONENTS, self.seed)
+            focus = focus @ singular_vectors(focus, COMPONENTS)[1]
         return torch.cat([targets, focus], 1)
 
     @cached_property
@@ -135,7 +135,7 @@ class Problem:
         genes, spare = self._columns(self.cells, self.included), len(self.cells) - 1 - self.k
         if len(self.included) <= min(spare, MOST_GIVEN):
             return torch.diag(1 / _spread(genes)) if len(self.included) else genes.new_zeros(0, 0)
-        axes = leading_axes(genes, min(spare // 2, MOST_GIVEN), self.seed)
+        axes = singular_vectors(genes, min(spare // 2, MOST_GIVEN))[1]
         return axes / _spread(genes @ axes) if axes.shape[1] else axes
 
     def centre(self, cells: Cells) -> Expression:

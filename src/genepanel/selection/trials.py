@@ -23,6 +23,7 @@ class Choice:
     panel: list[int]
     notes: list[str] = field(default_factory=list)
     trials: list[list[int]] = field(default_factory=list)
+    """Repeats on the same training cells. Empty where the searches of the folds serve as trials."""
     validation_losses: list[float] = field(default_factory=list)
 
 

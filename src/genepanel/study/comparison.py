@@ -2,8 +2,10 @@
 
 import hashlib
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
+from functools import partial
+from pathlib import Path
 from statistics import fmean
 from typing import Any
 
@@ -11,7 +13,6 @@ import numpy as np
 
 from genepanel import __version__
 from genepanel.errors import GenepanelError, UsageError
-from genepanel.genes.lists import GeneList
 from genepanel.messages import Messages, Progress
 from genepanel.options import LIST_OPTIONS, CompareOptions, ConstraintOptions, EvaluateOptions
 from genepanel.output.work_folder import WorkFolder
@@ -28,7 +29,8 @@ from genepanel.selection.registry import METHODS, Method, configure, selector_cl
 from genepanel.selection.space import SearchSpace
 from genepanel.selection.stability import pairwise_agreement, selection_frequency
 from genepanel.selection.trials import Choice
-from genepanel.study.study import FOLD_SHARE, Study
+from genepanel.study.provenance import provenance
+from genepanel.study.study import Job, Study
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,19 @@ class _Fit:
     error: str | None = None
 
 
-def _methods(options: CompareOptions, lists: Mapping[str, GeneList]) -> list[Method]:
+def compare_methods(
+    study: Study, methods: Sequence[Method], options: CompareOptions, job: Job, work_folder: Path | None
+) -> Comparison:
+    """Finished searches are kept in `work_folder`, so that an interrupted call can resume."""
+    _check(study, options)
+    if guided := [method.name for method in methods if method.label_weight]:
+        job.messages.note(f"The labels guided {', '.join(guided)}, and no other method.")
+    work = WorkFolder(work_folder, _context(study))
+    fits = list(_fit_all(study, methods, options, work, job.runner, partial(job.progress, "Running methods")))
+    return _score_all(study, fits, options, work, job.messages, job.progress)
+
+
+def methods_to_compare(options: CompareOptions, lists: Collection[str]) -> list[Method]:
     names = options.method
     if "all" in names:
         names = [name for name in METHODS if options.labels or selector_class(name).labels != "required"]
@@ -66,7 +80,7 @@ def _check(study: Study, options: CompareOptions) -> None:
     if whole.constraints.free_slots(min(options.k)) < 1:
         raise GenepanelError(f"--k {min(options.k)} leaves the methods nothing to choose beside --include. Raise it.")
     for k in sorted(options.k, reverse=True):
-        whole.check_support(whole.problem(k, 0), k, 1 if study.one_split else FOLD_SHARE)
+        whole.check_support(whole.problem(k, 0), k, study.folds.search_share)
 
 
 def _context(study: Study) -> object:
@@ -87,7 +101,7 @@ def _context(study: Study) -> object:
 def _fit_all(
     study: Study, methods: Sequence[Method], options: CompareOptions, work: WorkFolder, runner: Runner, tick: Tick
 ) -> Iterator[_Fit]:
-    sizes, folds = sorted(options.k), [None] if study.one_split else [None, *range(study.folds.count)]
+    sizes, folds = sorted(options.k), study.folds.searches
 
     def key(method: Method, k: int, fold: int | None) -> object:
         return [method.name, method.selector.model_dump(mode="json"), method.label_weight, k, fold]
@@ -108,9 +122,10 @@ def _fit_all(
             yield _Fit(name, Choice([]), error=error)
             continue
         pieces, cut = [work.get(key(method, largest, fold)) for fold in folds], slice(k - largest or None)
-        delivered, *others = (Choice(**piece["choice"]) for piece in pieces)
-        by_fold = [choice.panel[cut] for choice in others or [delivered]]
-        trials = [trial[cut] for trial in delivered.trials] or by_fold
+        choices = {search: Choice(**piece["choice"]) for search, piece in zip(folds, pieces, strict=True)}
+        by_fold = [choices[study.folds.search_for(fold)].panel[cut] for fold in range(study.folds.count)]
+        delivered = choices[None]
+        trials = [trial[cut] for trial in delivered.trials]
         seconds = sum(piece["seconds"] for piece in pieces)
         yield _Fit(name, replace(delivered, panel=delivered.panel[cut], trials=trials), by_fold, seconds)
 
@@ -161,7 +176,7 @@ def _score_all(
     for done, fold in enumerate(reversed(range(study.folds.count))):  # the first is then at hand for the experiments
         space = study.space(fold)
         panels = {fit.key: fit.by_fold[fold] for fit in finished} | _random_panels(space, options)
-        for fit in finished if study.one_split and "spread" in options.experiment else []:
+        for fit in finished if "spread" in options.experiment else []:
             panels |= _trial_panels(fit)
         scorer = study.scorer(fold)
         for place, (key, panel) in enumerate(panels.items()):
@@ -174,7 +189,7 @@ def _score_all(
         messages.note(f"Resumed: {work.resumed} finished pieces were found in {work.path}.")
     candidates = study.whole.pool_size(0)
     report = CompareReport(
-        **study.provenance(options, table, [], messages),
+        **provenance(study, options, table, [], messages),
         results=[_result(fit, study, table, candidates, "spread" in options.experiment) for fit in fits],
         random_panels=[
             MethodResult.model_validate(dict(panel_scores(table, key, names[panel]), name="random", k=key.k))
@@ -188,15 +203,16 @@ def _score_all(
 def _result(fit: _Fit, study: Study, table: ScoreTable, candidates: int, with_spread: bool) -> MethodResult:
     if fit.error:
         return MethodResult(name=fit.key.panel, k=fit.key.k, panel=[], error=fit.error)
-    names, trials = study.sample.genes.names, fit.delivered.trials
+    names, trials = study.sample.genes.names, fit.delivered.trials or list(fit.by_fold)
     pairs, losses = pairwise_agreement(trials, candidates), []
-    if with_spread and study.one_split:
+    if with_spread and fit.delivered.trials:
         losses = [table.draws[key, "reference", "loss"][0] for key in _trial_panels(fit)]
     elif with_spread:
         rows = table.of(fit.key, "reference")
         losses = rows.loc[(rows["metric"] == "loss") & (rows["fold"] != POOLED), "value"].tolist()
     scores = panel_scores(table, fit.key, names[fit.delivered.panel])
-    scores.may_have_seen_cells, scores.by_siblings = study.may_have_seen_cells, not study.one_split
+    scores.may_have_seen_cells = study.may_have_seen_cells
+    scores.by_siblings = len(study.folds.searches) > 1
     return MethodResult(
         **dict(scores),
         k=fit.key.k,

@@ -1,7 +1,6 @@
 """Scoring given panels side by side."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from itertools import combinations
 
@@ -9,36 +8,64 @@ from genepanel.data.folds import Folds
 from genepanel.errors import GenepanelError
 from genepanel.exports.order import mean_counts_of
 from genepanel.genes.lists import GeneList
-from genepanel.genes.matching import GeneIndex
+from genepanel.genes.matching import GeneIndex, Matched
 from genepanel.messages import Messages, Progress
-from genepanel.options import EvaluateOptions
+from genepanel.options import EvaluateOptions, SearchOptions, validated
 from genepanel.readers.load import Data
 from genepanel.report.cautions import score_warnings
-from genepanel.run.lists import RunList
+from genepanel.run.lists import RunList, panel_list, stored_lists
 from genepanel.run.plot_data import plot_data
 from genepanel.run.run import Run
 from genepanel.run.schema import EvaluateReport, PanelScores
 from genepanel.run.scores import differences, panel_scores
 from genepanel.run.seen_cells import split_table
+from genepanel.scoring.fold_scores import baselines_of
 from genepanel.scoring.scorer import Outcome, PanelKey
 from genepanel.study.describe import complete, describe_limits
-from genepanel.study.study import Study, baselines_of
+from genepanel.study.opening import open_study
+from genepanel.study.provenance import gene_ids, provenance
+from genepanel.study.study import Study, start_job
+
+CONSTRAINTS = set(SearchOptions.model_fields) - set(EvaluateOptions.model_fields) - {"type_weight", "scheduler"}
+
+
+def evaluate_panels(
+    data: Data,
+    run: Run | None,
+    panels: Sequence[GeneList],
+    options: EvaluateOptions,
+    ignore_missing: bool,
+    in_full: bool,
+    progress: Progress,
+) -> Run:
+    """With the `run` that was made from this data, its own panel comes first, and its folds are used.
+
+    `in_full` adds all that a run folder holds, for the first panel.
+    """
+    if options.withheld == 0:
+        raise GenepanelError(
+            "with --test-fraction 0 there are no test cells to score. "
+            + (f"Evaluate other data with --panel {run.name}." if run else "Raise it.")
+        )
+    panels = [panel_list(run), *panels] if run else panels
+    # A run's constraints stay with its panel, so that it meets the same baselines, and its backups still obey them.
+    stored = {name: value for name, value in (run.report.options if run else {}).items() if name in CONSTRAINTS}
+    searched = validated(SearchOptions, stored | dict(options))
+    lists = {option: [listed] for option, listed in stored_lists(run).items()} if run else {}
+    with start_job(searched, progress) as job:
+        ordered = panels[0].run if in_full and isinstance(panels[0], RunList) and panels[0].run.report.genes else None
+        mean_counts = mean_counts_of(ordered, data, {}) if ordered else None
+        study = open_study(data, searched, lists, job, run, panels)
+        evaluation = _Evaluation(study, panels, ignore_missing, run, job.messages)
+        result = evaluation.run(options, in_full, progress)
+    if mean_counts is not None:
+        evaluation.keep_codebook(result, mean_counts)
+    return result
 
 
 def _comparable(first: Folds, second: Folds) -> bool:
     """Models that train on more cells, or meet other ones, would win for that alone."""
     return first.count == second.count and bool(((first.codes >= 0) == (second.codes >= 0)).all())
-
-
-def _keep_codebook(result: Run, earlier: Run, data: Data) -> None:
-    """A panel may have been ordered already, so scoring it again must not give it other words."""
-    with suppress(GenepanelError):
-        counts = mean_counts_of(earlier, data, {})
-        places = {gene: place for place, gene in enumerate(earlier.panel)}
-        # An annotation may have given a bare ID its symbol since.
-        names = [gene.gene if gene.gene in places else gene.gene_id for gene in result.report.genes]
-        if earlier.report.genes and set(names) == set(places):
-            result.report.mean_counts = {name: [row[places[gene]] for gene in names] for name, row in counts.items()}
 
 
 class _Evaluation:
@@ -49,15 +76,16 @@ class _Evaluation:
         self.index = GeneIndex(study.sample.genes, study.sample.name, study.whole.split.variances)
         self.lists: dict[PanelKey, GeneList] = {}
         self.columns: dict[PanelKey, list[int]] = {}
-        self.missing: dict[PanelKey, list[str]] = {}
+        self.matches: dict[PanelKey, Matched] = {}
         for place, listed in enumerate(lists):
             own = earlier is not None and not place  # whose unscored genes the user has accepted already
             match = self.index.match(listed, ignore_missing or own, Messages() if own else messages)
             key = PanelKey(listed.name, "panel", len(match.columns))
-            self.lists[key], self.columns[key], self.missing[key] = listed, match.columns, match.missing
+            self.lists[key] = listed
+            self.matches[key] = match
+            self.columns[key] = match.columns
 
     def run(self, options: EvaluateOptions, in_full: bool, progress: Progress) -> Run:
-        """`in_full` adds all that a run folder holds, for the first panel."""
         study, planner, names = self.study, self.planner, self.study.sample.genes.names
         first, outcomes = next(iter(self.lists)), []
         plans = {key: plan for key in self.lists if (plan := self._plan(key))}
@@ -83,7 +111,7 @@ class _Evaluation:
                 )
         folds, by_fold = plans.get(first, (study.folds, []))
         report = EvaluateReport(
-            **self._on(folds).provenance(options, table, [list(form.genes) for form in by_fold], self.messages),
+            **provenance(self._on(folds), options, table, [list(form.genes) for form in by_fold], self.messages),
             panels=scores,
         )
         if self.earlier:
@@ -100,14 +128,14 @@ class _Evaluation:
             report.warnings += score_warnings(report.panels, report)
         result = Run(report, split_table(study.sample, folds, self.columns[first]), table and table.frame)
         result.nomenclature = study.sample.genes.nomenclature
-        report.gene_ids = study.ids_of([scores[0].panel, *report.folds.panels], self.lists[first])
+        report.gene_ids = gene_ids(study, [scores[0].panel, *report.folds.panels], self.lists[first])
         report.forced = self._forced(self.lists[first])
         if table and first in plans:
             fold_panels = [self.index.match(own, True, Messages()).columns for own in by_fold]
             describe_limits(report, self._on(folds), self.columns[first], fold_panels, table, first)
         if in_full:
             progress("Describing the panel", 0)
-            constraints = replace(study.whole.constraints, included=[], unscored=self.missing[first])
+            constraints = replace(study.whole.constraints, included=[], unscored=self.matches[first].missing)
             space, label_weight = replace(study.whole, constraints=constraints), float(bool(options.labels))
             result.plot_data = plot_data(space.profiles, study.sample, self.columns[first])
             complete(result, space, self.columns[first], label_weight, table, first)
@@ -116,6 +144,19 @@ class _Evaluation:
                     f"The tables, the pictures and the saved model are for the first panel, {first.panel}."
                 )
         return result
+
+    def keep_codebook(self, result: Run, mean_counts: dict[str, list[float]]) -> None:
+        """The first panel may have been ordered. Its codewords follow from its mean counts and its order of genes."""
+        key, listed = next(iter(self.lists.items()))
+        described = {gene.gene if gene.column is None else gene.column: gene for gene in result.report.genes}
+        genes = [described[name if column is None else column] for name, column in self.matches[key].found.items()]
+        if len(described) != len(listed.genes):
+            raise GenepanelError(
+                f"two genes of {listed.name} are one gene in {self.study.sample.name}, so a new run folder could not "
+                "keep its codebook. Leave out --out."
+            )
+        result.report.genes = [gene.model_copy(update={"rank": rank}) for rank, gene in enumerate(genes, 1)]
+        result.report.mean_counts = mean_counts
 
     def _forced(self, listed: GeneList) -> list[str]:
         """Those that the panel's own run was told to include, by their names here."""

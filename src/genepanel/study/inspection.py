@@ -31,7 +31,7 @@ LIKELY_NAMES = {
 }
 
 
-def _inspect(data: Data, options: InputOptions) -> Inspection:
+def inspect_data(data: Data, options: InputOptions) -> Inspection:
     messages = Messages()
     reference = load_reference(data, options, messages)
     naming = GeneSources.read(options.annotation)

@@ -2,20 +2,20 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import partial
 from typing import TYPE_CHECKING
 
 from genepanel.compute import limited_to
 from genepanel.errors import GenepanelError
-from genepanel.forks import on_cores
 from genepanel.options import SelectOptions
 from genepanel.report.cautions import score_warnings
-from genepanel.run.plot_data import PlotData, plot_data
+from genepanel.run.plot_data import plot_data
 from genepanel.run.run import Run
 from genepanel.run.schema import PanelScores, SelectReport
 from genepanel.run.scores import differences, panel_scores
 from genepanel.run.seen_cells import split_table
-from genepanel.runners import Tick
+from genepanel.runners import Threads, Tick
+from genepanel.scoring.fold_scores import baselines_of
 from genepanel.scoring.scorer import Outcome, PanelKey
 from genepanel.selection.constraints import LOST
 from genepanel.selection.registry import Method
@@ -27,7 +27,8 @@ from genepanel.study.describe import (
     describe_stability,
     find_equivalence,
 )
-from genepanel.study.study import Job, Study, baselines_of
+from genepanel.study.provenance import gene_ids, provenance
+from genepanel.study.study import Job, Study
 
 if TYPE_CHECKING:
     pass
@@ -43,35 +44,31 @@ class _Trial:
     outcomes: list[Outcome]
 
 
-def design(
-    study: Study,
-    method: Method,
-    job: Job,
-    report: bool = True,
-    arrange: Callable[[list[int]], list[int]] = list,
+def select_panel(
+    study: Study, method: Method, job: Job, report: bool = True, arrange: Callable[[list[int]], list[int]] = list
 ) -> Run:
     """`arrange` may put the delivered panel in another order."""
-    # Beside trials the search has one thread, and without them it must give the same panel.
-    with limited_to(1 if study.cores > 1 else None):
-        return _design(study, method, job, report, arrange)
+    # The number of threads can change a sum, and the panel must be the same with and without trials.
+    with limited_to(1 if study.fold_threads else None):
+        return _select(study, method, job, report, arrange)
 
 
-def _design(study: Study, method: Method, job: Job, report: bool, arrange: Callable[[list[int]], list[int]]) -> Run:
+def _select(study: Study, method: Method, job: Job, report: bool, arrange: Callable[[list[int]], list[int]]) -> Run:
     whole, names, messages, options = study.whole, study.sample.genes.names, job.messages, study.whole.options
     assert isinstance(options, SelectOptions)
     key = PanelKey(method.name, "panel", options.largest_k - len(whole.constraints.unscored))
 
-    deliver = cache(partial(_deliver, study, method, options, job, report, arrange))
+    choice = _deliver(study, method, options, job, report)
+    choice = replace(choice, panel=arrange(choice.panel))
     trials: list[_Trial] = []
     if report:
-        study, trials = _run_trials(study, method, options, key, deliver, job)
-    choice, plots = deliver()
+        study, trials = _run_trials(study, method, options, key, choice, job)
     panel = choice.panel
     table = study.tabulate([outcome for trial in trials for outcome in trial.outcomes])
     scores = panel_scores(table, key, []) if table else PanelScores(name=key.panel, panel=[])
     scores.panel = [*names[panel], *whole.constraints.unscored]
     scores.may_have_seen_cells, scores.unscored_because = study.may_have_seen_cells, study.unscored_because
-    scores.by_siblings = table is not None and not study.one_split
+    scores.by_siblings = table is not None and len(study.folds.searches) > 1
     if report and study.unscored_because:
         messages.warn(f"There is no held-out score: {study.unscored_because}.")
     elif report and not study.folds.count:
@@ -84,10 +81,10 @@ def _design(study: Study, method: Method, job: Job, report: bool, arrange: Calla
     differ_in = "seed" + " and sample of the data" * method.selector.resamples
     stability = describe_stability(
         whole, replace(choice, trials=repeats), given, equivalence, method.label_weight,
-        differ_in if study.one_split else "the fold that was left out",
+        differ_in if choice.trials else "the fold that was left out",
     )  # fmt: skip
     figures = SelectReport(
-        **study.provenance(options, table, [trial.names for trial in trials] if table else [], messages),
+        **provenance(study, options, table, [trial.names for trial in trials] if table else [], messages),
         **dict(scores),
         stability=stability,
         constraints=describe_constraints(whole, panel),
@@ -101,25 +98,18 @@ def _design(study: Study, method: Method, job: Job, report: bool, arrange: Calla
         figures.differences = differences(table, ((key, other) for other in baselines))
         figures.warnings += score_warnings([figures], figures)
     run = Run(figures, split_table(study.sample, study.folds, panel), nomenclature=study.sample.genes.nomenclature)
-    figures.gene_ids = study.ids_of([figures.panel, *figures.folds.panels])
+    figures.gene_ids = gene_ids(study, [figures.panel, *figures.folds.panels])
     if report:
         job.progress("Describing the panel", 0)
-        run.plot_data = plots
+        run.plot_data = plot_data(whole.profiles, study.sample, panel)
         complete(run, whole, panel, method.label_weight, table, key, repeats, equivalence)
         if table:
             describe_limits(figures, study, panel, [trial.panel for trial in trials], table, key)
     return run
 
 
-def _deliver(
-    study: Study,
-    method: Method,
-    options: SelectOptions,
-    job: Job,
-    report: bool,
-    arrange: Callable[[list[int]], list[int]],
-) -> tuple[Choice, PlotData | None]:
-    """The panel from all cells, and its pictures, which owe nothing to the trials."""
+def _deliver(study: Study, method: Method, options: SelectOptions, job: Job, report: bool) -> Choice:
+    """The panel from all the cells that are not withheld."""
     trials = options.trials if report or not method.selector.refits else 1
     constraints, selector, messages = study.whole.constraints, method.selector, job.messages
     included, slots = constraints.included, constraints.free_slots(options.largest_k)
@@ -136,23 +126,17 @@ def _deliver(
         messages.note(f"{method.name} takes no account of included genes, so it may repeat what they tell.")
     for note in choice.notes:
         messages.note(note)
-    panel = arrange(choice.panel)
-    return replace(choice, panel=panel), plot_data(study.whole.profiles, study.sample, panel) if report else None
+    return choice
 
 
 def _run_trials(
-    study: Study,
-    method: Method,
-    options: SelectOptions,
-    key: PanelKey,
-    deliver: Callable[[], tuple[Choice, object]],
-    job: Job,
+    study: Study, method: Method, options: SelectOptions, key: PanelKey, delivered: Choice, job: Job
 ) -> tuple[Study, list[_Trial]]:
-    """Also gives the study without any fold in which the search had no answer. `deliver` runs beside the trials."""
-    folds, stage = list(range(study.folds.count)), "Scoring" if study.one_split else "Running trials"
-    shared = study, method, options.largest_k, key, deliver()[0].panel if study.one_split else []
-    runner = on_cores(study.cores) if study.cores > 1 else job.runner
-    results = dict(runner.map(_run_trial, shared, folds, partial(job.progress, stage), deliver))
+    """Also gives the study without any fold in which the search had no answer."""
+    folds = list(range(study.folds.count))
+    shared = study, method, options.largest_k, key, delivered.panel
+    runner = Threads(study.fold_threads) if study.fold_threads and study.fold_threads > 1 else job.runner
+    results = dict(runner.map(_run_trial, shared, folds, partial(job.progress, "Running trials")))
     trials = {fold: trial for fold in folds if isinstance(trial := results[fold], _Trial)}
     if failures := [f"{results[fold]}".rstrip(".") for fold in folds if fold not in trials]:
         if not trials:
@@ -160,7 +144,7 @@ def _run_trials(
         job.messages.warn(f"{len(failures)} of {len(folds)} folds were not scored. Without one of them, {failures[0]}.")
         for number, trial in enumerate(trials.values()):
             trial.outcomes[:] = [replace(outcome, fold=number) for outcome in trial.outcomes]
-    elif not study.one_split and 1 < options.trials != len(folds):
+    elif not delivered.trials and 1 < options.trials != len(folds):
         job.messages.note(
             f"There are {len(folds)} folds, as the donors, the cells or an earlier run allow no other number."
         )
@@ -173,7 +157,7 @@ def _run_trial(shared: tuple[Study, Method, int, PanelKey, list[int]], fold: int
     study = replace(study)  # with a fold of its own in memory, which is freed when it is done
     try:
         space = study.space(fold)
-        if not study.one_split:
+        if study.folds.search_for(fold) is not None:
             panel = study.choose(method, k, fold, 1, lambda share: tick(share / 2)).panel
     except GenepanelError as error:
         return str(error)

@@ -2,37 +2,41 @@
 
 import shlex
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
-import torch
 
 from genepanel.annotation.annotator import Annotator, Labels
 from genepanel.annotation.measurement import Measurement
 from genepanel.annotation.probes import OK
-from genepanel.api.arguments import Input, as_data
 from genepanel.data.folds import TEST
 from genepanel.data.sample import Sample, read_sample
 from genepanel.data.split import preprocess
+from genepanel.data.values import DESCRIPTIONS
 from genepanel.errors import GenepanelError, UsageError, listing
-from genepanel.exports.cell_files import UNASSIGNED
-from genepanel.messages import Messages
-from genepanel.models.model_file import read_model
+from genepanel.exports.cell_files import UNASSIGNED, carried_annotations, write_counts
+from genepanel.genes.matching import GeneIndex
+from genepanel.messages import Messages, Progress
 from genepanel.models.panel_model import TypeProfiles
 from genepanel.options import BY_CELL, AnnotateOptions, DataOptions, flag, validated
-from genepanel.output.folder import CELLS, REPORT
-from genepanel.readers.load import load_reference
-from genepanel.report.folders import PAGE
+from genepanel.output.destination import OutputFolder
+from genepanel.output.manifest import REPORT
+from genepanel.output.tsv import as_tsv
+from genepanel.readers.gene_sources import GeneSources
+from genepanel.readers.load import Data, Source, load_reference
+from genepanel.readers.spatial import find_positions
+from genepanel.report.folders import PAGE, frame_as_tsv, with_report
 from genepanel.run.replay import read_again
 from genepanel.run.run import Run
-from genepanel.run.schema import AnnotateReport, Probe, TypeCount
+from genepanel.run.schema import AnnotateReport, MeasuredInput, Probe, TypeCount
 
 if TYPE_CHECKING:
     pass
 
 
-GROUPS = "cell_groups.csv"
+CELLS, GROUPS = "cells.h5ad", "cell_groups.csv"
 FILES = ("cells.tsv", "probes.tsv", CELLS, GROUPS, PAGE, REPORT)
 FEWEST_FOR_A_PROFILE = 5
 SURE = 0.8  # of the confidence in a coarser label, which a finer one must keep
@@ -50,13 +54,83 @@ class Annotation:
         return pd.DataFrame([probe.model_dump() for probe in self.report.probes])
 
 
+def annotate_tissue(
+    run: "Run | Data",
+    source: Source,
+    settings: AnnotateOptions,
+    out: OutputFolder | None,
+    progress: Progress,
+    command_line: str | None,
+) -> Annotation:
+    messages = Messages()
+    progress("Reading", 0)
+    naming = GeneSources.read(settings.annotation)
+    known = _profiles_of_run(run, settings) if isinstance(run, Run) else read_profiles(run, settings, messages)
+    data = load_reference(source, settings, messages, known.genes.names)
+    if data.values != "counts":
+        raise GenepanelError(
+            f"{data.name} holds {DESCRIPTIONS[data.values]}, and annotate needs raw counts. --layer picks another "
+            "matrix, and --values overrides this judgement."
+        )
+    kept = run.read_nomenclature() if isinstance(run, Run) else None
+    nomenclature = naming.nomenclature_for(known.genes, known.source, messages, kept)
+    probes = GeneIndex(known.genes.described_by(nomenclature), known.source, known.means.max(0)).match_probes(
+        data.genes
+    )
+    measurement = Measurement(data, probes).known_to(known.means)
+    if len(measurement.probes) < 2:
+        raise GenepanelError(
+            f"the reference knows {len(measurement.probes)} of the genes of {data.name} "
+            f"({listing(list(data.genes.names), 3)}). Its own have names like {listing(list(known.genes.names[:3]))}; "
+            "check the species and the kind of name, or give --annotation."
+        )
+    progress("Fitting the platform", 0)
+    means, sample = measurement.means(known.means), measurement.sample(settings.seed)
+    annotator = Annotator.fit(means, sample, settings.seed)
+    if annotator.mismatch:
+        raise GenepanelError(f"{data.name} cannot be typed, as {annotator.mismatch}.")
+    carried = carried_annotations(data)
+    positions = find_positions(data.samples, carried["obsm"])
+    labels = annotator.label(measurement.blocks(progress), positions, known.parents)
+    cells = _cell_table(labels, known, data.samples.index)
+
+    report = AnnotateReport(
+        command_line=command_line,
+        options=settings.model_dump(mode="json"),
+        input=MeasuredInput(name=data.name, format=data.format, samples=len(labels.best), genes=len(data.genes)),
+        reference=run.name if isinstance(run, Run) else known.source,
+        coordinates=positions is not None,
+        sections=positions.section_columns if positions else [],
+        mean_confidence=float(labels.confidence.mean()),
+        too_few_counts=int(labels.too_few_counts.sum()),
+        fits_no_type=int(labels.fits_no_type.sum()),
+        types=_count_types(cells, known.types),
+        probes=_describe_probes(measurement, annotator),
+        notes=messages.notes,
+        warnings=messages.warnings,
+    )
+    _advise(report, run if isinstance(run, Run) else None, measurement, annotator, known)
+    if out:
+        from genepanel.report.annotation_page import annotation_page  # matplotlib is slow to import
+
+        progress("Writing", 0)
+        reference_means, tissue_means = pd.DataFrame(means, known.types), _tissue_means(annotator, sample, known.types)
+        texts = {
+            "cells.tsv": frame_as_tsv(cells),
+            "probes.tsv": frame_as_tsv(Annotation(report, cells).probes),
+            GROUPS: as_tsv(["cell_id", "group"], zip(cells["cell"], cells["predicted_label"], strict=True), ","),
+            PAGE: annotation_page(report, cells, positions, measurement.names, reference_means, tissue_means),
+        }
+        files = with_report({name: text.encode() for name, text in texts.items()}, report, [CELLS])
+        out.write(files | {CELLS: partial(write_counts, data, carried, positions, cells.drop(columns="cell"))})
+    return Annotation(report, cells)
+
+
 def _profiles_of_run(run: Run, options: AnnotateOptions) -> TypeProfiles:
     for name in ("labels", "reference_layer", "reference_metadata"):
         if (given := options.model_dump()[name]) is not None and given != run.report.options.get(name):
             raise UsageError(f"{flag(name)} describes a reference, but {run.name} has its types already. Leave it out.")
-    model = run.model or (run.folder and read_model(run.folder, torch.device("cpu")))
-    if not model:
-        raise UsageError("this result has no model. Use select with its report, or evaluate with out.")
+    model = run.read_model()
     if not model.types or model.values == "scaled":
         cause = "no cell types" if not model.types else "no expression levels, only scaled values"
         raise GenepanelError(f"{run.name} has {cause}. Give a reference of counts with --labels in its place.")
@@ -72,12 +146,12 @@ def _profiles_of_run(run: Run, options: AnnotateOptions) -> TypeProfiles:
     return _profiles_of_sample(sample, reading)
 
 
-def read_profiles(reference: Input, options: AnnotateOptions, messages: Messages) -> TypeProfiles:
+def read_profiles(reference: Data, options: AnnotateOptions, messages: Messages) -> TypeProfiles:
     if not options.labels:
         raise UsageError("annotate needs a run folder, or a reference with --labels.")
     given = {"layer": options.reference_layer, "metadata": options.reference_metadata, "labels": options.labels}
     reading = validated(DataOptions, given | {"seed": options.seed, "split_by": BY_CELL})
-    data = load_reference(as_data(reference), reading, messages)
+    data = load_reference(reference, reading, messages)
     return _profiles_of_sample(read_sample(data, reading, Messages()), reading)
 
 

@@ -2,77 +2,62 @@
 
 from collections.abc import Iterator
 from functools import partial
-from pathlib import Path
 
-import anndata
 import numpy as np
 import pandas as pd
 import torch
 
 from genepanel.annotation.annotator import FEWEST_COUNTS, Annotator, Labels
-from genepanel.annotation.measurement import Measurement, match_probes
+from genepanel.annotation.measurement import Measurement
 from genepanel.annotation.probes import OK
-from genepanel.api.arguments import Input, PathLike, as_data, as_run, as_source
 from genepanel.compute import computing
 from genepanel.data.folds import TEST
 from genepanel.data.matrix import peek, spans
 from genepanel.data.reference import Reference
 from genepanel.data.split import preprocess
 from genepanel.data.values import DESCRIPTIONS, judge_values
-from genepanel.errors import GenepanelError, UsageError, listing
+from genepanel.errors import GenepanelError, listing
 from genepanel.exports.cell_files import carried_annotations, label_columns, write_imputed
 from genepanel.genes.matching import GeneIndex
 from genepanel.messages import Messages, Progress, no_progress
-from genepanel.models.model_file import read_model
 from genepanel.models.panel_model import PanelModel
 from genepanel.options import ImputeOptions
-from genepanel.output.folder import check_file, staged_file
-from genepanel.output.seal import is_sealed
+from genepanel.output.destination import OutputFile
 from genepanel.readers.gene_sources import GeneSources
-from genepanel.readers.load import Data, load_reference
+from genepanel.readers.load import Data, Source, load_reference
 from genepanel.readers.spatial import find_positions
 from genepanel.run.replay import read_again
-from genepanel.run.run import Run, is_run_folder
+from genepanel.run.run import Run
 from genepanel.scoring.gene_accuracy import validation_accuracy
 
 
-def impute_to_file(
-    run: PathLike | Run,
-    measurement: anndata.AnnData | PathLike,
-    out: Path,
+def impute_tissue(
+    run: Run,
+    source: Source,
+    out: OutputFile,
     options: ImputeOptions,
+    moved: "Data | None",
     messages: Messages,
-    force: bool = False,
-    reference: "Input | None" = None,
-    progress: Progress = no_progress,
+    progress: Progress,
 ) -> None:
-    """Without reading the result back, whose layers may be large."""
-    if out.suffix != ".h5ad":
-        raise UsageError(f"--out {out} must end in .h5ad, which is what impute writes.")
-    source, name = as_source(measurement), run.name if isinstance(run, Run) else run
-    if isinstance(source, Path) and source.exists() and out.exists() and out.samefile(source):
-        raise GenepanelError(f"--out {out} is the measurement itself. Choose another --out.")
-    check_file(out, force, is_sealed)
-    naming = GeneSources.read(options.annotation)
+    naming, name = GeneSources.read(options.annotation), run.name
     with computing(options) as device:
-        model = run.model if isinstance(run, Run) else read_model(Path(run), device)
-        if model is None:
-            raise UsageError("this result has no model. Use select with its report, or evaluate with out.")
+        model = run.read_model(device)
         data = load_reference(source, options, messages, model.genes.names[model.panel])
-        stored = as_run(run).read_nomenclature() if isinstance(run, Run) or is_run_folder(Path(run)) else None
-        nomenclature = naming.nomenclature_for(model.genes, str(name), messages, stored)
+        nomenclature = naming.nomenclature_for(model.genes, name, messages, run.read_nomenclature())
         in_panel = np.isin(range(len(model.genes)), model.panel)
-        measured = Measurement(data, match_probes(data.genes, model.genes, in_panel, nomenclature))
+        known = model.genes.described_by(nomenclature)
+        measured = Measurement(data, GeneIndex(known, name, in_panel).match_probes(data.genes))
         columns = {gene: column for column, genes in measured.probes.items() for gene in genes}
-        panel = model.genes.described_by(nomenclature)[model.panel]
+        panel = known[model.panel]
         dropped = model.panel[GeneIndex(panel, f"the panel of {name}").find_all(options.drop)]
         usable = [int(gene) for gene in model.panel if gene in columns and gene not in dropped]
         _check_scale(model, data, [columns[gene] for gene in usable], options)
         if len(usable) < len(model.panel):
             progress("Refitting", 0)
-            model = _refit(
-                as_run(run), model, usable, data, None if reference is None else as_data(reference), device, messages
-            )
+            model = _refit(run, model, usable, data, moved, device, messages)
+        elif moved is not None:
+            messages.note("--data was not read, because every panel gene was measured and no refit was needed.")
         carried = carried_annotations(data)
         positions, added = find_positions(data.samples, carried["obsm"]), pd.DataFrame()
         detection: dict[str, np.ndarray] = {}
@@ -87,13 +72,9 @@ def impute_to_file(
         inputs = partial(_inputs, model, data, [columns[gene] for gene in model.panel], detection)
         if model.types and added.empty:
             added = _classify(model, inputs(), refused)
-        with staged_file(out) as path:
-            imputed = (
-                model.impute(block[span])
-                for block, _ in inputs(progress)
-                for span in spans(len(block), len(model.genes))
-            )
-            write_imputed(path, measured, carried, positions, added, model, imputed, detection)
+        blocks = (block[span] for block, _ in inputs(progress) for span in spans(len(block), len(model.genes)))
+        imputed = map(model.impute, blocks)
+        out.write(lambda path: write_imputed(path, measured, carried, positions, added, model, imputed, detection))
     messages.note(f"Imputed {len(model.genes):,} genes from {len(model.panel):,}, in {data.matrix.shape[0]:,} cells.")
 
 

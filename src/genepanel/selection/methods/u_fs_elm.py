@@ -10,7 +10,7 @@ import torch
 from pydantic import Field, model_validator
 from torch import Tensor
 
-from genepanel.data.components import leading_axes
+from genepanel.data.components import singular_vectors
 from genepanel.models.elm import Elm
 from genepanel.runners import Tick
 from genepanel.selection.problem import Problem
@@ -117,7 +117,7 @@ def _own_targets(problem: Problem, seed: int) -> tuple[Tensor, ...]:
     """Y = X at unit variance, for training and validation cells. Many genes are compressed first."""
     train, held_out = problem.standardised, problem.held_out[0]
     if train.shape[1] > MOST_TARGETS:
-        axes = leading_axes(train, MOST_TARGETS, seed)
+        axes = singular_vectors(train, MOST_TARGETS)[1]
         train, held_out = train @ axes, held_out @ axes
     labelled = (
         problem.with_labels(train, problem.cells, train),

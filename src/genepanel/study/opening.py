@@ -1,0 +1,231 @@
+"""Reading a reference and its gene lists, and planning folds in which no list has seen the scored cells."""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+import torch
+
+from genepanel.assay.platform import Assay
+from genepanel.compute import limited_to, resolve_device
+from genepanel.data.folds import TEST, Folds
+from genepanel.data.groups import MISSING_GROUP
+from genepanel.data.reference import Reference
+from genepanel.data.sample import Sample, read_sample
+from genepanel.data.split import preprocess
+from genepanel.errors import GenepanelError, counted, listing
+from genepanel.genes.lists import GeneList, join_lists
+from genepanel.genes.matching import GeneIndex
+from genepanel.genes.nomenclature import Nomenclature
+from genepanel.limits import free_memory
+from genepanel.messages import Messages
+from genepanel.options import CHOOSING_LISTS, ReadOptions, SearchOptions
+from genepanel.readers.gene_sources import GeneSources
+from genepanel.readers.load import Data, Source, as_sources, load_reference
+from genepanel.readers.table import STDIN
+from genepanel.run.lists import RunList
+from genepanel.run.replay import replay_sample
+from genepanel.run.run import Run
+from genepanel.run.schema import Input
+from genepanel.run.seen_cells import FoldPlanner, without_run
+from genepanel.runners import SERIAL
+from genepanel.scoring.thinned import Thinned
+from genepanel.selection.pilot import Pilot
+from genepanel.selection.size import recommend_k
+from genepanel.selection.space import SearchSpace
+from genepanel.study.study import Job, Study
+
+Lists = Mapping[str, Sequence[GeneList]]
+"""The gene lists of each option."""
+SMALL_FOLD = 40_000_000  # values held
+BYTES_A_VALUE = 32  # what a fold takes, with room to spare
+LONG_LIST = 1000  # genes. No one expects a reference to hold all of so many.
+FEWEST_IN_A_CATALOGUE = 10_000  # so long a list of candidates was not chosen from these cells
+
+
+def open_study(
+    data: Data,
+    options: SearchOptions,
+    lists: Lists,
+    job: Job,
+    earlier: Run | None = None,
+    panels: Sequence[GeneList] = (),
+    measured: "Source | None" = None,
+    sized: bool = False,
+    naming: GeneSources | None = None,
+) -> Study:
+    """With `panels`, the folds suit those, and no constraint can refuse anything.
+
+    `measured` is a pilot. `sized` asks for a recommended k, which then stands in for auto. `naming` saves
+    reading the files of --annotation again.
+    """
+    messages, choosing = job.messages, not panels
+    job.progress("Reading", 0)
+    naming = naming or GeneSources.read(options.annotation, lists.get("candidates", ()))
+    if earlier:
+        reference, sample = replay_sample(earlier, data, options, messages)
+    else:
+        reference = load_reference(data, options, messages)
+        sample = read_sample(reference, options, messages, None, job.runner, job.progress)
+    stored = earlier.read_nomenclature() if earlier else None
+    sample = _with_annotation(sample, naming, lists, panels, stored, messages)
+    planner = FoldPlanner(sample, options)
+    may_have_seen_cells = any(map(planner.may_have_seen, _choosing_lists(lists)))
+    if "candidates" in lists:
+        annotated = bool(naming.files or stored)
+        lists = {**lists, "candidates": [_offered(sample, one, annotated, messages) for one in lists["candidates"]]}
+    joined = {option: join_lists([without_run(listed) for listed in own]) for option, own in lists.items()}
+
+    split = preprocess(sample, sample.parts == TEST, options, messages)
+    fold_threads = _fold_threads(sample, options, job)
+    pilot = recommended = None
+    if measured is not None:
+        pilot = Pilot.of(load_reference(measured, ReadOptions(), messages, sample.genes.names), split)
+    if sized:  # as if --k were auto, since the default rules yield to a large one
+        auto = options.model_copy(update={"k": "auto"})
+        with limited_to(1 if fold_threads else None):  # as in the search, which shares what this computes
+            recommended = recommend_k(SearchSpace.of(split, auto, joined, Messages(), True, pilot))
+    if getattr(options, "k", None) == "auto":
+        options = options.model_copy(update={"k": recommended})
+        messages.note(f"--k auto took {counted(recommended or 0, 'gene')}: more would add little in reference cells.")
+    whole = SearchSpace.of(split, options, joined, messages if choosing else Messages(), choosing, pilot)
+
+    every_list = [listed for own in lists.values() for listed in own]
+    folds = planner.folds((panels[:1] if earlier else panels) or every_list)
+    fold_lists, unscored_because = _lists_by_fold(planner, lists, folds)
+    if not folds.count and options.withheld is None:
+        unscored_because = unscored_because or "no fold leaves enough samples to train on"
+    _note_donors(planner, folds, [*panels, *every_list], messages)
+    return Study(
+        source=_describe_input(data, reference, sample),
+        planner=planner,
+        whole=whole,
+        lists=joined,
+        folds=folds,
+        fold_lists=fold_lists,
+        unscored_because=unscored_because,
+        may_have_seen_cells=may_have_seen_cells,
+        saw_other_cells=any(map(planner.saw_other_cells, panels[:1] or every_list)),
+        pilot=pilot,
+        recommended_k=recommended,
+        thinned=Thinned(sample.raw, Assay(options.detection), options.seed),
+        fold_threads=fold_threads,
+    )
+
+
+def _fold_threads(sample: Sample, options: SearchOptions, job: Job) -> int | None:
+    """A small sample has products too small to share between threads. A large one has no memory for several folds."""
+    batches = len(sample.batches.names) if sample.batches else 0
+    size = len(sample) * options.max_candidates + 4 * (sample.raw.nnz + batches * len(sample.genes))
+    if job.runner is not SERIAL or resolve_device(options.device).type != "cpu" or size > SMALL_FOLD:
+        return None
+    return max(1, min(torch.get_num_threads(), free_memory() // (BYTES_A_VALUE * size)))
+
+
+def _choosing_lists(lists: Lists) -> list[GeneList]:
+    return [
+        listed
+        for option in CHOOSING_LISTS
+        for listed in lists.get(option, ())
+        if option != "candidates" or len(listed.genes) < FEWEST_IN_A_CATALOGUE
+    ]
+
+
+def _lists_by_fold(planner: FoldPlanner, lists: Lists, folds: Folds) -> tuple[list[dict[str, GeneList]], str | None]:
+    """For each fold, the lists in a form that never saw it. Also gives the reason if a list has no such form."""
+    by_fold: list[dict[str, GeneList]] = [{} for _ in range(folds.count)]
+    reason = None
+    for option, own in lists.items():
+        forms = []
+        for listed in own:
+            if (stand_ins := planner.stand_ins(listed, folds)) is None:
+                reason = reason or planner.why_unscored(listed)
+            forms.append(stand_ins or [without_run(listed)] * folds.count)
+        for fold, parts in enumerate(zip(*forms, strict=True)):
+            by_fold[fold][option] = join_lists(parts)
+    return by_fold, reason
+
+
+def _with_annotation(
+    sample: Sample,
+    naming: GeneSources,
+    lists: Lists,
+    panels: Sequence[GeneList],
+    stored: Nomenclature | None,
+    messages: Messages,
+) -> Sample:
+    """Of the nomenclature, it keeps what its own genes and those of the lists and panels need."""
+    genes = sample.genes
+    if (nomenclature := naming.nomenclature_for(genes, sample.name, messages, stored)) is None:
+        return sample
+    others = [one for option, own in lists.items() for one in own if not (option == "candidates" and one.pairs)]
+    names = [name for listed in (*panels, *others) for name in (*listed.genes, *listed.ids.values())]
+    genes = genes.described_by(nomenclature.needed_for([*genes.names, *genes.ids, *names]))
+    naming.check_coverage(genes, sample.name, messages)
+    return replace(sample, genes=genes)
+
+
+def _offered(sample: Sample, candidates: GeneList, annotated: bool, messages: Messages) -> GeneList:
+    """A vendor's list, or any long one, as the sample's own names for the genes that it has. Others stay as given."""
+    genes = sample.genes
+    if candidates.pairs:
+        names = [name for name, record in zip(genes.names, genes.records, strict=True) if record.vendor_id]
+    elif len(candidates.genes) >= LONG_LIST and not isinstance(candidates, RunList):
+        index, names = GeneIndex(genes, sample.name), []
+        for name in candidates.genes:
+            with suppress(GenepanelError):  # a name in doubt offers neither gene
+                column = index.find(name, candidates.ids.get(name, ""))
+                names += [] if column is None else [genes.names[column]]
+    else:
+        return candidates
+    if not (names := list(dict.fromkeys(names))):
+        raise GenepanelError(
+            f"none of the genes in {candidates.name} ({listing(candidates.genes[:3])}) is in {sample.name} "
+            f"({listing(list(genes.names[:3]))}). Check the species, or give --annotation."
+        )
+    messages.note(
+        f"{candidates.name} lists {len(names):,} of the {counted(len(genes), 'gene')} of {sample.name}."
+        + " With --annotation, those with retired symbols are found too." * (not annotated)
+    )
+    renamed = genes[genes.symbols != genes.names]  # whose names may now be those of others
+    return GeneList(candidates.name, names, dict(zip(renamed.names, renamed.ids, strict=True)))
+
+
+def _note_donors(planner: FoldPlanner, folds: Folds, lists: Sequence[GeneList], messages: Messages) -> None:
+    donors, column = planner.sample.donors, planner.sample.donor_column
+    if donors is None:
+        return
+    if not planner.options.split_by:
+        messages.note(
+            f"Each {column} is kept whole, so that scores speak for new ones. --split-by none turns that off."
+        )
+    if MISSING_GROUP in donors.names and folds.count and not donors[folds.codes >= 0].sizes()[-1]:
+        messages.warn(
+            f"{donors.sizes()[-1]:,} samples have no {column}, and are never scored. If they are of the scored "
+            "donors, they flatter the scores."
+        )
+    for listed in lists:
+        if shared := planner.shared_donors(listed):
+            messages.warn(
+                f"{listed.name} was chosen from other cells of donors with these names ({listing(shared, 3)}). "
+                "If they are the same, its scores do not speak for new donors."
+            )
+
+
+def _describe_input(data: Data, reference: Reference, sample: Sample) -> Input:
+    files = [str(path.absolute()) for path in as_sources(data) if isinstance(path, Path) and path != STDIN]
+    return Input(
+        name=reference.name,
+        paths=files if len(files) == len(as_sources(data)) else [],
+        format=reference.format,
+        samples=reference.matrix.shape[0],
+        genes=len(reference.genes),
+        matrix=reference.layer,
+        why=reference.reason,
+        values=sample.values,
+        dropped=reference.dropped,
+        fingerprint=hashlib.sha256(repr(sorted(sample.fingerprints.items())).encode()).hexdigest(),
+        fingerprints=sample.fingerprints,
+    )

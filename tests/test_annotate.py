@@ -320,7 +320,7 @@ def test_a_run_and_annotated_cells_never_replace_each_other(cli, run):
     cli("annotate", "run", "tissue.h5ad", "--out", "out")
     for command, said in {
         "annotate run tissue.h5ad --out run": "an input",
-        "select out/cells.h5ad --k 3 --out out": "another command",
+        "select tissue.h5ad --k 3 --out out": "another command",
         "annotate out/cells.h5ad tissue.h5ad --labels best_label --out out": "an input",
     }.items():
         assert said in cli(*command.split(), "--force", status=1).stderr

@@ -221,3 +221,10 @@ def test_a_cut_file_is_refused(writer):
     path.write_bytes(content[: content.rfind(b"\n", 0, len(content) // 2) + 1 or len(content) // 2])
     with pytest.raises(GenepanelError, match=r"cut short|damaged"):
         load(path)
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "cp1252"])
+def test_the_lists_beside_a_matrix_market_file_may_be_saved_on_windows(encoding):
+    path = WRITERS["10x folder"](pd.DataFrame([[1.0, 2, 3], [4, 5, 6]], ["p", "q"], ["a", "b", "c"]))
+    next(Path(path).rglob("*barcodes.tsv")).write_text("Zoé\nq\n", encoding)
+    assert list(load(path).samples.index) == ["Zoé", "q"]

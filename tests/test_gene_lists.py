@@ -182,3 +182,10 @@ def test_an_included_gene_that_is_missing_is_called_kept_and_an_edited_panel_is_
     Path("run/panel.txt").write_text("".join(f"{gene}\n" for gene in [*run.panel, "gene59"]))
     assert "was edited, and differs from its run in gene59" in cli("export", "run", status=1).stderr
     assert cli("export", "run/panel.txt").stdout.split() == [*run.panel, "gene59"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("name", ["LYZ\u00a0", "Naïve", "é", "a°", "a×"])
+def test_a_short_list_keeps_its_one_special_character(name, encoding):
+    Path("list.txt").write_text(f"CD3D\n{name}\n", encoding)
+    assert read_gene_list(Path("list.txt")).genes == ["CD3D", name.strip()]

@@ -73,6 +73,7 @@ def test_a_table_reads_the_same_however_it_was_saved(content):
         ("gene,a,b\n", "no rows"),
         (gzip.compress(CLEAN.encode(), mtime=0)[:-12], "cut short"),
         (bytes(range(256)), "not a text table"),
+        (bytes(range(1, 256)), "not a text table"),
     ],
 )
 def test_a_bad_table_is_refused_with_the_cause(content, said):

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import logging
 import os
 import re
 import sys
@@ -15,7 +16,7 @@ from pathlib import Path
 from statistics import median
 from typing import IO
 
-from charset_normalizer import from_bytes
+from bs4 import UnicodeDammit
 from xopen import xopen
 
 from genepanel.errors import GenepanelError
@@ -27,6 +28,10 @@ TEXT_COPIES = 16  # the text and its lines, and up to three sparse copies of val
 R_COPIES = 6
 SMALLER = "Save it as a sparse h5ad, which is read in blocks, or keep fewer cells."
 PIECE = 1 << 22
+
+ENCODINGS = ["utf-8", "windows-1252", "latin-1"]  # Latin-1 fits any bytes, so the library never has to guess
+CONTROL_CHARACTER = re.compile(r"[\x00-\x08]")
+logging.getLogger("bs4.dammit").addHandler(logging.NullHandler())  # it would print a warning for an empty file
 
 R_DATA = re.compile(rb"RD[XAB]\d\n|X\n\0\0\0[\2\3]|B\n[\2\3]\0|A\r?\n[23]\r?\n\d{6}\r?\n")
 UNREADABLE = {
@@ -88,21 +93,21 @@ def parse_tables(content: bytes, name: str) -> Sequence[Table]:
     """The table in a text file, or every sheet of a workbook that holds anything."""
     if content.startswith(b"PK\x03\x04"):
         return _read_workbook(content, name)
-    for signature, refusal in UNREADABLE.items():
-        if signature.match(content):
-            raise GenepanelError(f"{name} {refusal}")
-    try:  # a guess would take a short list with one no-break space for Windows-1252
-        text = content.decode()
-    except UnicodeDecodeError:
-        text = "\0"
-    if "\0" in text:
-        text = str(from_bytes(content, cp_isolation=["utf_16", "cp1252"], threshold=0.5).best() or "\0")
-    if "\0" in text:
-        raise GenepanelError(f"{name} is not a text table. See docs/formats.md for what can be read.")
-    lines = re.split(r"\r\n?|\n", text.lstrip("\ufeff"))
+    lines = re.split(r"\r\n?|\n", decode(content, name))
     if not any(map(str.strip, lines)):
         raise GenepanelError(f"{name} is empty.")
     return [TextTable(name, lines, _find_separator(lines))]
+
+
+def decode(content: bytes, name: str) -> str:
+    """Text in the encoding of its byte-order mark, or else in the first of ENCODINGS that fits."""
+    for signature, refusal in UNREADABLE.items():
+        if signature.match(content):
+            raise GenepanelError(f"{name} {refusal}")
+    text = UnicodeDammit(content, user_encodings=ENCODINGS).unicode_markup or ""
+    if "\0" in text or CONTROL_CHARACTER.search(text[:1000]):
+        raise GenepanelError(f"{name} is not a text table. See docs/formats.md for what can be read.")
+    return text.lstrip("\ufeff")  # some programs add a second mark
 
 
 def is_comment(cells: Sequence[str]) -> bool:

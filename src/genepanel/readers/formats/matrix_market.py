@@ -1,5 +1,6 @@
 """A Matrix Market file with its lists of genes and cells beside it, as 10x, Parse and kallisto write them."""
 
+import io
 import re
 from pathlib import Path
 from typing import NamedTuple
@@ -12,6 +13,7 @@ from genepanel.errors import GenepanelError
 from genepanel.limits import check_memory
 from genepanel.options import GenesIn
 from genepanel.readers.layer import Layer
+from genepanel.readers.table import decode, read_bytes
 
 BYTES_PER_ENTRY = 8  # a value and its column, once it is read
 COPIES = 5  # while coordinates turn into rows
@@ -80,4 +82,5 @@ def _beside(matrix: Path, *endings: str) -> Path | None:
 
 def _read_list(path: Path) -> pd.DataFrame:
     separator, header = (",", 0) if ".csv" in path.suffixes[-2:] else ("\t", None)
-    return pd.read_csv(path, sep=separator, header=header, dtype=str, keep_default_na=False)
+    text = decode(read_bytes(path), path.name)
+    return pd.read_csv(io.StringIO(text), sep=separator, header=header, dtype=str, keep_default_na=False)

@@ -161,3 +161,12 @@ def test_numbered_samples_are_not_matched_to_row_numbers():
 
 def test_a_table_of_one_gene():
     assert list(read(",FTL\ncell1,52\ncell2,3\n").genes.names) == ["FTL"]
+
+
+def test_a_trailing_separator_is_not_taken_for_the_short_header_of_r():
+    assert list(read(CLEAN, "sample,kind\ns1,A,\ns2,B,\ns3,C,\n").samples["kind"]) == ["A", "B", "C"]
+
+
+def test_a_damaged_row_under_the_short_header_of_r_is_the_one_named():
+    with pytest.raises(GenepanelError, match="line 4 of table has 3 cells, but the header has 4"):
+        read(CLEAN.removeprefix("gene,")[:-3])

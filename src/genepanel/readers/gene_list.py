@@ -17,7 +17,7 @@ from genepanel.limits import MOST_LISTED, check_limit
 from genepanel.output.tsv import unprotect
 from genepanel.readers.features import ID_COLUMNS, NOT_GENES_BY_NAME, SYMBOL_COLUMNS
 from genepanel.readers.numbers import are_row_numbers, is_number
-from genepanel.readers.table import STDIN, Sheet, Table, TextTable, filled, is_comment, read_tables
+from genepanel.readers.table import STDIN, Sheet, Table, TextTable, filled, has_short_header, is_comment, read_tables
 
 GENE_HEADERS = (
     *("gene", "genes", *SYMBOL_COLUMNS, "marker", "markers", "markergene", "markergenes", "nsforestmarkers"),
@@ -132,7 +132,7 @@ def _read_bare(rows: list[list[str]], source: str) -> GeneList:
     if len(rows) <= 1 or len(columns) == 1:
         cells = (cell for row in rows for cell in row if _gene_column([cell]) is None)
         return GeneList("", [gene for cell in cells for gene in _names(cell)])
-    if len(rows[0]) == len(rows[1]) - 1 and all(map(is_number, rows[1][1:])):  # R's row names
+    if has_short_header(rows[0], rows[1:2]) and all(map(is_number, rows[1][1:])):
         return GeneList("", [row[0] for row in rows[1:]])
     text = [column for column in columns if not _is_numeric(column[1:])] or columns[:1]
     numeric = [column for column in columns if column not in text]
@@ -188,8 +188,8 @@ def _gene_column(header: Sequence[str]) -> int | None:
 
 
 def _read_headed(header: list[str], rows: list[list[str]]) -> GeneList:
-    if rows and all(len(row) == len(header) + 1 for row in rows) and any(row[-1] for row in rows):
-        header = ["", *header]  # R gives the row names no header
+    if has_short_header(header, rows):
+        header = ["", *header]
     keys, column = [column_key(cell) for cell in header], _gene_column(header)
     assert column is not None
     width = max(map(len, [header, *rows]))

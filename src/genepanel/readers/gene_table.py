@@ -11,7 +11,7 @@ from genepanel.genes.names import ENSEMBL, split_name
 from genepanel.genes.records import GeneRecord, chromosome_name, ensembl_id
 from genepanel.readers.features import SYMBOL_COLUMNS
 from genepanel.readers.numbers import is_number
-from genepanel.readers.table import Table
+from genepanel.readers.table import Table, has_short_header
 
 # The headers of each field, the best first.
 HEADERS = {
@@ -95,7 +95,7 @@ def _find_columns(table: Table) -> tuple[dict[str, list[int]], Iterable[list[str
         places = {field: [keys.index(key) for key in own if key in keys] for field, own in HEADERS.items()}
         if sum(map(bool, places.values())) > 1 and (places["symbol"] or places["id"]):
             below = head[line + 1 :]
-            shift = int(bool(below) and all(len(row) == len(cells) + 1 and row[-1] for row in below))  # R's row names
+            shift = int(has_short_header(cells, below))
             places["symbol"] = places["symbol"][:1]  # a further one may be a full name
             return {field: [place + shift for place in own] for field, own in places.items()}, chain(below, rows)
     raise GenepanelError(

@@ -14,7 +14,7 @@ from genepanel.errors import GenepanelError
 from genepanel.readers.layer import Layer
 from genepanel.readers.numbers import NumberStyle, are_row_numbers, is_gap, is_number, is_text
 from genepanel.readers.orientation import GENE_HEADERS, SAMPLE_HEADERS
-from genepanel.readers.table import Row, Table, filled, is_comment
+from genepanel.readers.table import Row, Table, filled, has_short_header, is_comment, of_usual_length
 
 SAMPLED_CELLS = 100_000
 MOST_AT_EDGE = 30  # columns
@@ -118,8 +118,7 @@ def _find_header(table: Table) -> tuple[list[str], Iterator[Row]]:
         raise GenepanelError(f"{table.name} starts with values on line {line}. Add a header that names each column.")
     header = [cell.strip() for cell in cells]
     below = [cells for number, cells in top if number > line and filled(cells) > 1]
-    # R's write.table gives no header to the row names. A trailing separator adds only an empty cell.
-    if below and median_high(map(len, below)) == len(header) + 1 and any(row[-1].strip() for row in below):
+    if has_short_header(header, of_usual_length(below)):
         header = ["", *header]
     return header, _fit_to_header(rows, header, table.name)
 

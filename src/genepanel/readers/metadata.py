@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from statistics import median_high
 
 import pandas as pd
 
@@ -15,7 +14,7 @@ from genepanel.readers.features import as_text
 from genepanel.readers.formats.dialects import cosmx_name, is_series_matrix, series_samples
 from genepanel.readers.numbers import are_row_numbers, is_number
 from genepanel.readers.orientation import SAMPLE_HEADERS
-from genepanel.readers.table import Table, filled, is_comment, read_tables
+from genepanel.readers.table import Table, filled, has_short_header, is_comment, of_usual_length, read_tables
 
 FEWEST_MATCHED = 0.05  # of the shorter side
 Key = Callable[[str], str]
@@ -141,13 +140,12 @@ class Metadata:
             raise GenepanelError(f"{self.name} has no header. Add a first row that names its columns.")
         # A title has fewer cells than the header, which is as full as any row but for its corner.
         fullness = [filled(row) + (not row[0]) - is_comment(row) / 2 for row in above]
-        width = median_high(len(row) for row in self.rows[len(above) - 1 :])
-        short = len(above[0]) == width - 1 > 0 and all(len(row) == width for row in self.rows[1:30])
+        short = has_short_header(above[0], self.rows[1:])
         if short and len(above) > 1 and not {*above[1]} & {cell for row in self.rows[2:] for cell in row}:
             short = False  # the second row shares no value with the rest, so it is the header under a title
         start = 0 if short else fullness.index(max(fullness))
         header = self.rows[start]
-        if len(header) == width - 1:  # R gives the row names no header
+        if has_short_header(header, of_usual_length(self.rows[start + 1 :])):
             header = ["", *header]
         header = header + [""] * (max(map(len, self.rows[start:])) - len(header))
         body = [row + [""] * (len(header) - len(row)) for row in self.rows[start + 1 :]]

@@ -13,7 +13,7 @@ from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from statistics import median
+from statistics import median, median_high
 from typing import IO
 
 from bs4 import UnicodeDammit
@@ -116,6 +116,18 @@ def is_comment(cells: Sequence[str]) -> bool:
 
 def filled(cells: Iterable[str]) -> int:
     return sum(1 for cell in cells if cell.strip())
+
+
+def has_short_header(header: Sequence[str], rows: Iterable[Sequence[str]]) -> bool:
+    """R's write.table gives the row names no header. A trailing separator also adds a cell, but an empty one."""
+    rows = [row for row in rows if filled(row) > 1]  # a footnote says nothing about the columns
+    return all(len(row) == len(header) + 1 for row in rows) and any(row[-1].strip() for row in rows)
+
+
+def of_usual_length(rows: Sequence[list[str]]) -> list[list[str]]:
+    """Where all rows should be equally long, a damaged one must not decide how the header is read."""
+    usual = median_high([len(row) for row in rows] or [0])
+    return [row for row in rows if len(row) == usual]
 
 
 def _read_workbook(content: bytes, name: str) -> list[Sheet]:

@@ -170,3 +170,9 @@ def test_a_trailing_separator_is_not_taken_for_the_short_header_of_r():
 def test_a_damaged_row_under_the_short_header_of_r_is_the_one_named():
     with pytest.raises(GenepanelError, match="line 4 of table has 3 cells, but the header has 4"):
         read(CLEAN.removeprefix("gene,")[:-3])
+
+
+def test_orientation_follows_known_genes_in_any_spelling():
+    Path("table").write_text(",a,b,c\nNkx2.1,1,2,3\ne,4,5,6\n")
+    reference = load_reference(Path("table"), InputOptions(), Messages(), ["NKX2-1"])
+    assert list(reference.samples.index) == ["a", "b", "c"]

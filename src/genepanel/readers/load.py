@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, TypeAlias
 
 from genepanel.data.reference import Reference
 from genepanel.errors import GenepanelError, UsageError, listing
-from genepanel.genes.names import date_advice, share
+from genepanel.genes.names import date_advice, loose_name, share
 from genepanel.messages import Messages
 from genepanel.options import ReadOptions
 from genepanel.readers.formats.detect import read_layers
@@ -43,7 +43,7 @@ def load_reference(data: Data, options: ReadOptions, messages: Messages, genes: 
         options.genes_in,
         {column.strip().casefold() for column in options.columns},
         frozenset().union(*(sheet.cells() for sheet in sheets)),
-        {gene.casefold() for gene in genes},
+        set(map(loose_name, genes)),
     )
     references = []
     for source in sources:

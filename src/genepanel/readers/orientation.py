@@ -9,7 +9,7 @@ import pandas as pd
 
 from genepanel.data.reference import column_key
 from genepanel.errors import GenepanelError, listing
-from genepanel.genes.names import IDENTIFIER, holds_known_genes, share
+from genepanel.genes.names import IDENTIFIER, holds_known_genes, loose_name, share
 from genepanel.options import GenesIn
 from genepanel.readers.features import ID_COLUMNS, SYMBOL_COLUMNS, as_text
 from genepanel.readers.layer import Layer
@@ -38,7 +38,7 @@ class Hints:
     metadata_cells: Collection[str] = frozenset()
     """Every cell of the --metadata table, folded. Sample names are among them."""
     genes: Collection[str] = frozenset()
-    """Folded names of genes that the matrix is known to hold."""
+    """The `loose_name` of genes that the matrix is known to hold."""
 
 
 def orient(layer: Layer, source: str, hints: Hints) -> Layer:
@@ -63,12 +63,13 @@ def _evidence(axis: pd.DataFrame, declared: bool, hints: Hints) -> np.ndarray:
     by_names = [share(names, GENE_NAME) - share(names, SAMPLE_NAME), holds_known_genes(names)]
     if declared:
         return np.array(by_names, float)
-    folded, header = [name.casefold() for name in names], column_key(str(axis.index.name or ""))
+    folded = [name.casefold() for name in names]
+    header = column_key(str(axis.index.name or ""))
     numbered = are_row_numbers(names)
     return np.array(
         [
             -any(str(column).casefold() in hints.sample_columns for column in axis),
-            any(name in hints.genes for name in folded),
+            bool(hints.genes) and any(loose_name(name) in hints.genes for name in names),
             -np.mean([name in hints.metadata_cells for name in folded]) * (not numbered),
             by_names[0],
             (header in GENE_HEADERS) - (header in SAMPLE_HEADERS),

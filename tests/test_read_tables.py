@@ -11,6 +11,7 @@ from genepanel.data.reference import find_column
 from genepanel.errors import GenepanelError
 from genepanel.messages import Messages
 from genepanel.options import InputOptions
+from genepanel.readers import grid
 from genepanel.readers.load import load_reference
 
 CLEAN = "gene,s1,s2,s3\nACTB,1.5,2,0\nNA,0,1234.25,4\n7SK,3,0.5,6\n"
@@ -176,3 +177,45 @@ def test_orientation_follows_known_genes_in_any_spelling():
     Path("table").write_text(",a,b,c\nNkx2.1,1,2,3\ne,4,5,6\n")
     reference = load_reference(Path("table"), InputOptions(), Messages(), ["NKX2-1"])
     assert list(reference.samples.index) == ["a", "b", "c"]
+
+
+@pytest.mark.parametrize(("separator", "decimal"), [(",", "."), (";", ",")])
+def test_long_decimals_are_rounded_as_python_rounds_them(separator, decimal):
+    low = np.random.default_rng(0).lognormal(-6, 3, 600).astype(np.float32)
+    halfway = (low.astype(float) + np.nextafter(low, np.float32("inf"))) / 2  # where the last digit decides
+    cells = np.reshape([f"{value:.25f}" for value in halfway], (200, 3))
+    content = pd.DataFrame(cells).add_prefix("s").rename("gene{}".format).to_csv(sep=separator)
+    reference = read(content.replace(".", decimal), values="linear")
+    np.testing.assert_array_equal(values_of(reference).T, cells.astype(float).astype(np.float32))
+
+
+@pytest.fixture
+def long_table(monkeypatch):
+    """Forty lines that are read in several blocks, of which only the first ones are sampled."""
+    monkeypatch.setattr(grid, "BLOCK_CELLS", 20)
+    monkeypatch.setattr(grid, "SAMPLED_CELLS", 20)
+    return "gene,s1,s2,s3\n" + "".join(f"gene{row},1,2,{row}\n" for row in range(39))
+
+
+def test_blocks_are_joined_around_rows_that_hold_more_than_plain_numbers(long_table):
+    reference = read(long_table + 'kind,T,B,T\n"two\nlines",1 234,Null,−2\ngene,s1,s2,s3\n001,4,NA,6\n')
+    assert list(reference.genes.names[-3:]) == ["gene38", "two lines", "001"]
+    assert list(reference.samples["kind"]) == ["T", "B", "T"]
+    np.testing.assert_array_equal(values_of(reference)[2], [*range(39), -2, 6])
+    np.testing.assert_array_equal(values_of(reference)[:2, -2:], [[1234, 4], [np.nan, np.nan]])
+
+
+@pytest.mark.parametrize(
+    ("ending", "said"),
+    [
+        ("A,1,TRUE,3\n", "line 41 of table has 'TRUE' in column s2"),
+        ('"two\nlines",1,2,3\n\nA,1,2,x\n', "line 44 of table has 'x' in column s3"),
+        ("A,1,2\nB,1,2,3,4\n", "line 41 of table has 3 cells"),
+        ('"A,1",2,3\n', "line 41 of table has 3 cells"),
+        ("A,1,2,3,,4\n", "line 41 of table has 6 cells"),
+        ('"A,1,2,3\nB,1,2,3\n', "line 41 of table cannot be read.*unclosed quote"),
+    ],
+)
+def test_an_error_in_a_late_block_names_its_line(long_table, ending, said):
+    with pytest.raises(GenepanelError, match=said):
+        read(long_table + ending)

@@ -17,7 +17,7 @@ from genepanel.limits import MOST_LISTED, check_limit
 from genepanel.output.tsv import unprotect
 from genepanel.readers.features import ID_COLUMNS, NOT_GENES_BY_NAME, SYMBOL_COLUMNS
 from genepanel.readers.numbers import are_row_numbers, is_number
-from genepanel.readers.table import STDIN, Sheet, Table, TextTable, filled, has_short_header, is_comment, read_tables
+from genepanel.readers.table import STDIN, Table, filled, has_short_header, is_comment, read_tables
 
 GENE_HEADERS = (
     *("gene", "genes", *SYMBOL_COLUMNS, "marker", "markers", "markergene", "markergenes", "nsforestmarkers"),
@@ -48,9 +48,7 @@ def read_gene_list(path: Path) -> GeneList:
     # Beside sheets with a gene column, one without is a page of notes.
     tables = [table for table in tables if any(_gene_column(row) is not None for _, row in table.rows())] or tables
     found = [_read_table(table, path.name.lower().endswith((".gmt", ".gmt.gz"))) for table in tables]
-    sheets = {
-        table.title: list(one.genes) for table, one in zip(tables, found, strict=True) if isinstance(table, Sheet)
-    }
+    sheets = {table.sheet: list(one.genes) for table, one in zip(tables, found, strict=True) if table.sheet}
     groups = found[0].groups if len(found) == 1 and part not in sheets else sheets
     if part is not None and part not in groups:
         raise GenepanelError(f"{path} has no list called {part}. {suggestion(part, groups)}")
@@ -74,7 +72,7 @@ def read_gene_list(path: Path) -> GeneList:
 
 
 def _read_table(table: Table, gene_sets: bool) -> GeneList:
-    if isinstance(table, TextTable) and JSON.match(text := "\n".join(table.lines)):
+    if not table.sheet and JSON.match(text := "\n".join(table.lines)):
         return _read_json(text, table.name)
     rows = [_cleaned(cells, table.separator) for _, cells in table.rows() if not is_comment(cells)]
     rows = [row for row in rows if any(row)]

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -15,7 +14,7 @@ NUMBER = re.compile(rf"[-+−]?([.,]?\d[\d.,{GROUPING_SPACES}]*(e[-+]?\d+)?|inf(
 
 
 def is_number(cell: str) -> bool:
-    return NUMBER.fullmatch(cell.strip()) is not None
+    return cell.isdecimal() or NUMBER.fullmatch(cell.strip()) is not None
 
 
 def is_gap(cell: str) -> bool:
@@ -35,57 +34,54 @@ def _grouped(mark: str, decimal: str) -> re.Pattern[str]:
     return re.compile(rf"[-+]?[1-9]\d{{0,2}}([{mark}]\d{{3}})+([{decimal}]\d+)?")
 
 
-@dataclass(frozen=True)
-class NumberStyle:
-    decimal: str
+def decimal_mark(cells: Iterable[str], separator: str, source: str) -> str:
+    """The decimal mark that these cells use, or an error if 1,234 could be read both ways."""
+    numbers = [cell.strip() for cell in cells if is_number(cell)]
+    marked = [number for number in numbers if "," in number or "." in number]
+    if not marked:
+        return "."
+    for number in marked:
+        last = number[max(number.rfind(","), number.rfind("."))]
+        other = "." if last == "," else ","
+        if number.count(last) > 1:
+            return other
+        if not _grouped(last, other).fullmatch(number):
+            return last
+    mark = "," if "," in marked[0] else "."
+    # Beside 7,123 a few small whole numbers are trimmed decimals. Many, or one like 850, suggest counts.
+    whole = [number for number in numbers if number.isdecimal() and number != "0"]
+    if (len(whole) <= len(marked) / 10 and all(len(number) < 3 for number in whole)) or (
+        mark == "." and separator != ";"
+    ):
+        return mark
+    raise GenepanelError(
+        f"{marked[0]} in {source} could be a decimal or a thousand. Save it without thousands separators."
+    )
 
-    @classmethod
-    def of(cls, cells: Iterable[str], separator: str, source: str) -> "NumberStyle":
-        """The decimal mark that these cells use, or an error if 1,234 could be read both ways."""
-        numbers = [cell.strip() for cell in cells if is_number(cell)]
-        marked = [number for number in numbers if "," in number or "." in number]
-        if not marked:
-            return cls(".")
-        for number in marked:
-            last = number[max(number.rfind(","), number.rfind("."))]
-            other = "." if last == "," else ","
-            if number.count(last) > 1:
-                return cls(other)
-            if not _grouped(last, other).fullmatch(number):
-                return cls(last)
-        mark = "," if "," in marked[0] else "."
-        # Beside 7,123 a few small whole numbers are trimmed decimals. Many, or one like 850, suggest counts.
-        whole = [number for number in numbers if number.isdecimal() and number != "0"]
-        if (len(whole) <= len(marked) / 10 and all(len(number) < 3 for number in whole)) or (
-            mark == "." and separator != ";"
-        ):
-            return cls(mark)
-        raise GenepanelError(
-            f"{marked[0]} in {source} could be a decimal or a thousand. Save it without thousands separators."
-        )
 
-    def parse(self, cells: Sequence[str]) -> np.ndarray:
-        """Values with NaN for gaps. The ValueError for a cell that is neither holds that cell."""
-        if self.decimal == ".":
-            try:
-                return np.array(cells, np.float64)
-            except ValueError:
-                pass
-        return np.array([self._parse_one(cell) for cell in cells], np.float64)
-
-    def _parse_one(self, cell: str) -> float:
-        if cell.isdecimal():
-            return float(cell)
-        if is_gap(cell):
-            return np.nan
-        text = cell.strip().replace("−", "-")
-        marks = GROUPING_SPACES + ("," if self.decimal == "." else ".")
-        if _grouped(marks, self.decimal).fullmatch(text):
-            text = re.sub(f"[{marks}]", "", text)
+def parse_numbers(cells: Sequence[str], decimal: str) -> np.ndarray:
+    """Values with NaN for gaps. The ValueError for a cell that is neither holds that cell."""
+    if decimal == ".":
         try:
-            return float(text.replace(self.decimal, "."))
+            return np.array(cells, np.float64)
         except ValueError:
-            raise ValueError(cell) from None
+            pass
+    return np.array([_parse_number(cell, decimal) for cell in cells], np.float64)
+
+
+def _parse_number(cell: str, decimal: str) -> float:
+    if cell.isdecimal():
+        return float(cell)
+    if is_gap(cell):
+        return np.nan
+    text = cell.strip().replace("−", "-")
+    marks = GROUPING_SPACES + ("," if decimal == "." else ".")
+    if _grouped(marks, decimal).fullmatch(text):
+        text = re.sub(f"[{marks}]", "", text)
+    try:
+        return float(text.replace(decimal, "."))
+    except ValueError:
+        raise ValueError(cell) from None
 
 
 def as_numbers(column: pd.Series) -> pd.Series:
@@ -94,7 +90,8 @@ def as_numbers(column: pd.Series) -> pd.Series:
     if not any(map(is_number, column[numbers.isna()].dropna().astype(str))):
         return numbers
     cells = [cell if is_number(cell) else "" for cell in map(str, column)]
+    decimal = decimal_mark(cells, "", f"the column {column.name}")
     try:
-        return pd.Series(NumberStyle.of(cells, "", f"the column {column.name}").parse(cells), column.index)
+        return pd.Series(parse_numbers(cells, decimal), column.index)
     except ValueError:
         return numbers

@@ -9,9 +9,9 @@ import sys
 import warnings
 import zipfile
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from statistics import median, median_high
 from typing import IO
@@ -45,36 +45,24 @@ Row = tuple[int, list[str]]
 
 
 @dataclass(frozen=True)
-class TextTable:
+class Table:
     name: str
     lines: list[str]
+    """One for each row. A row with a line break in a cell is followed by empty lines, to keep the numbering."""
     separator: str
+    sheet: str = ""
+    """Its title, in a workbook."""
+
+    def split(self, line: str) -> list[str]:
+        try:
+            return next(csv.reader([line], delimiter=self.separator, skipinitialspace=True))
+        except csv.Error as error:
+            raise _unreadable(self.name, self.lines.index(line) + 1, str(error)) from error
 
     def rows(self) -> Iterator[Row]:
         """Every row that holds anything."""
-        spaced = self.separator == " "
-        lines = (f"{line.strip() if spaced else line}\n" for line in self.lines)
-        reader = csv.reader(lines, delimiter=self.separator, skipinitialspace=True, strict=False)
-        try:
-            yield from ((reader.line_num, cells) for cells in reader if any(map(str.strip, cells)))
-        except csv.Error as error:
-            raise GenepanelError(
-                f"line {reader.line_num} of {self.name} cannot be read ({error}). Look for an unclosed quote."
-            ) from error
-
-
-@dataclass(frozen=True)
-class Sheet:
-    name: str
-    title: str
-    cells: list[list[str]]
-    separator: str = "\t"
-
-    def rows(self) -> Iterator[Row]:
-        return ((line, cells) for line, cells in enumerate(self.cells, 1) if any(map(str.strip, cells)))
-
-
-Table = TextTable | Sheet
+        rows = enumerate(map(self.split, self.lines), 1)
+        return ((number, cells) for number, cells in rows if any(map(str.strip, cells)))
 
 
 def display_name(path: Path) -> str:
@@ -93,10 +81,14 @@ def parse_tables(content: bytes, name: str) -> Sequence[Table]:
     """The table in a text file, or every sheet of a workbook that holds anything."""
     if content.startswith(b"PK\x03\x04"):
         return _read_workbook(content, name)
-    lines = re.split(r"\r\n?|\n", decode(content, name))
+    lines = decode(content, name).replace("\r\n", "\n").replace("\r", "\n").split("\n")
     if not any(map(str.strip, lines)):
         raise GenepanelError(f"{name} is empty.")
-    return [TextTable(name, lines, _find_separator(lines))]
+    separator = _find_separator(lines)
+    if separator == " ":
+        lines = [line.strip() for line in lines]
+    _join_quoted_lines(lines, separator, name)
+    return [Table(name, lines, separator)]
 
 
 def decode(content: bytes, name: str) -> str:
@@ -115,7 +107,7 @@ def is_comment(cells: Sequence[str]) -> bool:
 
 
 def filled(cells: Iterable[str]) -> int:
-    return sum(1 for cell in cells if cell.strip())
+    return sum(map(bool, map(str.strip, cells)))
 
 
 def has_short_header(header: Sequence[str], rows: Iterable[Sequence[str]]) -> bool:
@@ -130,7 +122,7 @@ def of_usual_length(rows: Sequence[list[str]]) -> list[list[str]]:
     return [row for row in rows if len(row) == usual]
 
 
-def _read_workbook(content: bytes, name: str) -> list[Sheet]:
+def _read_workbook(content: bytes, name: str) -> list[Table]:
     from openpyxl import load_workbook
 
     try:
@@ -143,13 +135,39 @@ def _read_workbook(content: bytes, name: str) -> list[Sheet]:
                 rows = [["" if cell is None else str(cell) for cell in row] for row in sheet.values]
                 width = max((len(row) for row in rows if any(row)), default=0)
                 if width and sheet.sheet_state == "visible":
-                    padded = [row + [""] * (width - len(row)) if any(row) else [] for row in rows]
-                    sheets.append(Sheet(name, sheet.title, padded))
+                    lines = [_as_line(row, width) for row in rows]
+                    sheets.append(Table(name, lines, "\t", sheet.title))
     except (zipfile.BadZipFile, KeyError, OSError, ValueError, SyntaxError) as error:
         raise GenepanelError(f"{name} is a damaged workbook, or a zip archive. Save it again, or unpack it.") from error
     if not sheets:
         raise GenepanelError(f"{name} is empty.")
     return sheets
+
+
+def _as_line(cells: list[str], width: int) -> str:
+    line = io.StringIO()
+    if any(cells):
+        csv.writer(line, csv.excel_tab).writerow(cells + [""] * (width - len(cells)))
+    return line.getvalue().removesuffix(csv.excel_tab.lineterminator)
+
+
+def _join_quoted_lines(lines: list[str], separator: str, name: str) -> None:
+    """In place: a cell in quotes may hold line breaks."""
+    for start, line in enumerate(lines):
+        if line.count('"') % 2 == 0:
+            continue
+        following = (lines[index] for index in range(start, len(lines)))
+        reader = csv.reader(chain(following, [""]), delimiter=separator, skipinitialspace=True)
+        with suppress(csv.Error):  # a cell that is too long, which is reported when its line is split
+            next(reader)
+        stop = start + reader.line_num
+        if stop > len(lines):
+            raise _unreadable(name, start + 1, "the file ends inside quotes")
+        lines[start:stop] = ["\n".join(lines[start:stop])] + [""] * (reader.line_num - 1)
+
+
+def _unreadable(name: str, line: int, reason: str) -> GenepanelError:
+    return GenepanelError(f"line {line} of {name} cannot be read ({reason}). Look for an unclosed quote.")
 
 
 def read_bytes(path: Path) -> bytes:

@@ -69,7 +69,9 @@ def _read_file(path: Path, hints: Hints, layer: str | None, messages: Messages) 
     content, name = read_bytes(path), display_name(path)
     if is_r_data(content):
         return read_r(content, name, messages)
-    return [read_text(parse_tables(content, name), hints, layer)]
+    tables = parse_tables(content, name)
+    del content  # as large as the tables
+    return [read_text(tables, hints, layer)]
 
 
 def _hdf5_reader(path: Path) -> Callable[[Path], list[Layer]]:

@@ -11,7 +11,7 @@ from genepanel.data.reference import column_key
 from genepanel.errors import GenepanelError
 from genepanel.readers.grid import read_grid
 from genepanel.readers.layer import Layer
-from genepanel.readers.table import Sheet, Table, is_comment
+from genepanel.readers.table import Table, is_comment
 
 GCT_GAP = "-666"
 
@@ -30,10 +30,7 @@ def read_gct(table: Table) -> Layer:
     if len(sizes := [int(cell) for cell in line if cell.strip().isdecimal()]) not in (2, 4):
         raise GenepanelError(f"line 2 of {table.name} should give the numbers of genes and samples, as GCT requires.")
     genes, samples, gene_annotations, sample_annotations = (*sizes, 1, 0)[:4]
-    if isinstance(table, Sheet):
-        table = replace(table, cells=[[] for _ in range(skipped)] + table.cells[skipped:])
-    else:
-        table = replace(table, lines=[""] * skipped + table.lines[skipped:])
+    table = replace(table, lines=[""] * skipped + table.lines[skipped:])
     layer = read_grid(table, lambda index, header: index <= gene_annotations, sample_annotations).turned()
     if sum(1 for _ in table.rows()) - 1 - sample_annotations < genes or len(layer.samples) != samples:
         raise GenepanelError(

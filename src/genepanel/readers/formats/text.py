@@ -12,7 +12,7 @@ from genepanel.readers.formats.dialects import as_cosmx, is_gct, is_series_matri
 from genepanel.readers.grid import read_grid
 from genepanel.readers.layer import Layer
 from genepanel.readers.orientation import GENE_HEADERS, SAMPLE_HEADERS, Hints, orient
-from genepanel.readers.table import Sheet, Table
+from genepanel.readers.table import Table
 
 ID_HEADERS = GENE_HEADERS | SAMPLE_HEADERS | {"id", "fov", "chr", "start", "end", "entrezid", "entrezgeneid"}
 NAME_HEADERS = ID_HEADERS | {"index", "name", "unnamed0"}
@@ -20,7 +20,7 @@ NAME_HEADERS = ID_HEADERS | {"index", "name", "unnamed0"}
 
 def read_text(tables: Sequence[Table], hints: Hints, sheet: str | None) -> Layer:
     """Of a workbook, the sheet that --layer names, or else the one that is far larger than the rest."""
-    sheets = {table.title: table for table in tables if isinstance(table, Sheet)}
+    sheets = {table.sheet: table for table in tables if table.sheet}
     if sheet in sheets:
         return replace(_read_table(sheets[sheet], hints), name=sheet)
     if len(tables) == 1:

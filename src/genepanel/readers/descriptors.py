@@ -28,7 +28,7 @@ WORDS = re.compile(
     r"|area|volume|size|depth|factor|res|coord|pos(ition)?|time|day|dose|section|slice|slide|plate|well|prob|pc|pca|dim"
 )
 SYMBOL = re.compile(r"(?=.*\d|[^a-z]*$|.{1,5}$)\S{1,20}")
-MOST_MISFITS, LARGEST_SHARE = 10, 0.2
+MOST_OFF_SCALE, LARGEST_SHARE = 10, 0.2
 
 
 def is_identifier(header: str) -> bool:
@@ -59,7 +59,7 @@ def _words(name: str) -> list[str]:
     return re.sub(r"(?<=[a-z]{3})(?=[A-Z])|[_. ]", " ", name).casefold().split()
 
 
-def misfits(names: Sequence[str], values: sparse.csr_matrix) -> np.ndarray:
+def off_scale_columns(names: Sequence[str], values: sparse.csr_matrix) -> np.ndarray:
     """Flags the few columns that are on another scale than all the rest."""
     top = values[:500]
     rows, width = top.shape
@@ -70,15 +70,15 @@ def misfits(names: Sequence[str], values: sparse.csr_matrix) -> np.ndarray:
     with np.errstate(invalid="ignore"):
         fractional, large, negative = top.data % 1 > 0, np.abs(top.data) > LARGEST_LOG, top.data < 0
     totals = np.repeat(top.sum(1).A1, np.diff(top.indptr))
-    oddities = [
+    checks = [
         (fractional, 0.5, True),
         (large, 0.5, columns_with(fractional).mean() > 0.5),
         (negative, 0.1, top.nnz < 0.95 * rows * width),  # a few genes of a dense array may be negative
     ]
     flags = columns_with(top.data > 0.49 * totals, 0.95) & (width >= 20)  # the sum of the others
-    for condition, least, telling in oddities:
+    for condition, least, applies in checks:
         odd = columns_with(condition) & ~flags
-        if telling and odd.sum() <= min(MOST_MISFITS, LARGEST_SHARE * width):
+        if applies and odd.sum() <= min(MOST_OFF_SCALE, LARGEST_SHARE * width):
             flags |= odd if columns_with(condition, least)[odd].all() else False
     for column in np.flatnonzero(flags).tolist():
         flags[column] = not (IDENTIFIER.fullmatch(names[column]) or WELL_KNOWN.fullmatch(names[column]))

@@ -40,7 +40,7 @@ def read_grid(table: Table, holds_names: Callable[[int, str], bool], annotation_
         raise GenepanelError(f"{table.name} has no column of numbers. Is it an expression table?")
     decimal = decimal_mark(chain.from_iterable(sampled[i] for i in numeric), table.separator, table.name)
 
-    blocks, beside = [], []
+    blocks, text_cells = [], []
     body = _body(table, header, first[0][0], max(text, default=-1) + 1)
     while block := list(islice(body, 1 + BLOCK_CELLS // len(header))):
         values = _parse_plain(block, text, len(numeric), table.separator, decimal)
@@ -49,8 +49,8 @@ def read_grid(table: Table, holds_names: Callable[[int, str], bool], annotation_
             text_rows += found
         kept = ~np.isnan(values).all(axis=1)  # a row of units has no value, say
         blocks.append(as_csr(values[kept]))
-        beside += [[cells[index].strip() for index in text] for _, cells in compress(block, kept)]
-    rows = pd.DataFrame(beside, columns=[header[index] for index in text], dtype=object)
+        text_cells += [[cells[index].strip() for index in text] for _, cells in compress(block, kept)]
+    rows = pd.DataFrame(text_cells, columns=[header[index] for index in text], dtype=object)
     for place, index in enumerate(text):
         if index and not header[index] and any(map(is_number, rows.iloc[:, place])):
             raise GenepanelError(f"column {index + 1} of {table.name} holds numbers but has no header.")

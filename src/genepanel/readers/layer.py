@@ -26,7 +26,7 @@ class Layer:
     """Whether the format says which axis is the genes, as a plain table does not."""
     slots: Slots = dict
 
-    def turned(self) -> "Layer":
+    def transposed(self) -> "Layer":
         """With the samples and the features exchanged."""
         axes = {"features": self.samples, "samples": self.features}
         genes_in: GenesIn = "rows" if self.genes_in == "columns" else "columns"

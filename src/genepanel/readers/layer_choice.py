@@ -161,7 +161,7 @@ def _kinds(layer: Layer, genes: Genes, hints: Hints) -> np.ndarray:
         kinds[descriptors.describe_samples(names, () if layer.declared else hints.sample_columns)] = DESCRIPTORS
     if not layer.declared and len(rest := np.flatnonzero(kinds == "")):
         top = layer.matrix.take(np.arange(min(500, len(layer.samples))))[:, rest]
-        kinds[rest[descriptors.misfits(list(genes.names[rest]), top)]] = DESCRIPTORS
+        kinds[rest[descriptors.off_scale_columns(list(genes.names[rest]), top)]] = DESCRIPTORS
     return kinds
 
 
@@ -171,7 +171,7 @@ def _without_gene_descriptors(layer: Layer) -> tuple[Layer, list[str]]:
     names, values = np.array(as_text(layer.samples.index), object), layer.matrix.values
     kept = np.array([not descriptors.OF_GENES.fullmatch(column_key(name)) for name in names], bool)
     if layer.genes_in == "rows":
-        odd = descriptors.misfits(list(names[kept]), values[kept][:, :500].T.tocsr())
+        odd = descriptors.off_scale_columns(list(names[kept]), values[kept][:, :500].T.tocsr())
         # Several that are named like the rest are samples, on a second scale.
         stems = np.array([re.sub(r"\d+|[ACGT]{10,}", "", name) for name in names[kept]])
         kept[kept] = ~odd | (np.isin(stems[odd], stems[~odd]).sum() > 1)

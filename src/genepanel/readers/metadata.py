@@ -11,7 +11,7 @@ from genepanel.errors import GenepanelError, listing
 from genepanel.messages import Messages
 from genepanel.readers.descriptors import is_identifier
 from genepanel.readers.features import as_text
-from genepanel.readers.formats.dialects import cosmx_name, is_series_matrix, series_samples
+from genepanel.readers.formats.text import cosmx_name, is_series_matrix, series_samples
 from genepanel.readers.numbers import are_row_numbers, is_number
 from genepanel.readers.orientation import SAMPLE_HEADERS
 from genepanel.readers.table import Table, filled, has_short_header, is_comment, of_usual_length, read_tables
@@ -46,15 +46,19 @@ class Metadata:
 
     def join(self, samples: pd.DataFrame, messages: Messages) -> pd.DataFrame:
         """The samples with this table's columns, which replace any of the same name."""
-        namings = list(_identifiers(samples.reset_index(names=str(samples.index.name or ""), allow_duplicates=True), 0))
-        table = self._frame({key(name) for names in namings for name in names[:10_000] for key in (_loose, _barcode)})
-        for names in namings:
+        name_columns = list(
+            _identifiers(samples.reset_index(names=str(samples.index.name or ""), allow_duplicates=True), 0)
+        )
+        table = self._frame(
+            {key(name) for names in name_columns for name in names[:10_000] for key in (_loose, _barcode)}
+        )
+        for names in name_columns:
             for key in (str, _loose, _barcode):
                 if (joined := self._by_name(table, names, key, messages)) is not None:
                     return _merged(samples, joined)
-        if namings:
+        if name_columns:
             raise GenepanelError(
-                f"no column of {self.name} holds the sample names ({listing(list(namings[0]), 3)}). "
+                f"no column of {self.name} holds the sample names ({listing(list(name_columns[0]), 3)}). "
                 "Check that it belongs to this data."
             )
         return _merged(samples, self._by_place(table, samples.index, messages))
@@ -62,15 +66,15 @@ class Metadata:
     def _by_name(self, table: pd.DataFrame, names: pd.Index, key: Key, messages: Messages) -> pd.DataFrame | None:
         """None if these names, spelt this way, are not in the table, or a looser spelling finds more of them."""
         keys, sample = names.map(key), table.head(10_000)
-        rivals = [column for column in range(table.shape[1]) if sample.iloc[:, column].map(key).isin(keys).any()]
-        listed = {column: pd.Index(table.iloc[:, column].map(key), name=table.columns[column]) for column in rivals}
+        candidates = [column for column in range(table.shape[1]) if sample.iloc[:, column].map(key).isin(keys).any()]
+        listed = {column: pd.Index(table.iloc[:, column].map(key), name=table.columns[column]) for column in candidates}
         found = {column: keys.isin(cells).sum() for column, cells in listed.items()}
         if (most := max(found.values(), default=0)) < max(1, FEWEST_MATCHED * min(len(keys), len(table))):
             return None
-        best = self._name_column([listed[column] for column in rivals if found[column] >= 0.8 * most], names)
+        best = self._name_column([listed[column] for column in candidates if found[column] >= 0.8 * most], names)
         if key is _barcode:
             self._check_marks(
-                names, table.iloc[:, next(column for column in rivals if listed[column] is best)], messages
+                names, table.iloc[:, next(column for column in candidates if listed[column] is best)], messages
             )
         if best.equals(keys):
             return table
@@ -103,16 +107,16 @@ class Metadata:
         if _loose(ours) not in _loose(other) and _loose(other) not in _loose(ours):
             messages.warn(f"{ours} was taken for {other} of {self.name}, and so on. Check that they are of one sample.")
 
-    def _name_column(self, rivals: list[pd.Index], names: pd.Index) -> pd.Index:
+    def _name_column(self, candidates: list[pd.Index], names: pd.Index) -> pd.Index:
         """Where samples are numbered, row numbers match their names as well as the real column does."""
-        named = [cells for cells in rivals if names.name and column_key(cells.name) == column_key(names.name)]
-        rivals = named or [cells for cells in rivals if not are_row_numbers(cells)] or rivals[-1:]
-        if not all(cells.equals(rivals[0]) for cells in rivals):
+        named = [cells for cells in candidates if names.name and column_key(cells.name) == column_key(names.name)]
+        candidates = named or [cells for cells in candidates if not are_row_numbers(cells)] or candidates[-1:]
+        if not all(cells.equals(candidates[0]) for cells in candidates):
             raise GenepanelError(
-                f"the sample names could be in any of {listing([cells.name for cells in rivals])} of {self.name}. "
+                f"the sample names could be in any of {listing([cells.name for cells in candidates])} of {self.name}. "
                 "Remove the other columns."
             )
-        return rivals[0]
+        return candidates[0]
 
     def _by_place(self, table: pd.DataFrame, index: pd.Index, messages: Messages) -> pd.DataFrame:
         """For samples that have only their row numbers, which the table may give in another order."""

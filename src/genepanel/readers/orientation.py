@@ -44,10 +44,10 @@ class Hints:
 def orient(layer: Layer, source: str, hints: Hints) -> Layer:
     """The strongest evidence that tells the axes apart decides. A format's own word yields only to the names."""
     if hints.genes_in:
-        return layer if hints.genes_in == layer.genes_in else layer.turned()
-    leanings = _evidence(layer.features, layer.declared, hints) - _evidence(layer.samples, layer.declared, hints)
-    if len(telling := leanings[np.abs(leanings) >= 0.5]):
-        return layer if telling[0] > 0 else layer.turned()
+        return layer if hints.genes_in == layer.genes_in else layer.transposed()
+    evidence = _evidence(layer.features, layer.declared, hints) - _evidence(layer.samples, layer.declared, hints)
+    if len(decisive := evidence[np.abs(evidence) >= 0.5]):
+        return layer if decisive[0] > 0 else layer.transposed()
     if layer.declared:
         return layer
     rows, columns = (listing(list(axis.index), 3) for axis in (layer.samples, layer.features))

@@ -7,7 +7,7 @@ import pandas as pd
 
 from genepanel.errors import GenepanelError
 from genepanel.messages import Messages
-from genepanel.readers.formats.dialects import cosmx_name
+from genepanel.readers.formats.text import cosmx_name
 from genepanel.readers.layer import Layer
 
 # The ending of the counts' name, and those of the tables that may lie beside it.

@@ -144,7 +144,7 @@ class Metadata:
             raise GenepanelError(f"{self.name} has no header. Add a first row that names its columns.")
         # A title has fewer cells than the header, which is as full as any row but for its corner.
         fullness = [filled(row) + (not row[0]) - is_comment(row) / 2 for row in above]
-        short = has_short_header(above[0], self.rows[1:])
+        short = has_short_header(above[0], self.rows[1:30])
         if short and len(above) > 1 and not {*above[1]} & {cell for row in self.rows[2:] for cell in row}:
             short = False  # the second row shares no value with the rest, so it is the header under a title
         start = 0 if short else fullness.index(max(fullness))

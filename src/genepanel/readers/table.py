@@ -110,10 +110,11 @@ def filled(cells: Iterable[str]) -> int:
     return sum(map(bool, map(str.strip, cells)))
 
 
-def has_short_header(header: Sequence[str], rows: Iterable[Sequence[str]]) -> bool:
+def has_short_header(header: Sequence[str], rows: Sequence[Sequence[str]]) -> bool:
     """R's write.table gives the row names no header. A trailing separator also adds a cell, but an empty one."""
-    rows = [row for row in rows if filled(row) > 1]  # a footnote says nothing about the columns
-    return all(len(row) == len(header) + 1 for row in rows) and any(row[-1].strip() for row in rows)
+    width = len(header) + 1
+    longer = all(len(row) == width or filled(row) < 2 for row in rows)  # a footnote has one cell
+    return longer and any(len(row) == width and row[-1].strip() for row in rows)
 
 
 def of_usual_length(rows: Sequence[list[str]]) -> list[list[str]]:

@@ -127,6 +127,8 @@ def _read_column(cells: list[str]) -> GeneList:
 
 def _read_bare(rows: list[list[str]], source: str) -> GeneList:
     columns = [list(column) for column in zip_longest(*rows, fillvalue="") if any(column)]
+    if len(rows) == 1 and _gene_column(rows[0]) is not None and any(map(_is_group_header, rows[0])):
+        return GeneList("", [])  # the header of a marker table that has no rows
     if len(rows) <= 1 or len(columns) == 1:
         cells = (cell for row in rows for cell in row if _gene_column([cell]) is None)
         return GeneList("", [gene for cell in cells for gene in _names(cell)])
@@ -138,12 +140,12 @@ def _read_bare(rows: list[list[str]], source: str) -> GeneList:
         ids, symbols = sorted(text, key=lambda column: not ENSEMBL.fullmatch(column[0]))
         pairs = list(zip(symbols, ids, strict=True))
         return GeneList("", [symbol or id for symbol, id in pairs], pairs=pairs)
-    if len(text) == 1:  # genes beside their scores or ranks
+    if len(text) == 1 and not _is_group_header(text[0][0]):  # genes beside their scores or ranks
         return GeneList("", text[0][any(not is_number(column[0]) for column in numeric) :])
     # A column of one type's genes does not repeat itself, and is not headed cell_type.
     listed = [[cell for cell in column[1:] if cell not in (*PADDING, "nan")] for column in text]
     of_types = any(len(set(cells)) < 0.7 * len(cells) for cells in listed)
-    of_types = of_types or any(column_key(column[0]) in GROUP_HEADERS for column in text)
+    of_types = of_types or any(_is_group_header(column[0]) for column in text)
     if of_types or not all(are_row_numbers(column[1:]) for column in numeric):
         raise GenepanelError(
             f"cannot tell which column of {source} holds the genes ({listing([c[0] for c in text], 4)}). Head it gene."
@@ -152,6 +154,10 @@ def _read_bare(rows: list[list[str]], source: str) -> GeneList:
         column[0] or f"column {i + 1}": [g for c in column[1:] for g in _names(c)] for i, column in enumerate(text)
     }
     return replace(_of_groups(groups), headers=[column[0] for column in text])
+
+
+def _is_group_header(cell: str) -> bool:
+    return column_key(cell) in GROUP_HEADERS
 
 
 def _is_numeric(cells: list[str]) -> bool:

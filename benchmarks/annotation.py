@@ -1,161 +1,115 @@
-"""annotate on the four pairs of reference and tissue: labels, planted faults, and a million cells."""
+"""annotate on real tissue and on a reference's own cells: labels, confidence, planted faults, and a million cells.
+
+Each data set is scored with the constants that were chosen without its family. --tune chooses them again.
+"""
 
 import argparse
-import sys
+import os
 import tempfile
 import warnings
-from copy import copy
 from functools import cache
 from itertools import product
 from pathlib import Path
-from statistics import fmean
 
 import anndata
 import h5py
 import numpy as np
 import pandas as pd
 from anndata.io import sparse_dataset, write_elem
-from harness import BENCHMARK, print_table, timed
+from harness import BENCHMARK, ONE_THREAD, print_table, timed
 from harness import genepanel as run_genepanel
 from scipy import sparse
+from typing_cases import FAMILY_OF, PAIRS, SAME_PLATFORM, SIZES, Case, baseline, judge, panel, samples
+from typing_tuning import EVERY_FAMILY, left_out_settings, tune
 
 import genepanel
-from genepanel.annotation.annotator import Annotator
-from genepanel.annotation.mixture import FitSettings
-from genepanel.messages import Messages
-from genepanel.options import AnnotateOptions
-from genepanel.readers.spatial import find_positions
-from genepanel.tissue.annotation import read_profiles
+from genepanel.assay.settings import TUNED
 
-sys.path.append(str(BENCHMARK))
-from tissue_judge import TissueJudge, markers
 
-SIZES = {
-    "breast_xenium": (30, 100),
-    "cortex_osmfish": (15, 33),
-    "cortex_seqfishplus": (30, 100),
-    "cortex_starmap_10x": (30, 100),
-}
-CASES = [(pair, k) for pair, sizes in SIZES.items() for k in sizes]
-PILOT_SIZES = {pair: (10, 15) if "osmfish" in pair else (15, 30, 50) for pair in SIZES}
-GRID = [FitSettings(*values) for values in product((1, 2, 4), (0, 0.1, 0.3), (0, 0.7, 1.2))]
+def score(case: Case) -> dict[str, float]:
+    return case.score(left_out_settings()[FAMILY_OF[case.name]])
 
 
 @cache
-def judge(pair: str) -> TissueJudge:
-    return TissueJudge(str(BENCHMARK / "tissue" / pair))
+def scores(names: tuple[str, ...]) -> pd.DataFrame:
+    cases = [Case(name, k, sample) for name in names for k in SIZES for sample in samples(name)]
+    table = pd.DataFrame([vars(c) | score(c) | {"baseline": baseline(c.name, c.k, c.sample)} for c in cases])
+    return table.assign(lead=table["recall"] - table["baseline"], gap=table["confidence"] - table["right"])
 
 
-@cache
-def panel(pair: str, k: int) -> list[str]:
-    return sorted(markers(judge(pair).reference, k))
+def show(table: pd.DataFrame) -> None:
+    table = table.reset_index()
+    print_table(list(table.columns), table.itertuples(index=False))
 
 
-def measured(pair: str, k: int) -> anndata.AnnData:
+def measured(name: str, genes: list[str] | slice) -> anndata.AnnData:
     """Without the tissue's labels."""
-    tissue = judge(pair).tissue[:, panel(pair, k)].copy()
-    tissue.obs = tissue.obs.drop(columns=["cell_type", "author_type"])
+    tissue = judge(name).tissue[:, genes].copy()
+    tissue.obs = tissue.obs.drop(columns=["cell_type", "author_type"], errors="ignore")
     return tissue
 
 
-def annotate(reference: anndata.AnnData, tissue: anndata.AnnData):
-    return genepanel.annotate(reference, tissue, labels="cell_type")
+def annotate(name: str, tissue: anndata.AnnData):
+    """As a user would, and so with the constants that are shipped."""
+    return genepanel.annotate(judge(name).reference, tissue, labels="cell_type")
 
 
-def tacco_labels(python: Path, pair: str, k: int) -> np.ndarray:
+def tacco_recall(python: Path, name: str, k: int) -> float:
     with tempfile.TemporaryDirectory() as folder:
         paths = Path(folder, "reference.h5ad"), Path(folder, "tissue.h5ad")
-        judge(pair).reference[:, panel(pair, k)].copy().write_h5ad(paths[0])
-        measured(pair, k).write_h5ad(paths[1])
-        return np.array(timed([python, Path(__file__).with_name("run_tacco.py"), *paths]).output.splitlines())
+        judge(name).reference[:, panel(name, k)].copy().write_h5ad(paths[0])
+        measured(name, panel(name, k)).write_h5ad(paths[1])
+        labels = timed([python, Path(__file__).with_name("run_tacco.py"), *paths]).output.splitlines()
+    return judge(name).recall(np.array(labels))
 
 
-def grid_recalls(pair: str, k: int) -> list[float]:
-    known, tissue = (
-        read_profiles(judge(pair).reference, AnnotateOptions(labels="cell_type"), Messages()),
-        measured(pair, k),
-    )
-    means = known.means[:, pd.Index(known.genes.names).get_indexer(tissue.var_names)].astype(float)
-    counts, positions = tissue.to_df().to_numpy(np.float32), find_positions(tissue.obs, {})
-    labels = (Annotator.fit(means, counts, 0, settings).label([counts], positions) for settings in GRID)
-    return [judge(pair).recall(np.array(known.types)[one.best]) for one in labels]
+def tissue(tacco: Path | None = None) -> None:
+    """Means over the two panel sizes."""
+    table = scores(PAIRS)
+    columns = ["recall", "baseline", "lead", "recall of assigned", "right", "confidence", "gap", "unassigned"]
+    whole = table[table["sample"] == "whole"].groupby("name", sort=False)[columns].mean()
+    whole["as shipped"] = [
+        np.mean([judge(name).recall(annotate(name, measured(name, panel(name, k))).cells["best_label"]) for k in SIZES])
+        for name in whole.index
+    ]
+    if tacco:
+        whole["TACCO"] = [np.mean([tacco_recall(tacco, name, k) for k in SIZES]) for name in whole.index]
+    show(pd.concat([whole, whole.mean().to_frame("mean").T]).rename_axis("pair"))
+    by_sample = table.groupby("sample", sort=False)
+    show(by_sample[columns].mean().assign(refused=by_sample["refused"].sum()))
 
 
-def labels(tacco: Path | None) -> None:
-    grid, rows = {case: grid_recalls(*case) for case in CASES}, []
-    for pair, k in CASES:
-        cells, truth = annotate(judge(pair).reference, measured(pair, k)).cells, judge(pair).truth
-        tuned = np.mean([recalls for (other, _), recalls in grid.items() if other != pair], 0).argmax()
-        known = cells[np.isin(truth, judge(pair).types)]
-        right = known["best_label"].astype(str) == truth[known.index]
-        surer = known["confidence"].rank(method="first") > len(known) / 2
-        recalls = [
-            grid[pair, k][tuned],
-            judge(pair).recall(cells["best_label"]),
-            judge(pair).recall(judge(pair).nearest_centroid(panel(pair, k))),
-        ]
-        recalls.append(judge(pair).recall(tacco_labels(tacco, pair, k)) if tacco else float("nan"))
-        honesty = [right.mean(), float(known["confidence"].mean()), right[surer].mean() - right[~surer].mean()]
-        rows.append([pair, k, *recalls, *honesty, (known["predicted_label"] == "unassigned").mean()])
-    rows.append(["mean", "", *(fmean(column) for column in list(zip(*rows, strict=True))[2:])])
-    recalls = ["recall, tuned without this pair", "as shipped", "centroid rule", "TACCO"]
-    print_table(["pair", "k", *recalls, "right", "confidence", "surer half's lead", "unassigned"], rows)
+def same_platform() -> None:
+    """Means over the two panel sizes, and over the two subsets of related types."""
+    table = scores(SAME_PLATFORM)
+    groups = table.groupby(["name", table["sample"].str.rstrip(" 12")], sort=False)
+    means = groups[["recall", "baseline", "lead", "gap", "unassigned", "empty"]].mean()
+    show(means.assign(failed=groups["failed"].sum(), refused=groups["refused"].sum()))
 
 
-def faults(pair: str = "breast_xenium") -> None:
-    reference, truth, random, rows = judge(pair).reference, judge(pair).truth, np.random.default_rng(0), []
-    for k, _ in product(SIZES[pair], range(3)):
-        tissue, broken = measured(pair, k), random.permutation(k)[:6]
-        tissue.X = tissue.to_df().to_numpy(np.float32)
-        tissue.X[:, broken[:3]] = random.poisson(0.05, (tissue.n_obs, 3))
-        tissue.X[:, broken[3:]] = random.permuted(tissue.X[:, broken[3:]], axis=0)
-        failed = (annotate(reference, tissue).probes["verdict"] != "ok").to_numpy()
-        rows.append([k, int(failed[broken].sum()), int(failed.sum() - failed[broken].sum())])
-    print_table(["k", "flagged of 3 dead and 3 shuffled probes", "others flagged"], rows)
+def faults() -> None:
     rows = []
-    for name in judge(pair).types:
-        rows.append([name])
-        for k in SIZES[pair]:
+    for name in PAIRS:
+        planted = pd.DataFrame([score(Case(name, k, planted=seed)) for k, seed in product(SIZES, range(10, 13))])
+        rows.append([name, planted["found"].mean(), int(planted["found"].min()), planted["failed"].mean(), 0])
+        for k in SIZES:
+            shifted = measured(name, panel(name, k))
+            shifted.var_names = np.roll(shifted.var_names, 1)
             try:
-                pure = annotate(reference, measured(pair, k)[truth == name].copy()).cells
-                rows[-1].append((pure["best_label"] == name).mean())
-            except genepanel.GenepanelError:
-                rows[-1].append("refused")
-            cells = annotate(reference[reference.obs["cell_type"] != name].copy(), measured(pair, k)).cells
-            unassigned = cells["predicted_label"] == "unassigned"
-            rows[-1] += [unassigned[truth == name].mean(), unassigned[truth != name].mean()]
-    columns = ("alone: keeps its type", "not in the reference: unassigned", "and the rest")
-    print_table(["type", *(f"{column}, k = {k}" for k in SIZES[pair] for column in columns)], rows)
+                annotate(name, shifted)
+            except genepanel.GenepanelError as error:
+                rows[-1][-1] += "one column over" in str(error)
+    print_table(["pair", "found of 6 planted", "fewest", "others that fail", "shifted headers caught of 2"], rows)
 
 
-def pilot() -> None:
-    """Half of the tissue's cells are the pilot, and the judge sees only the others."""
+def missing_types(name: str = "breast_xenium") -> None:
     rows = []
-    for pair, sizes in PILOT_SIZES.items():
-        whole, other = judge(pair), copy(judge(pair))
-        piloted = np.random.default_rng(0).random(whole.tissue.n_obs) < 0.5
-        other.tissue, other.truth = whole.tissue[~piloted].copy(), whole.truth[~piloted]
-        unlabelled = anndata.AnnData(whole.tissue.X[piloted], var=whole.tissue.var)
-        for k in sizes:
-            run = genepanel.select(whole.reference, k, labels="cell_type", pilot=unlabelled, report=False, threads=1)
-            ours, theirs = other.score(run.panel), other.score(panel(pair, k))
-            rows.append([pair, k, *(ours[score] - theirs[score] for score in ("resolves", "transfers"))])
-    means = pd.DataFrame(rows).groupby(0).mean().mean()
-    print_table(
-        ["pair", "k", "resolves over top markers", "transfers"], [*rows, ["mean of pairs", "", *means.iloc[1:]]]
-    )
-
-
-def forecast() -> None:
-    rows = []
-    for pair, k in CASES:
-        reference = judge(pair).reference
-        expected = genepanel.evaluate(reference, panel(pair, k), labels="cell_type", threads=1).report.panels[0]
-        real = judge(pair).recall(annotate(reference, measured(pair, k)).cells["best_label"])
-        low, high = expected.forecast.low, expected.forecast.high
-        upper = expected.assayed.classification.balanced_accuracy
-        rows.append([pair, k, upper, low, high, real, "yes" if low <= real <= high else "no"])
-    print_table(["pair", "k", "on reference cells", "low", "high", "real recall", "inside"], rows)
+    for kind in judge(name).types:
+        results = [score(Case(name, k, without=kind)) for k in SIZES]
+        rows.append([kind, *(own[column] for column in ("noticed", "unassigned") for own in results)])
+    header = [f"{cells} unassigned, k = {k}" for cells in ("its cells", "other cells") for k in SIZES]
+    print_table(["type removed", *header], rows)
+    show(annotate(name, measured(name, slice(None))).populations.set_index("population"))
 
 
 def write_tissue(path: Path, cells: int) -> None:
@@ -190,12 +144,23 @@ def scale() -> None:
 
 
 if __name__ == "__main__":
-    parts = {"faults": faults, "pilot": pilot, "forecast": forecast, "scale": scale}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=["labels", *parts])
+    parser.add_argument("--only", nargs="+", choices=["tissue", "same-platform", "faults", "missing-types", "scale"])
     parser.add_argument("--tacco", type=Path, help="the python of an environment with tacco 0.5")
+    parser.add_argument("--tune", type=int, metavar="TRIALS", help="first choose the constants; 120 trials were used")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", genepanel.GenepanelWarning)
-    for name, part in {"labels": lambda: labels(arguments.tacco), **parts}.items():
-        if name in (arguments.only or [name]):
-            part()
+    if arguments.tune:
+        os.environ |= ONE_THREAD  # for the worker processes
+        tune(arguments.tune, os.cpu_count() or 1)
+    if left_out_settings()[EVERY_FAMILY] != TUNED:
+        print(f"The shipped constants are not those that all families choose:\n{left_out_settings()[EVERY_FAMILY]}\n")
+    parts = {
+        "tissue": lambda: tissue(arguments.tacco),
+        "same-platform": same_platform,
+        "faults": faults,
+        "missing-types": missing_types,
+        "scale": scale,
+    }
+    for name in arguments.only or parts:
+        parts[name]()

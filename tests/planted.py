@@ -12,7 +12,6 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import balanced_accuracy_score
 
 import genepanel
-from genepanel.assay.platform import Assay
 from genepanel.data.design import Design
 from genepanel.data.expression import Expression
 from genepanel.data.folds import TEST
@@ -22,6 +21,7 @@ from genepanel.data.split import Cells, preprocess
 from genepanel.messages import Messages
 from genepanel.options import DataOptions
 from genepanel.readers.load import load_reference
+from genepanel.selection.contrast import Assay
 from genepanel.selection.problem import Problem
 
 

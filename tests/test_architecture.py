@@ -8,7 +8,6 @@ LAYERS = [
     "genes",
     "data",
     "assay",
-    "annotation",
     "models",
     "selection",
     "scoring",

@@ -5,6 +5,7 @@ from planted import annotated, dense, factor_model, planted_counts, select, spli
 from scipy import sparse
 
 import genepanel
+from genepanel.assay.typing_model import TypingModel
 from genepanel.data import matrix
 from genepanel.data.components import principal_axes
 from genepanel.data.expression import adjusted
@@ -13,7 +14,6 @@ from genepanel.data.profiles import Profiles
 from genepanel.data.values import judge_values
 from genepanel.errors import GenepanelError
 from genepanel.messages import Messages
-from genepanel.models.panel_model import TypeProfiles
 
 
 def test_counts_are_normalised_as_scanpy_does_to_the_training_median():
@@ -135,7 +135,7 @@ def test_logs_are_undone_in_their_own_base(base):
     normalised = counts / counts.sum(1, keepdims=True) * counts.sum(1).mean()
     adata.X = (np.log1p(normalised) / np.log(base)).astype(np.float32)
     split = split_of(adata, labels="cell_type", test_fraction=None)
-    np.testing.assert_allclose(TypeProfiles.of(split).means[0], normalised[::4].mean(0), rtol=1e-3)
+    np.testing.assert_allclose(TypingModel.of(split, [0, 3]).profiles.means[0], normalised[::4].mean(0), rtol=1e-3)
     levels = np.expm1(np.log1p(normalised[::4]).mean(0))
     np.testing.assert_allclose(Profiles(split, split.train).levels[0], levels, rtol=1e-3)
     other = adata.copy()

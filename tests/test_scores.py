@@ -8,7 +8,6 @@ from scipy import stats
 from sklearn import metrics
 from sklearn.linear_model import LogisticRegression
 
-from genepanel.assay.platform import Assay
 from genepanel.models.classifier import RIDGE, fit_classifier
 from genepanel.models.imputer import fit_imputer
 from genepanel.models.inputs import PanelInputs, PanelValues
@@ -154,7 +153,7 @@ def test_structure_is_kept_by_the_same_points_and_lost_by_others():
 
 def test_as_assayed_inputs_are_thinned_counts_that_ignore_other_genes():
     split = split_of(planted_counts())
-    alone, beside = (PanelInputs.of(split, panel, CPU, Assay(0.25)) for panel in ([30], [2, 30]))
+    alone, beside = (PanelInputs.of(split, panel, CPU, 0.25) for panel in ([30], [2, 30]))
     torch.testing.assert_close(alone.test[:, 0], beside.test[:, 1])
     thinned = np.expm1(alone.train.numpy() * alone.standardiser.spread + alone.standardiser.mean)
     assert thinned.mean() == pytest.approx(split.train.counts.columns([30]).mean() / 4, rel=0.15)

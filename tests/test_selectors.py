@@ -7,9 +7,9 @@ from planted import annotated, choose, factor_model, noise_with_labels, planted_
 from scipy.stats import ttest_ind_from_stats
 from sklearn.linear_model import LogisticRegression
 
-from genepanel.assay.platform import Assay, TypeMoments
 from genepanel.errors import UsageError
 from genepanel.models.classifier import Logistic
+from genepanel.selection.contrast import Assay, TypeMoments
 from genepanel.selection.methods.bernoulli_rae import BernoulliRae
 from genepanel.selection.methods.gaussian_rae import GaussianRae
 from genepanel.selection.methods.greedy import Greedy

@@ -269,6 +269,7 @@ class AnnotateOptions(ReadOptions):
     """The reference"""
 
     labels: list[str] = Field(default=[], description="Column of the reference that holds cell types. Repeatable.")
+    condition: str | None = Field(default=None, description="Its column of treatments, if types differ between them.")
     reference_layer: str | None = Field(default=None, description="Its matrix to use. Default: counts if any.")
     reference_metadata: Path | None = Field(default=None, description="Table with a row for each of its cells.")
     seed: int = Field(default=0, ge=0, description="Seed of the samples of cells that the fit uses.")

@@ -1,1 +1,1 @@
-"""What a platform does to counts, as the search, the scores and the forecast simulate it."""
+"""The one model of the assay: what a platform does to counts, and what counts then say about cells and probes."""

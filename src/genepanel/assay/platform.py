@@ -1,111 +1,240 @@
-"""The one model of the platform, which the search, the scores and the saved model share."""
+"""What a platform makes of the reference's cell types. Shapes: N cells, T profiles, G genes.
 
-from collections.abc import Iterable
+    expected_tg = (efficiency_g × mean_tg + background_g) × drift_tg
+
+Background holds spill from other cells, and whatever the negative probes show. A cell's counts are judged in two
+ways: as negative binomial given their total, which suits low counts, and as Gaussian on the log scale, which allows
+for the covariance of the genes.
+"""
+
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
-from scipy import sparse
+from scipy.special import softmax
 
-OWN_NOISE = 0.15  # a marker misleads by its signal in the other type far more than by being patchy in its own
+from genepanel.assay import estimation
+from genepanel.assay.estimation import FEW_CELLS, estimate_composition, type_means
+from genepanel.assay.likelihood import as_shares, count_likelihood, mean_log1p
+from genepanel.assay.profiles import TypeProfiles
+from genepanel.assay.settings import TUNED, Regime, Settings
 
-
-@dataclass(frozen=True)
-class TypeMoments:
-    """Types × genes."""
-
-    means: np.ndarray
-    variances: np.ndarray
-    counted: bool
-    """Whether they are of log1p counts at equal depth. Other values have no scale that noise could be read from."""
-    starts: np.ndarray | None = None
-    """Where rows are one type under several conditions, the first row of each type."""
-
-    def of_genes(self, genes: np.ndarray | slice) -> "TypeMoments":
-        return replace(self, means=self.means[:, genes], variances=self.variances[:, genes])
-
-    def over_rows(self, reduction: np.ufunc, values: np.ndarray) -> np.ndarray:
-        """Over all types, or for each row over the conditions of its own type."""
-        if self.starts is None:
-            return reduction.reduce(values, 0)
-        return reduction.reduceat(values, self.starts).repeat(np.diff(self.starts, append=len(values)), 0)
-
-    def spread(self) -> np.ndarray:
-        """The variance of each gene's means."""
-        rows = self.over_rows(np.add, np.ones_like(self.means[:, :1]))
-        return self.over_rows(np.add, np.square(self.means - self.over_rows(np.add, self.means) / rows)) / rows
-
-    def contrast(self, rivals: np.ndarray) -> np.ndarray:
-        """Types × rivals × genes: by how many deviations a type stands above each of its rivals, or 0.
-
-        A difference survives best where the gene is at its highest, so one between two lower types is discounted.
-        """
-        means, variances = self.means, self.variances
-        lowest, highest = (self.over_rows(end, means) for end in (np.minimum, np.maximum))
-        height = (means - lowest) / (highest - lowest).clip(1e-12)
-        noise = np.sqrt(OWN_NOISE * variances[:, None] + (1 - OWN_NOISE) * variances[rivals])
-        return height[:, None] * (means[:, None] - means[rivals]).clip(0) / noise.clip(1e-12)
+LEAST_VARIANCE = 0.01  # of a log count
+CELL_SIZE_SPREAD = 0.3  # of the log of a simulated cell's size
 
 
 @dataclass(frozen=True)
-class Assay:
-    detection: float
-    """The share of the reference's counts that the platform sees."""
-    spill: float = 0.3
-    """What a cell takes in from its neighbours, as a share of the mean over types."""
-    drift: float = 0.7
-    """How far a type's level in tissue strays from the reference's, in units of the gene's spread between types."""
+class Platform:
+    distance: float
+    """From 0 for a measurement that follows the reference to 1 for another platform."""
+    regime: Regime
+    efficiency: np.ndarray
+    """Counts for each count of the reference."""
+    background: np.ndarray
+    """Counts in a cell that does not express the gene."""
+    composition: np.ndarray
+    """Each profile's share of the cells."""
+    baseline: np.ndarray
+    """T × G: mean counts before drift."""
+    expected: np.ndarray
+    ambient: np.ndarray
+    """Each gene's mean share of a cell's counts."""
+    log_means: np.ndarray
+    covariance: np.ndarray
+    """Of log1p counts within types."""
 
-    def measure(self, counts: np.ndarray, genes: Iterable[int], seed: int) -> np.ndarray:
-        """Cells × genes, thinned. Each gene has its own stream, and so the same counts in every panel."""
-        measured = np.zeros(counts.shape, np.float32)
-        for place, gene in enumerate(genes):
-            cells = np.flatnonzero(counts[:, place])
-            molecules = counts[cells, place].round().astype(np.int64)
-            measured[cells, place] = np.random.default_rng([seed, gene]).binomial(molecules, self.detection)
-        return measured
+    @classmethod
+    def typical(
+        cls,
+        profiles: TypeProfiles,
+        efficiency: float | np.ndarray = 1.0,
+        spill: float = TUNED.near.spill,
+        drift: float = 0.0,
+        seed: int = 0,
+        settings: Settings = TUNED,
+    ) -> "Platform":
+        """What to assume before any measurement. The defaults describe the reference's own platform.
 
-    def thin(self, counts: sparse.csr_matrix, seed: int) -> sparse.csr_matrix:
-        """The same for all genes at once, from one stream."""
-        random, molecules = np.random.default_rng(seed), counts.data.round()
-        # Most counts are 1, for which a binomial draw is needlessly slow.
-        seen, several = molecules * (random.random(len(molecules), np.float32) < self.detection), molecules > 1
-        seen[several] = random.binomial(molecules[several].astype(np.int64), self.detection)
-        return sparse.csr_matrix((seen.astype(np.float32), counts.indices, counts.indptr), counts.shape)
-
-    def section(self, counts: np.ndarray, types: np.ndarray, means: np.ndarray, seed: int) -> np.ndarray:
-        """Cells × genes, as tissue might show them. `means` is types × genes, and `types` its row for each cell.
-
-        These are the effects that `in_tissue` takes on average, drawn once.
+        `drift` is drawn at random, in units of each gene's spread between types on the log scale.
         """
-        random = np.random.default_rng(seed)
-        neighbours = means[random.integers(len(means), size=(2, len(counts)))].mean(0)
-        rates = self.detection * (counts + self.spill * neighbours)
-        spread = np.log1p(self.detection * (means + self.spill * means.mean(0))).std(0)
-        strays = np.exp(self.drift * spread * random.normal(size=means.shape))
-        return random.poisson(((1 + rates) * strays[types] - 1).clip(0)).astype(np.float32)
-
-    def in_tissue(self, reference: TypeMoments) -> TypeMoments:
-        """The moments to expect. Drift counts as noise, so no gene can settle a pair of types alone."""
-        if reference.counted:
-            counts = np.expm1(reference.means)
-            spill = self.spill if reference.starts is None else 0  # two conditions never lie in one section
-            rates = self.detection * (counts + spill * counts.mean(0))
-            means = np.log1p(rates)
-            # By the delta method: the reference's variance, thinned, and the Poisson noise that it does not yet hold.
-            thinned = self.detection**2 * (reference.variances * (1 + counts) ** 2 - counts)
-            variances = (thinned + rates) / (1 + rates) ** 2 + 1e-3
-        else:
-            means, variances = reference.means, reference.variances / self.detection
-        expected = replace(reference, means=means)
-        return replace(expected, variances=variances + self.drift**2 * expected.spread())
-
-    def contrast(self, reference: TypeMoments, rivals: np.ndarray, absence: float = 0) -> np.ndarray:
-        """In tissue. A gene that is lower in a type than in its rival counts `absence` times."""
-        expected = self.in_tissue(reference)
-        if not absence:
-            return expected.contrast(rivals)
-        means, variances = expected.means, expected.variances
-        lower = (means[rivals] - means[:, None]).clip(0) / np.sqrt((variances[rivals] + variances[:, None]) / 2).clip(
-            1e-12
+        means = estimation.with_floor(profiles.means)
+        efficiency = np.broadcast_to(efficiency, means.shape[1])
+        background = spill * efficiency * means.mean(0)
+        baseline = efficiency * means + background
+        noise = np.random.default_rng(seed).normal(size=means.shape)
+        expected = baseline * np.exp(drift * np.log1p(baseline).std(0) * noise)
+        # Where the reference has no covariance, the genes are independent negative binomial counts.
+        variances = ((expected + settings.near.dispersion * expected**2) / (1 + expected) ** 2).mean(0)
+        log_means, covariance = _reference_log_moments(profiles, expected, np.diag(variances))
+        return cls(
+            distance=0.0,
+            regime=settings.near,
+            efficiency=efficiency,
+            background=background,
+            composition=np.full(len(means), 1 / len(means)),
+            baseline=baseline,
+            expected=expected,
+            ambient=as_shares(expected).mean(0),
+            log_means=log_means,
+            covariance=_regularised(covariance, settings.near.shrinkage),
         )
-        return expected.contrast(rivals) + absence * lower
+
+    @classmethod
+    def fit(
+        cls, profiles: TypeProfiles, counts: np.ndarray, nonspecific: float = 0.0, settings: Settings = TUNED
+    ) -> "Platform":
+        """From cells that are not empty, without their labels. `nonspecific` is the mean count of a negative probe."""
+        return _Fit(profiles, counts, nonspecific, settings).run()
+
+    @property
+    def label_prior(self) -> np.ndarray:
+        """What is added to the log likelihoods to choose a label."""
+        return (self.regime.composition_power * np.log(self.composition)).astype(np.float32)
+
+    def simulate(self, types: np.ndarray, seed: int, variation: np.ndarray | None = None) -> np.ndarray:
+        """N × G counts for cells of these profiles.
+
+        `variation` is each cell's expression over its type's mean, as reference cells have it. By default it is drawn.
+        """
+        random, expected = np.random.default_rng(seed), self.expected[types]
+        if variation is None:
+            sizes = random.lognormal(-(CELL_SIZE_SPREAD**2) / 2, CELL_SIZE_SPREAD, (len(types), 1))
+            variation = sizes * random.gamma(1 / self.regime.dispersion, self.regime.dispersion, expected.shape)
+        own = 1 - self.background / self.baseline[types]
+        return random.poisson(expected * (own * variation + 1 - own)).astype(np.float32)
+
+    def log_likelihood(self, counts: np.ndarray) -> np.ndarray:
+        """N × T, up to a constant for each cell."""
+        weights, offsets = self._discriminant
+        gaussian = np.log1p(counts) @ weights - offsets
+        binomial = count_likelihood(counts, self.expected, self.ambient, self.regime)
+        return np.float32(self.regime.count_weight) * binomial + np.float32(1 - self.regime.count_weight) * gaussian
+
+    def posteriors_without_genes(self, counts: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """For each fold of the genes: its flags, and the posterior that the other genes give."""
+        for fold in estimation.gene_folds(self.baseline):
+            likelihood = count_likelihood(counts[:, ~fold], self.expected[:, ~fold], self.ambient[~fold], self.regime)
+            yield fold, softmax(likelihood + np.log(self.composition, dtype=np.float32), 1)
+
+    @cached_property
+    def _discriminant(self) -> tuple[np.ndarray, np.ndarray]:
+        weights = np.linalg.solve(self.covariance, self.log_means.T)
+        return weights.astype(np.float32), ((self.log_means.T * weights).sum(0) / 2).astype(np.float32)
+
+
+class _Fit:
+    """Efficiencies come first, and drift explains only what is left."""
+
+    def __init__(self, profiles: TypeProfiles, counts: np.ndarray, nonspecific: float, settings: Settings) -> None:
+        self.profiles, self.counts, self.settings = profiles, counts, settings
+        odds = (
+            estimation.estimate_deviation(profiles.means, counts, settings) / settings.midpoint
+        ) ** settings.steepness
+        self.distance = odds / (1 + odds)
+        self.regime = settings.regime(self.distance)
+        sizes = profiles.means.sum(1, keepdims=True).clip(1e-9)
+        self.means = estimation.with_floor(profiles.means / sizes**self.regime.size_power)
+        self.shares, self.logs = as_shares(counts), np.log1p(counts)
+        self.ambient = self.shares.mean(0)
+        self.total = float(counts.sum(1).mean())
+        self.nonspecific = min(nonspecific, self.total / counts.shape[1] / 2)
+
+    def run(self) -> Platform:
+        baseline, composition = self._fit_efficiency()
+        platform = replace(
+            Platform.typical(replace(self.profiles, logs=None), settings=self.settings),
+            distance=self.distance,
+            regime=self.regime,
+            composition=composition,
+            baseline=baseline,
+            expected=baseline,
+            ambient=self.ambient,
+        )
+        for _ in range(self.settings.drift_rounds):
+            posterior = self._posterior(platform.expected, platform.composition)
+            platform = replace(platform, composition=estimate_composition(posterior))
+            found, found_logs = self._cross_fitted_means(platform, posterior)
+            cells = posterior.sum(0)[:, None]
+            step = self.regime.drift * cells / (cells + self.settings.drift_cells)
+            shares = as_shares(baseline)
+            moved = as_shares(shares ** (1 - step) * (found + self.settings.drift_floor * shares) ** step)
+            platform = replace(platform, expected=moved * baseline.sum(1, keepdims=True))
+        log_means, covariance = self._fit_log_moments(baseline, posterior, found_logs, step)
+        platform = replace(platform, log_means=log_means, covariance=covariance)
+        posterior = softmax(platform.log_likelihood(self.counts) + np.log(platform.composition), 1)
+        efficiency, background = estimation.estimate_detection(self.profiles.means, self.counts, posterior)
+        return replace(
+            platform, efficiency=efficiency, background=background, composition=estimate_composition(posterior)
+        )
+
+    def _fit_efficiency(self) -> tuple[np.ndarray, np.ndarray]:
+        """The mean counts that the efficiencies lead to, and the composition."""
+        composition = np.full(len(self.means), 1 / len(self.means))
+        # A handful of cells cannot tell a poor probe from an absent type.
+        trust = self.distance * len(self.counts) / (len(self.counts) + FEW_CELLS)
+        peaks = estimation.peak_efficiency(self._baseline(1.0, composition), self.counts)
+        efficiency = peaks ** (trust * self.settings.peak_power)
+        for _ in range(self.settings.efficiency_rounds):
+            posterior = self._posterior(self._baseline(efficiency, composition), composition)
+            composition = estimate_composition(posterior)
+            baseline = self._baseline(efficiency, composition)
+            efficiency *= np.exp(trust * estimation.efficiency_step(baseline, self.counts, posterior, self.settings))
+        return self._baseline(efficiency, composition), composition
+
+    def _baseline(self, efficiency: np.ndarray | float, composition: np.ndarray) -> np.ndarray:
+        """Scaled to the tissue's mean total."""
+        levels = efficiency * (self.means + self.regime.spill * (composition @ self.means))
+        specific = self.total - self.nonspecific * levels.shape[1]
+        return levels * specific / (composition @ levels).sum() + self.nonspecific
+
+    def _posterior(self, expected: np.ndarray, composition: np.ndarray) -> np.ndarray:
+        likelihood = count_likelihood(self.counts, expected, self.ambient, self.regime)
+        return softmax(likelihood + np.log(composition, dtype=np.float32), 1)
+
+    def _cross_fitted_means(self, platform: Platform, posterior: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each type's mean shares and log counts. A gene that helped to type the cells would confirm itself."""
+        found = type_means(posterior, self.shares), type_means(posterior, self.logs)
+        for genes, without in platform.posteriors_without_genes(self.counts):
+            for means, values in zip(found, (self.shares, self.logs), strict=True):
+                means[:, genes] += self.settings.cross_fitting * (
+                    type_means(without, values[:, genes]) - means[:, genes]
+                )
+        return found
+
+    def _fit_log_moments(
+        self, baseline: np.ndarray, posterior: np.ndarray, found: np.ndarray, step: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The reference's moments near it, and the tissue's own far from it."""
+        cells = posterior.sum(0)
+        weights = as_shares(cells / (cells + FEW_CELLS))
+        centres = type_means(posterior, self.logs)
+        within = (self.logs.T @ self.logs - (centres.T * cells) @ centres) / len(self.logs)
+        near_means, near_covariance = _reference_log_moments(self.profiles, baseline, within)
+        far_means = mean_log1p(baseline)
+        far_means += weights @ (found - far_means)
+        means = near_means + self.distance * (far_means - near_means)
+        covariance = near_covariance + self.distance * (within - near_covariance)
+        drift = self.distance * self.settings.drift_noise * (weights @ np.square(found - means))
+        return means + step * (found - means), _regularised(covariance, self.regime.shrinkage) + np.diag(drift)
+
+
+def _reference_log_moments(
+    profiles: TypeProfiles, expected: np.ndarray, fallback: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The reference's log moments, carried over to these mean counts. Other genes have `fallback`'s covariance."""
+    means, covariance = mean_log1p(expected), fallback.copy()
+    if (logs := profiles.logs) is None:
+        return means, covariance
+    reference = profiles.means[:, logs.genes]
+    # The slope of log1p, by which a relative change of a count shows on the log scale.
+    before, after = reference / (1 + reference) + 1e-6, expected[:, logs.genes] / (1 + expected[:, logs.genes])
+    means[:, logs.genes] += (logs.means - mean_log1p(reference)) * (after / before).clip(max=1)
+    scales = np.sqrt(after.mean(0) / before.mean(0)).clip(max=2)
+    covariance[logs.genes] = covariance[:, logs.genes] = 0
+    covariance[np.ix_(logs.genes, logs.genes)] = logs.covariance * np.outer(scales, scales)
+    return means, covariance
+
+
+def _regularised(covariance: np.ndarray, shrinkage: float) -> np.ndarray:
+    return (1 - shrinkage) * covariance + np.diag(shrinkage * covariance.diagonal() + LEAST_VARIANCE)

@@ -13,8 +13,8 @@ from anndata.io import sparse_dataset, write_elem
 from scipy import sparse
 
 from genepanel import __version__
-from genepanel.annotation.annotator import Labels
-from genepanel.annotation.measurement import Measurement
+from genepanel.assay.annotator import Labels
+from genepanel.assay.measurement import Measurement
 from genepanel.data.matrix import spans
 from genepanel.data.reference import Positions, Reference
 from genepanel.genes.features import Genes

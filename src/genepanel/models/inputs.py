@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from genepanel.assay.platform import Assay
+from genepanel.assay.thinning import thin_genes
 from genepanel.data.components import singular_vectors
 from genepanel.data.split import Cells, Split
 from genepanel.seeds import derive_seed
@@ -57,10 +57,10 @@ class PanelInputs:
         split: Split,
         panel: Sequence[int],
         device: torch.device,
-        assay: Assay | None = None,
+        detection: float | None = None,
         corrected: bool = False,
     ) -> "PanelInputs":
-        return PanelValues.of(split, panel, assay, corrected).inputs(panel, device)
+        return PanelValues.of(split, panel, detection, corrected).inputs(panel, device)
 
     def distances_kept(self) -> np.ndarray:
         """The test cells, in coordinates with the distances of the unstandardised genes."""
@@ -80,16 +80,16 @@ class PanelValues:
 
     @classmethod
     def of(
-        cls, split: Split, panel: Sequence[int], assay: Assay | None = None, corrected: bool = False
+        cls, split: Split, panel: Sequence[int], detection: float | None = None, corrected: bool = False
     ) -> "PanelValues":
-        """With an assay, what FISH would see: the panel's own counts, with no library size."""
+        """With a `detection`, what FISH would see: the panel's own counts, with no library size."""
         genes = sorted(panel)
 
         def values(cells: Cells, part: str) -> np.ndarray:
-            if assay is None:
+            if detection is None:
                 return (cells.expression if corrected else cells.normalised).columns(genes)
             assert cells.counts is not None
-            return np.log1p(assay.measure(cells.counts.columns(genes), genes, derive_seed(split.seed, part)))
+            return np.log1p(thin_genes(cells.counts.columns(genes), genes, detection, derive_seed(split.seed, part)))
 
         return cls(
             genes, values(split.train, "training counts"), values(split.test, "test counts"), split.train.weights

@@ -1,22 +1,27 @@
 """model.h5: plain arrays and text in HDF5, with nothing that is executed on loading."""
 
 import io
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import h5py
 import numpy as np
 import torch
 
+from genepanel.assay.calibration import Calibration
+from genepanel.assay.profiles import LogMoments, TypeProfiles
+from genepanel.assay.typing_model import TypingModel
 from genepanel.errors import GenepanelError
 from genepanel.genes.features import Genes
 from genepanel.models.imputer import Imputer
 from genepanel.models.inputs import Standardiser
 from genepanel.models.networks import StackedNetwork
-from genepanel.models.panel_model import GeneAccuracy, PanelModel, TypeProfiles
+from genepanel.models.panel_model import GeneAccuracy, PanelModel
 
 MODEL = "model.h5"
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
+ASSUMED_CELLS = 50  # behind each profile of a format that did not count them
 CPU = torch.device("cpu")
 ARRAYS = ("panel", "output_mean", "output_spread")
 ATTRIBUTES = ("values", "log")
@@ -32,7 +37,7 @@ def model_bytes(model: PanelModel) -> bytes:
         root["r2"], root["correlation"] = model.accuracy.r2, model.accuracy.correlation
         root.attrs["accuracy_from"] = model.accuracy.source
         for name, texts in (("genes", model.genes.names), ("gene_ids", model.genes.ids), ("types", model.types)):
-            root.create_dataset(name, data=np.array(texts, object), dtype=h5py.string_dtype())
+            _write_texts(root, name, texts)
         root["decoder"], root["linear"] = model.imputer.decoder.cpu().numpy(), model.imputer.linear.cpu().numpy()
         for name, network in (("imputer", model.imputer.network), ("classifier", model.classifier)):
             for layer, (weight, bias) in enumerate(
@@ -45,15 +50,8 @@ def model_bytes(model: PanelModel) -> bytes:
         if model.standardiser.projection is not None:
             root["projection"] = model.standardiser.projection.cpu().numpy()
         root.attrs["detection"] = model.detection
-        if model.profiles:
-            root["profiles/means"], root["profiles"].attrs["source"] = model.profiles.means, model.profiles.source
-            root.create_dataset(
-                "profiles/types", data=np.array(model.profiles.types, object), dtype=h5py.string_dtype()
-            )
-            for place, names in enumerate(model.profiles.parents):
-                root.create_dataset(
-                    f"profiles/parents/{place}", data=np.array(names, object), dtype=h5py.string_dtype()
-                )
+        if model.typing:
+            _write_typing(root.create_group("profiles"), model.typing)
     return content.getvalue()
 
 
@@ -88,12 +86,6 @@ def _read(root: h5py.File, device: torch.device) -> PanelModel:
 
     projection = tensor("projection") if "projection" in root else None
     genes = Genes(root["genes"].asstr()[()], root["gene_ids"].asstr()[()])
-    profiles = None
-    if stored := root.get("profiles"):
-        parents = [list(stored[f"parents/{place}"].asstr()[()]) for place in range(len(stored.get("parents", ())))]
-        profiles = TypeProfiles(
-            stored.attrs["source"], genes, list(stored["types"].asstr()[()]), stored["means"][()], parents
-        )
     model = PanelModel(
         **{name: root.attrs[name] for name in ATTRIBUTES},
         **{name: root[name][()] for name in ARRAYS},
@@ -103,15 +95,47 @@ def _read(root: h5py.File, device: torch.device) -> PanelModel:
         accuracy=GeneAccuracy(root["r2"][()], root["correlation"][()], root.attrs["accuracy_from"]),
         imputer=Imputer(network("imputer"), tensor("decoder"), tensor("linear")),
         classifier=network("classifier"),
-        profiles=profiles,
+        typing=_read_typing(root["profiles"], genes) if "profiles" in root else None,
         detection=root.attrs.get("detection", 1.0),
     )
-    return replace(model, profiles=_profiles_from_states(model, root["states"])) if "states" in root else model
+    return replace(model, typing=_typing_from_states(model, root["states"])) if "states" in root else model
 
 
-def _profiles_from_states(model: PanelModel, states: h5py.Group) -> TypeProfiles:
-    """Version 1 kept only groups of like cells, which may span types, with their mean counts of the panel."""
+def _write_texts(group: h5py.Group, name: str, texts: Sequence[str] | np.ndarray) -> None:
+    group.create_dataset(name, data=np.array(texts, object), dtype=h5py.string_dtype())
+
+
+def _write_typing(group: h5py.Group, model: TypingModel) -> None:
+    profiles = model.profiles
+    group.attrs["source"] = model.source
+    group["means"], group["cells"] = profiles.means, profiles.cells
+    _write_texts(group, "types", profiles.types)
+    for place, names in enumerate(profiles.parents):
+        _write_texts(group, f"parents/{place}", names)
+    for name, values in asdict(profiles.logs).items() if profiles.logs else ():
+        group[f"logs/{name}"] = values
+    if model.calibration:
+        group.attrs["temperature"] = model.calibration.temperature
+
+
+def _read_typing(group: h5py.Group, genes: Genes) -> TypingModel:
+    """Format 2 stored only the means, the types and their parents."""
+    types = list(group["types"].asstr()[()])
+    profiles = TypeProfiles(
+        types=types,
+        means=group["means"][()],
+        cells=group["cells"][()] if "cells" in group else np.full(len(types), ASSUMED_CELLS),
+        logs=LogMoments(**{name: values[()] for name, values in group["logs"].items()}) if "logs" in group else None,
+        parents=[list(group[f"parents/{place}"].asstr()[()]) for place in range(len(group.get("parents", ())))],
+    )
+    calibration = Calibration(float(group.attrs["temperature"])) if "temperature" in group.attrs else None
+    return TypingModel(group.attrs["source"], genes, profiles, calibration)
+
+
+def _typing_from_states(model: PanelModel, states: h5py.Group) -> TypingModel:
+    """Format 1 kept only groups of like cells, which may span types, with their mean counts of the panel."""
     counts = states["means"][()]
     means = np.full((len(counts), len(model.genes)), np.nan, np.float32)
     means[:, model.panel] = counts
-    return TypeProfiles("its reference", model.genes, [f"state {number}" for number in range(len(means))], means)
+    names = [f"state {number}" for number in range(len(means))]
+    return TypingModel("its reference", model.genes, TypeProfiles(names, means, np.full(len(means), ASSUMED_CELLS)))

@@ -1,11 +1,13 @@
 """The sentences of the HTML report: the answers, the methods paragraph and the citations."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 
+from genepanel.assay.verdicts import DIFFERS, NOT_TESTED, OK
 from genepanel.data.values import DESCRIPTIONS
 from genepanel.errors import counted, listing
 from genepanel.report.wording import (
@@ -218,7 +220,7 @@ def comparison_answers(report: CompareReport) -> list[Answer]:
 
 
 def annotation_answers(report: AnnotateReport) -> list[Answer]:
-    cells, failed = report.input.samples, report.failed_probes
+    cells = report.input.samples
     found = [f"{one.type} {one.cells / cells:.1%}" for one in report.types if one.cells]
     absent, fine = [one.type for one in report.types if not one.cells], [one for one in report.types if not one.coarse]
     detail = f"{listing(found, 5)}." * bool(found) + f" Not found: {listing(absent, 5)}." * bool(absent)
@@ -230,33 +232,44 @@ def annotation_answers(report: AnnotateReport) -> list[Answer]:
         f"{unassigned:.1%} of the cells are unassigned: {report.fits_no_type:,} fit no type, and "
         f"{report.too_few_counts:,} have too few counts."
     )
+    if report.populations:
+        described = [f"{', '.join(one.top_genes[:2])} ({one.cells:,} cells)" for one in report.populations[:4]]
+        detail += f" The largest unassigned populations express {'; '.join(described)}."
     if coarse := sum(one.cells for one in report.types if one.coarse):
         detail += f" {coarse / cells:.1%} have a coarser label, as their fine type is unsure."
     tone: Tone = "good" if confidence >= 0.8 else "mixed" if confidence >= 0.6 else "poor"
     sure = Answer(
         "How sure are the labels?", f"About {percent(confidence)} of the best labels should be right.", detail, tone
     )
-    judged = sum(probe.efficiency is not None for probe in report.probes)
-    detail = f"{listing([f'{probe.gene} ({probe.verdict})' for probe in failed])}. They were left out of the typing."
-    probes = Answer(
-        "Which probes failed?",
-        f"{len(failed)} of {judged:,}." if failed else f"None of the {judged:,} was found at fault.",
-        detail if failed else "A gene that differs little between types cannot be checked.",
-        "poor" if 5 * len(failed) > judged else "mixed" if failed else "good",
-    )
-    return [types, sure, probes]
+    return [types, sure, _probe_answer(report)]
+
+
+def _probe_answer(report: AnnotateReport) -> Answer:
+    failed, verdicts = report.failed_probes, Counter(probe.verdict for probe in report.probes)
+    tested = len(failed) + verdicts[OK] + verdicts[DIFFERS]
+    details = []
+    if failed:
+        details.append(f"{listing([f'{one.gene} ({one.verdict})' for one in failed])}. They were not used for typing.")
+    if differing := [probe.gene for probe in report.probes if probe.verdict == DIFFERS]:
+        details.append(
+            f"These have a pattern that differs from the reference, which is often biology: {listing(differing)}."
+        )
+    if verdicts[NOT_TESTED]:
+        details.append(f"{counted(verdicts[NOT_TESTED], 'probe')} could not be tested in these cells.")
+    tone: Tone = "poor" if 5 * len(failed) > tested else "mixed" if failed else "good" if tested else "unknown"
+    return Answer("Which probes failed?", f"{len(failed):,} of {tested:,} tested.", " ".join(details), tone)
 
 
 def annotation_paragraph(report: AnnotateReport) -> str:
     within = f" within each {' and '.join(report.sections)}" * bool(report.sections)
     return (
         f"{report.input.samples:,} cells were typed by the mean expression of each type in {report.reference}, with "
-        f"genepanel {report.versions['genepanel']}. Their counts were fitted as a negative-binomial mixture of those "
-        "types, with an efficiency for each gene, spill between cells, and a size for each type. "
+        f"genepanel {report.versions['genepanel']}. Their counts were fitted as a mixture of those types, with "
+        "an efficiency for each gene, spill between cells, and drift of each type from the reference. "
         + f"The ten nearest cells{within} informed each cell's prior. "
         * report.coordinates
-        + "A probe failed if it did not follow the types that the other probes gave. Cells were left unassigned if "
-        "they had under three counts, or belonged to a cluster whose enriched genes matched no type."
+        + "A probe failed if it had no counts, or followed neither the cell types nor any other probe. Cells were left "
+        "unassigned if they had almost no counts, or belonged to a cluster whose enriched genes matched no type."
     )
 
 

@@ -8,6 +8,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field
 
 from genepanel import __version__
+from genepanel.assay.verdicts import FAILURES
 from genepanel.options import Values
 
 SCHEMA_VERSION = 2
@@ -449,6 +450,27 @@ class Probe(BaseModel):
     """Counts for each count of the reference. None for a gene that it lacks."""
     background: float | None = None
     verdict: str
+    mean_counts: float | None = None
+    highest_in_reference: str | None = None
+    highest_in_tissue: str | None = None
+    """The cell type with its highest mean count."""
+    contrast: float | None = None
+    """How much the reference predicts it to vary among these cells, as a coefficient of variation."""
+    slope: float | None = None
+    """Of its counts on that prediction: about 1 or more if it follows the reference, and 0 if it does not."""
+    slope_error: float | None = None
+    partner: str | None = None
+    """For a probe that does not follow the reference, the probe that it correlates with most."""
+    partner_correlation: float | None = None
+
+
+class Population(BaseModel):
+    """Unassigned cells that resemble each other, and no type of the reference."""
+
+    population: str
+    cells: int
+    nearest_type: str
+    top_genes: list[str]
 
 
 class AnnotateReport(Record):
@@ -458,16 +480,21 @@ class AnnotateReport(Record):
     coordinates: bool
     sections: list[str]
     """The columns within whose groups the coordinates hold."""
+    distance: float | None = None
+    """From 0 for a measurement that follows the reference to 1 for another platform."""
+    negative_counts: float | None = None
+    """The mean count of a negative control in a cell. None if there is no such control."""
     mean_confidence: float
     too_few_counts: int
     fits_no_type: int
     types: list[TypeCount]
+    populations: list[Population] = []
     probes: list[Probe]
     replace_command: str | None = None
 
     @property
     def failed_probes(self) -> list[Probe]:
-        return [probe for probe in self.probes if probe.efficiency is not None and probe.verdict != "ok"]
+        return [probe for probe in self.probes if probe.verdict in FAILURES]
 
 
 class SampleColumn(BaseModel):

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
-from genepanel.assay.platform import Assay
 from genepanel.data.split import Cells, Split, preprocess
 from genepanel.messages import Messages
 from genepanel.models.inputs import PanelInputs
@@ -48,6 +47,6 @@ def validation_accuracy(
 ) -> GeneAccuracy:
     """For a panel without scores. The imputer does not see these cells, though the choice of genes may have."""
     split = preprocess(whole.sample[~whole.held_out], whole.validation, options, Messages())
-    inputs = PanelInputs.of(split, panel, device, Assay(options.detection) if split.cells.counts else None)
+    inputs = PanelInputs.of(split, panel, device, options.detection if split.cells.counts else None)
     sums = gene_sums(split.test, Imputations(split, options.recipe).predict(inputs)[0])
     return gene_accuracy(sums, panel, "validation")

@@ -119,9 +119,7 @@ class Scorer:
             return []
         outcomes, seed = [], derive_seed(self.split.seed, "forecast", self.fold)
         for view, (spill, drift) in TISSUES.items():
-            predicted = predict_in_tissue(
-                self.split, panel, replace(self.thinned.assay, spill=spill, drift=drift), seed
-            )
+            predicted = predict_in_tissue(self.split, panel, self.thinned.detection, spill, drift, seed)
             if predicted is not None:
                 outcomes.append(replace(self._start(key, view), predicted={self.levels[-1]: predicted}))
         return outcomes

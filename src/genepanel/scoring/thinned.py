@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from genepanel.assay.platform import Assay
+from genepanel.assay.thinning import thin_all
 from genepanel.data.expression import Expression
 from genepanel.data.split import Split
 from genepanel.models.inputs import PanelValues
@@ -17,13 +17,13 @@ from genepanel.seeds import derive_seed
 @dataclass(frozen=True)
 class Thinned:
     raw: sparse.csr_matrix
-    assay: Assay
+    detection: float
     seed: int
 
     @cached_property
     def counts(self) -> Expression:
         """A gap counts as 0."""
-        counts = self.assay.thin(self.raw, derive_seed(self.seed, "assayed"))
+        counts = thin_all(self.raw, self.detection, derive_seed(self.seed, "assayed"))
         np.nan_to_num(counts.data, copy=False)
         return Expression.of(counts)
 

@@ -7,12 +7,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from genepanel.assay.platform import Assay
 from genepanel.data.components import singular_vectors
 from genepanel.data.expression import Expression
 from genepanel.data.split import COMPONENTS, Cells
 from genepanel.models.linalg import solve_ridge
 from genepanel.selection.constraints import Preferences
+from genepanel.selection.contrast import Assay
 from genepanel.selection.feasibility import Limits
 from genepanel.selection.pilot import PilotFindings
 

@@ -4,10 +4,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from genepanel.assay.platform import TypeMoments
 from genepanel.data.design import Design
 from genepanel.data.profiles import Profiles
 from genepanel.errors import listing
+from genepanel.selection.contrast import TypeMoments
 from genepanel.selection.space import SearchSpace
 from genepanel.selection.type_pairs import Distinction
 

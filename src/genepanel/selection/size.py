@@ -7,7 +7,7 @@ import pandas as pd
 from scipy.optimize import least_squares
 from scipy.special import expit
 
-from genepanel.assay.platform import Assay
+from genepanel.assay.thinning import thin_genes
 from genepanel.data.design import Design
 from genepanel.data.folds import assign_folds
 from genepanel.data.groups import Groups
@@ -89,7 +89,7 @@ def _cross_validate(space: SearchSpace, groups: Groups | None, sizes: list[int])
 def _as_assayed(cells: Cells, genes: list[int], space: SearchSpace, seed: int) -> np.ndarray:
     if cells.counts is None:
         return cells.normalised.columns(genes)
-    return np.log1p(Assay(space.options.detection).measure(cells.counts.columns(genes), genes, seed))
+    return np.log1p(thin_genes(cells.counts.columns(genes), genes, space.options.detection, seed))
 
 
 def _mean_recall(design: Design, truth: np.ndarray, predicted: np.ndarray) -> float:

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 import torch
 
-from genepanel.assay.platform import Assay
 from genepanel.compute import generator, resolve_device
 from genepanel.data.profiles import Profiles
 from genepanel.data.split import Cells, Split
@@ -18,6 +17,7 @@ from genepanel.messages import Messages
 from genepanel.options import SearchOptions
 from genepanel.seeds import derive_seed
 from genepanel.selection.constraints import Constraints, resolve_constraints
+from genepanel.selection.contrast import Assay
 from genepanel.selection.feasibility import limit_rows, panel_limits
 from genepanel.selection.pilot import Pilot, PilotFindings
 from genepanel.selection.problem import Problem

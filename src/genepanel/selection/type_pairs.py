@@ -5,9 +5,9 @@ from typing import Literal
 
 import numpy as np
 
-from genepanel.assay.platform import TypeMoments
 from genepanel.data.design import Design, parents
 from genepanel.data.groups import Groups
+from genepanel.selection.contrast import TypeMoments
 
 RIVALS, TARGET_RIVALS = 6, 12
 COARSE_WORTH = 0.6  # there are fewer coarse types, so each still counts for more than a fine one

@@ -8,7 +8,6 @@ from pathlib import Path
 
 import torch
 
-from genepanel.assay.platform import Assay
 from genepanel.compute import limited_to, resolve_device
 from genepanel.data.folds import TEST, Folds
 from genepanel.data.groups import MISSING_GROUP
@@ -110,7 +109,7 @@ def open_study(
         saw_other_cells=any(map(planner.saw_other_cells, panels[:1] or every_list)),
         pilot=pilot,
         recommended_k=recommended,
-        thinned=Thinned(sample.raw, Assay(options.detection), options.seed),
+        thinned=Thinned(sample.raw, options.detection, options.seed),
         fold_threads=fold_threads,
     )
 

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 import torch
 
-from genepanel.annotation.annotator import FEWEST_COUNTS, Annotator, Labels
-from genepanel.annotation.measurement import Measurement
-from genepanel.annotation.probes import OK
+from genepanel.assay.annotator import FEWEST_COUNTS, Annotator, Labels
+from genepanel.assay.measurement import Measurement
+from genepanel.assay.typing_model import TypingModel
 from genepanel.compute import computing
 from genepanel.data.folds import TEST
 from genepanel.data.matrix import peek, spans
@@ -62,13 +62,16 @@ def impute_tissue(
         positions, added = find_positions(data.samples, carried["obsm"]), pd.DataFrame()
         detection: dict[str, np.ndarray] = {}
         refused = False
-        if model.values == "counts" and model.profiles and options.correct_efficiency is not False:
-            probes = {column: genes for column, genes in measured.probes.items() if not np.isin(genes, dropped).any()}
-            fitted = Measurement(data, probes).known_to(model.profiles.means)
-            annotator = _fit_platform(model.profiles.means, fitted, options.seed, messages)
+        if model.values == "counts" and model.typing and options.correct_efficiency is not False:
+            known_genes = np.isfinite(model.typing.profiles.means).all(0)  # format 1 has profiles of the panel alone
+            known_genes[dropped] = False
+            fitted = Measurement(
+                data, {column: own for column, own in measured.probes.items() if known_genes[own].all()}
+            )
+            annotator = _fit_platform(model.typing, fitted, options.seed, messages)
             detection, refused = _detection(model, fitted, annotator, messages), annotator.mismatch is not None
             if model.knows_type_profiles:
-                added = label_columns(annotator.label(fitted.blocks(progress), positions), model.profiles.types)
+                added = label_columns(annotator.label(fitted.blocks(progress), positions), annotator.types)
         inputs = partial(_inputs, model, data, [columns[gene] for gene in model.panel], detection)
         if model.types and added.empty:
             added = _classify(model, inputs(), refused)
@@ -120,13 +123,13 @@ def _refit(
     return PanelModel.fit(split, usable, validation_accuracy(split, usable, options, device), options, device)
 
 
-def _fit_platform(profiles: np.ndarray, measured: Measurement, seed: int, messages: Messages) -> Annotator:
-    annotator = Annotator.fit(measured.means(profiles), measured.sample(seed), seed)
+def _fit_platform(model: TypingModel, measured: Measurement, seed: int, messages: Messages) -> Annotator:
+    annotator = measured.fit(model, seed)
     if annotator.mismatch:
         messages.warn(
             f"No cell of {measured.data.name} is assigned, and its imputation is in doubt, as {annotator.mismatch}."
         )
-    if failed := list(measured.names[annotator.verdicts != OK]):
+    if failed := list(measured.names[annotator.probes.failed]):
         messages.warn(f"These probes failed: {listing(failed)}. Give --drop GENE to impute without one of the panel.")
     return annotator
 
@@ -135,18 +138,18 @@ def _detection(
     model: PanelModel, measured: Measurement, annotator: Annotator, messages: Messages
 ) -> dict[str, np.ndarray]:
     """Each gene's efficiency and background, and the accuracy that still holds for it."""
-    assert model.profiles is not None
+    assert model.typing is not None
     efficiency, background = np.full((2, len(model.genes)), np.nan)
     r2, correlation = model.accuracy.r2.copy(), model.accuracy.correlation.copy()
     for place, genes in enumerate(measured.probes.values()):
         # A probe for several genes counts each of them as many times over as they all outnumber it.
-        levels = model.profiles.means[:, genes].sum(0) + 1e-9
-        efficiency[genes] = annotator.efficiency[place] / model.detection * levels.sum() / levels
+        levels = model.typing.profiles.means[:, genes].sum(0) + 1e-9
+        efficiency[genes] = annotator.efficiency[place] * levels.sum() / levels
         background[genes] = annotator.background[place]
-        if annotator.verdicts[place] != OK:  # its accuracy was that of a probe that works
+        if annotator.probes.failed[place]:  # its accuracy was that of a probe that works
             r2[genes] = correlation[genes] = np.nan
     low, high = np.quantile(efficiency[model.panel], [0, 1])
-    messages.note(f"Corrected for detection, which ran from {low:.2g} to {high:.2g} times what the model expected.")
+    messages.note(f"Corrected for each probe's efficiency, which ran from {low:.2g} to {high:.2g}.")
     return {"efficiency": efficiency, "background": background, "r2": r2, "correlation": correlation}
 
 
@@ -169,7 +172,9 @@ def _inputs(
             )
         few = values.sum(1) < FEWEST_COUNTS if model.values == "counts" else ~values.any(1)
         if detection:
-            values = (values - detection["background"][model.panel]).clip(0) / detection["efficiency"][model.panel]
+            # The model was fitted on reference counts that were thinned to its own detection.
+            scales = model.detection / detection["efficiency"][model.panel]
+            values = (values - detection["background"][model.panel]).clip(0) * scales
         yield model.inputs(values), few
 
 
@@ -178,4 +183,4 @@ def _classify(model: PanelModel, blocks: Iterator[tuple[torch.Tensor, np.ndarray
     pieces = [((chances := model.type_chances(inputs)).argmax(1), chances.max(1), few) for inputs, few in blocks]
     best, confidence, few = (np.concatenate(part) for part in zip(*pieces, strict=True))
     confidence[few | refused] = 1 / len(model.types)
-    return label_columns(Labels(best, confidence, few, refused & ~few), model.types)
+    return label_columns(Labels(best, confidence, few, np.where(refused & ~few, 0, -1)), model.types)

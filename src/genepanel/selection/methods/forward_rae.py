@@ -8,10 +8,10 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from genepanel.assay.platform import Assay
 from genepanel.data.clusters import cluster_cells
 from genepanel.data.groups import Groups
 from genepanel.runners import Tick
+from genepanel.selection.contrast import Assay
 from genepanel.selection.feasibility import Reserve
 from genepanel.selection.methods.reconstruction import Reconstruction
 from genepanel.selection.methods.separation import separations

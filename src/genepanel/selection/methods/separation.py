@@ -9,12 +9,12 @@ from dataclasses import replace
 import numpy as np
 from torch import Tensor
 
-from genepanel.assay.platform import Assay, TypeMoments
 from genepanel.data.combat import correct_batches
 from genepanel.data.expression import Expression, adjusted
 from genepanel.data.groups import Groups
 from genepanel.data.split import Cells
 from genepanel.messages import Messages
+from genepanel.selection.contrast import Assay, TypeMoments
 from genepanel.selection.pilot import PilotFindings
 from genepanel.selection.problem import Problem
 from genepanel.selection.protocol import highest

@@ -1,10 +1,13 @@
 """A measurement, with its probes matched to the genes of a reference."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
+from genepanel.assay.annotator import Annotator
+from genepanel.assay.typing_model import TypingModel
 from genepanel.data.matrix import spans
 from genepanel.data.reference import Reference
 from genepanel.errors import GenepanelError, listing
@@ -12,6 +15,8 @@ from genepanel.messages import Progress, no_progress
 from genepanel.seeds import derive_seed
 
 FITTED_VALUES, MOST_FITTED_CELLS = 20_000_000, 20_000
+CONTROLS = ("blanks", "control probes")
+NEGATIVE_PROBE = re.compile("NegControlProbe|NegPrb|Negative", re.I)
 
 
 @dataclass(frozen=True)
@@ -24,19 +29,27 @@ class Measurement:
     def names(self) -> np.ndarray:
         return self.data.genes.names[list(self.probes)]
 
-    def known_to(self, profiles: np.ndarray) -> "Measurement":
-        """Without the probes of genes that have no profile."""
-        known = np.isfinite(profiles).all(0)
-        return Measurement(self.data, {column: genes for column, genes in self.probes.items() if known[genes].all()})
-
-    def means(self, profiles: np.ndarray) -> np.ndarray:
-        """From types × the reference's genes to types × probes."""
-        return np.column_stack([profiles[:, genes].sum(1, dtype=float) for genes in self.probes.values()])
+    def fit(self, model: TypingModel, seed: int) -> Annotator:
+        profiles = model.profiles.of_probes(list(self.probes.values()))
+        return Annotator.fit(profiles, self.sample(seed), seed, model.calibration, self.negative_counts(seed) or 0.0)
 
     def sample(self, seed: int) -> np.ndarray:
         """Cells × probes, of as many cells as a fit needs."""
+        return self._counts(self._sampled_rows(seed))
+
+    def negative_counts(self, seed: int) -> float | None:
+        """The mean count in a cell of the typical negative control. None if the measurement has none."""
+        features = self.data.features
+        if features is None or not len(controls := np.flatnonzero(np.isin(features.kinds, CONTROLS))):
+            return None
+        # A negative probe shows nonspecific binding too, and a blank codeword only errors of decoding.
+        probes = [column for column in controls if NEGATIVE_PROBE.match(features.genes.names[column])]
+        counts = features.matrix.take(self._sampled_rows(seed))[:, probes or controls]
+        return float(np.median(np.nan_to_num(np.ravel(counts.mean(0))).clip(0)))
+
+    def _sampled_rows(self, seed: int) -> np.ndarray:
         rows = np.random.default_rng(derive_seed(seed, "tissue")).permutation(self.data.matrix.shape[0])
-        return self._counts(np.sort(rows[: min(MOST_FITTED_CELLS, FITTED_VALUES // len(self.probes))]))
+        return np.sort(rows[: min(MOST_FITTED_CELLS, FITTED_VALUES // len(self.probes))])
 
     def blocks(self, progress: Progress = no_progress) -> Iterator[np.ndarray]:
         cells = self.data.matrix.shape[0]

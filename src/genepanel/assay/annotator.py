@@ -1,0 +1,171 @@
+"""The model fitted to one measurement, and the labels that follow from it. Shapes: N cells, T profiles, G probes."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+from scipy.special import logsumexp, softmax
+
+from genepanel.assay.calibration import Calibration
+from genepanel.assay.estimation import estimate_detection, with_floor
+from genepanel.assay.likelihood import as_shares
+from genepanel.assay.mismatch import find_mismatch
+from genepanel.assay.neighbours import neighbour_log_odds
+from genepanel.assay.platform import Platform
+from genepanel.assay.populations import Clusters, find_populations
+from genepanel.assay.probes import ProbeEvidence, judge_probes
+from genepanel.assay.profiles import TypeProfiles, informative_genes
+from genepanel.assay.settings import TUNED, Settings
+from genepanel.assay.verdicts import NOT_TESTED
+from genepanel.data.matrix import spans
+from genepanel.data.reference import Positions
+from genepanel.errors import GenepanelError
+
+UNCALIBRATED = Calibration(2.5)  # for an older run: about the median that references give
+FEWEST_COUNTS = 3
+LOW_SHARE = 0.05  # of the median cell's counts
+
+
+@dataclass(frozen=True)
+class Labels:
+    """An entry for each cell."""
+
+    best: np.ndarray
+    """Its place in `Annotator.types`."""
+    confidence: np.ndarray
+    too_few_counts: np.ndarray
+    populations: np.ndarray
+    """The population that the reference lacks, counted from 0 with the largest first, or -1."""
+    coarser: list[np.ndarray] = field(default_factory=list)
+    """For each coarser level, the confidence that the best type is right at that level."""
+
+    @property
+    def unassigned(self) -> np.ndarray:
+        return self.too_few_counts | (self.populations >= 0)
+
+
+@dataclass(frozen=True)
+class Annotator:
+    profiles: TypeProfiles
+    settings: Settings
+    platform: Platform
+    """Of the probes that are `used`."""
+    used: np.ndarray
+    calibration: Calibration
+    probes: ProbeEvidence
+    efficiency: np.ndarray
+    """Of every probe, as `Platform.efficiency`."""
+    background: np.ndarray
+    mismatch: str | None
+    """Why no cell can be typed."""
+    fewest_counts: float
+    clusters: Clusters
+    populations: np.ndarray
+    """For each cluster."""
+
+    @classmethod
+    def fit(
+        cls,
+        profiles: TypeProfiles,
+        counts: np.ndarray,
+        seed: int,
+        calibration: Calibration | None = None,
+        nonspecific: float = 0.0,
+        settings: Settings = TUNED,
+    ) -> "Annotator":
+        """`profiles` has a column for each probe, and `counts` is a sample of the tissue's cells."""
+        used = informative_genes(profiles.means)
+        if not len(counts := counts[counts[:, used].any(1)]):
+            raise GenepanelError("no cell has a count of any gene that the reference knows.")
+        platform = Platform.fit(profiles.of_genes(used), counts[:, used], nonspecific, settings)
+        mismatch = find_mismatch(profiles.means[:, used], counts[:, used], platform)
+        probes = judge_probes(profiles, counts, platform, _posteriors(platform, counts, used), nonspecific, settings)
+        if mismatch:
+            probes.verdicts[:] = NOT_TESTED
+        if (used & probes.failed).any() and counts[:, used & ~probes.failed].any():
+            used &= ~probes.failed
+            counts = counts[counts[:, used].any(1)]
+            platform = Platform.fit(profiles.of_genes(used), counts[:, used], nonspecific, settings)
+
+        posterior = softmax(platform.log_likelihood(counts[:, used]) + np.log(platform.composition), 1)
+        efficiency, background = estimate_detection(profiles.means, counts, posterior)
+        working = np.where(probes.failed, 0, counts)
+        clusters = Clusters.fit(working, seed)
+        baseline = with_floor(efficiency * profiles.means + background)
+        baseline[:, used] = platform.baseline
+        genes = (used | clusters.genes) & ~probes.failed
+        foreseen = (posterior @ as_shares(baseline[:, genes])).astype(np.float32)
+        codes = clusters.assign(working)
+        populations = np.full(len(clusters.centres), -1)
+        populations[: codes.max() + 1] = find_populations(
+            codes, counts[:, genes], foreseen, profiles.means[:, genes], platform.regime, settings
+        )
+        return cls(
+            profiles=profiles,
+            settings=settings,
+            platform=platform,
+            used=used,
+            calibration=(calibration or UNCALIBRATED).at_distance(platform.distance, settings),
+            probes=probes,
+            efficiency=efficiency,
+            background=background,
+            mismatch=mismatch,
+            fewest_counts=float(np.clip(LOW_SHARE * np.median(counts[:, used].sum(1)), 1, FEWEST_COUNTS)),
+            clusters=clusters,
+            populations=populations,
+        )
+
+    @property
+    def types(self) -> list[str]:
+        return list(dict.fromkeys(self.profiles.types))
+
+    def label(self, blocks: Iterable[np.ndarray], positions: Positions | None = None) -> Labels:
+        """`blocks` are the counts of all cells, in pieces."""
+        platform, pieces = self.platform, []
+        for block in blocks:
+            counts, clusters = block[:, self.used], self.clusters.assign(np.where(self.probes.failed, 0, block))
+            pieces.append((platform.log_likelihood(counts), counts.sum(1), self.populations[clusters]))
+        likelihood, totals, populations = (np.concatenate(part) for part in zip(*pieces, strict=True))
+        pieces.clear()
+        prior = platform.label_prior
+        if positions is not None:
+            for rows, log_odds in neighbour_log_odds(softmax(likelihood + prior, 1), positions):
+                likelihood[rows] += platform.regime.neighbour_weight * log_odds
+
+        decided = [self._decide(likelihood[span], prior, totals[span]) for span in spans(*likelihood.shape)]
+        best, *confidences = (np.concatenate(part) for part in zip(*decided, strict=True))
+        too_few = totals < self.fewest_counts
+        populations = np.zeros_like(populations) if self.mismatch else populations
+        populations[too_few] = -1
+        blind = (totals == 0) | (self.mismatch is not None)
+        for confidence, names in zip(confidences, (self.profiles.types, *self.profiles.parents), strict=True):
+            confidence[populations >= 0] *= self.settings.unmatched_confidence
+            confidence[blind] = 1 / len(set(names))
+        return Labels(best, confidences[0], too_few, _by_size(populations), confidences[1:])
+
+    def _decide(self, likelihood: np.ndarray, prior: np.ndarray, totals: np.ndarray) -> list[np.ndarray]:
+        """Each cell's best type, and the confidence in it at each level. A type may have several profiles."""
+        places = {name: place for place, name in enumerate(self.types)}
+        owners = np.array([places[name] for name in self.profiles.types])
+        log_odds = likelihood + prior
+        if len(places) < len(owners):
+            log_odds = np.column_stack([logsumexp(log_odds[:, owners == place], 1) for place in places.values()])
+        best = log_odds.argmax(1)
+        first_profile = np.unique(owners, return_index=True)[1][best]
+        probabilities = self.calibration.probabilities(likelihood, totals, self.platform.composition, self.settings)
+        levels = (np.unique(names, return_inverse=True)[1] for names in (self.profiles.types, *self.profiles.parents))
+        return [best, *(np.sum(probabilities, 1, where=level == level[first_profile, None]) for level in levels)]
+
+
+def _posteriors(platform: Platform, counts: np.ndarray, used: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Groups of probes, each with a posterior that does not rest on them."""
+    typing = counts[:, used]
+    for fold, posterior in platform.posteriors_without_genes(typing):
+        yield np.isin(np.arange(len(used)), np.flatnonzero(used)[fold]), posterior
+    if not used.all():
+        yield ~used, softmax(platform.log_likelihood(typing) + np.log(platform.composition, dtype=np.float32), 1)
+
+
+def _by_size(populations: np.ndarray) -> np.ndarray:
+    order = np.argsort(-np.bincount(populations[populations >= 0]), kind="stable")
+    return np.append(np.argsort(order), -1)[populations]

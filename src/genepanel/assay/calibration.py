@@ -1,0 +1,68 @@
+"""From log likelihoods to the chance that a label is right. Shapes: N cells, T profiles."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+from scipy.optimize import minimize_scalar
+from scipy.special import softmax
+
+from genepanel.assay.platform import Platform
+from genepanel.assay.profiles import TypeProfiles
+from genepanel.assay.settings import TUNED, Settings
+
+FOLDS, MOST_HELD_OUT = 3, 6000
+STANDARD_TOTAL = 50
+
+
+@dataclass(frozen=True)
+class Calibration:
+    temperature: float
+    """What the log likelihoods of a cell with `STANDARD_TOTAL` counts are divided by."""
+    ceiling: float = 1.0
+    """The confidence of the clearest cell. On another platform, some errors leave no trace in the counts."""
+
+    @classmethod
+    def fit(
+        cls, counts: sparse.csr_matrix, codes: np.ndarray, profiles: TypeProfiles, settings: Settings = TUNED
+    ) -> "Calibration":
+        """On reference cells, each typed by profiles that did not see it. The arguments are those of the profiles."""
+        assert profiles.logs is not None
+        genes, kinds = profiles.logs.genes, np.unique(profiles.types, return_inverse=True)[1]
+        # All other genes count only through a cell's total.
+        measured = counts[:, genes]
+        counts = sparse.hstack([measured, (counts.sum(1) - measured.sum(1)).clip(0)], "csr", np.float32)
+        is_measured = np.arange(len(genes) + 1) < len(genes)
+        folds = np.argsort(np.argsort(codes, kind="stable")) % FOLDS
+        folds[profiles.cells[codes] < 2] = -1  # a single cell can only train
+        likelihoods, scored = [], []
+        for fold in range(FOLDS):
+            rows = np.flatnonzero(folds == fold)[:: 1 + len(codes) // MOST_HELD_OUT]
+            trained = TypeProfiles.fit(counts[folds != fold], codes[folds != fold], profiles.types, range(len(genes)))
+            platform = Platform.typical(trained.of_genes(is_measured), settings=settings)
+            likelihoods.append(platform.log_likelihood(measured[rows].toarray()))
+            scored.append(rows)
+        likelihood, rows = np.vstack(likelihoods), np.concatenate(scored)
+        totals, composition = np.ravel(measured[rows].sum(1)), profiles.cells / len(codes)
+        best = kinds[(likelihood + settings.near.composition_power * np.log(composition)).argmax(1)]
+
+        def brier_score(log_temperature: float) -> float:
+            probabilities = cls(np.exp(log_temperature)).probabilities(likelihood, totals, composition, settings)
+            confidence = np.sum(probabilities, 1, where=kinds == best[:, None])
+            # Where every cell is right, any low temperature would do. The penalty then keeps it near 1.
+            return float(np.square(confidence - (best == kinds[codes[rows]])).sum() + log_temperature**2)
+
+        return cls(float(np.exp(minimize_scalar(brier_score, bounds=(-1, 3), method="bounded").x)))
+
+    def at_distance(self, distance: float, settings: Settings) -> "Calibration":
+        """Held-out reference cells say nothing of another platform, whose figures were tuned on real tissue."""
+        temperature = self.temperature ** (1 - distance) * settings.far_temperature**distance
+        return Calibration(temperature, self.ceiling + distance * (settings.far_ceiling - self.ceiling))
+
+    def probabilities(
+        self, likelihood: np.ndarray, totals: np.ndarray, composition: np.ndarray, settings: Settings
+    ) -> np.ndarray:
+        """N × T. The model's errors do not shrink as counts grow, so each further count adds less evidence."""
+        temperatures = self.temperature * ((totals + 1) / STANDARD_TOTAL) ** settings.depth_power
+        log_odds = likelihood / temperatures[:, None].astype(np.float32) + np.log(composition, dtype=np.float32)
+        return np.float32(self.ceiling) * softmax(log_odds, 1)

@@ -1,0 +1,89 @@
+"""The steps that fit a platform to unlabelled counts. Shapes: N cells, T profiles, G genes.
+
+`means` are the reference's (T × G), `counts` the tissue's (N × G), and `posterior` is N × T.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.special import softmax
+
+from genepanel.assay.likelihood import as_shares, negative_binomial
+from genepanel.assay.settings import Settings
+
+GENE_FOLDS = 4
+FEW_CELLS = 10  # a type with this many has half the say of a common one
+
+
+def estimate_composition(posterior: np.ndarray) -> np.ndarray:
+    return as_shares(posterior.sum(0) + 0.1)
+
+
+def type_means(posterior: np.ndarray, values: np.ndarray) -> np.ndarray:
+    return posterior.T @ values / posterior.sum(0)[:, None].clip(1e-9)
+
+
+def with_floor(means: np.ndarray) -> np.ndarray:
+    """No count is impossible."""
+    return means + 1e-3 * means.mean() + 1e-12
+
+
+def estimate_deviation(means: np.ndarray, counts: np.ndarray, settings: Settings) -> float:
+    """The deviation of log(found / expected) over the genes, if the reference is taken literally."""
+    expected = as_shares(with_floor(means + settings.near.spill * means.mean(0)))
+    likelihood = negative_binomial(counts, expected, settings.near.dispersion)
+    posterior = softmax(likelihood, 1)
+    for _ in range(2):
+        posterior = softmax(likelihood + np.log(estimate_composition(posterior)), 1)
+    totals = counts.sum(1)
+    weights = 1 / (totals + np.median(totals))
+    found, foreseen = weights @ counts, (weights * totals) @ posterior @ expected
+    # A few counts, or a small share of the typical gene's, say nothing of efficiency.
+    floor = 0.2 * found.mean() + 3 * weights.mean()
+    ratios = np.log((found + floor) / (foreseen + floor))
+    return float(np.sqrt(np.average(ratios**2, weights=(found + foreseen) / (found + foreseen + 4 * floor))))
+
+
+def peak_efficiency(expected: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """Each gene's share in the cells that express it, over the same in the reference.
+
+    Unlike a ratio of means, this hardly depends on how common the gene's type is.
+    """
+    shares = as_shares(counts)
+    found = ((shares * (counts - 1).clip(0)).sum(0) + 1) / (counts.sum(0) + 1) + shares.mean(0)
+    expected = as_shares(expected)
+    return found / (np.square(expected).sum(0) / expected.sum(0))
+
+
+def efficiency_step(expected: np.ndarray, counts: np.ndarray, posterior: np.ndarray, settings: Settings) -> np.ndarray:
+    """For each gene, the mean over types of log(found / expected). One misplaced type cannot sway a mean of logs."""
+    cells = posterior.sum(0)
+    weights = as_shares(cells / (cells + FEW_CELLS) * estimate_composition(posterior) ** settings.abundance_power)
+    found, foreseen = (
+        np.log(shares + settings.efficiency_floor * (weights @ shares) + 1e-6)
+        for shares in (type_means(posterior, as_shares(counts)), as_shares(expected))
+    )
+    return weights @ (found - foreseen)
+
+
+def gene_folds(means: np.ndarray) -> Iterator[np.ndarray]:
+    """Flags for each fold of the genes. The markers of a type go to different folds, so the rest still show it."""
+    folds = np.argsort(np.argsort(means.argmax(0), kind="stable")) % GENE_FOLDS
+    return (folds == fold for fold in np.unique(folds))
+
+
+def estimate_detection(means: np.ndarray, counts: np.ndarray, posterior: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each gene's efficiency and background, such that its mean count in a type is efficiency × `means` + background.
+
+    A gene that no type of this tissue has keeps the typical efficiency.
+    """
+    cells = posterior.sum(0)
+    found, weights = type_means(posterior, counts), 100 * cells / (cells + 100)
+    typical = float((weights @ found).sum() / (weights @ means).sum().clip(1e-9))
+    prior = means.max(0) + 1e-9  # as much as one cell of the gene's highest type would tell
+    efficiency, background = np.full(means.shape[1], typical), 0.1 * counts.mean(0)
+    for _ in range(60):  # expectation-maximisation for a Poisson regression
+        ratios = found / (efficiency * means + background).clip(1e-12)
+        efficiency = (efficiency * (weights @ (ratios * means)) + typical * prior) / (weights @ means + prior)
+        background = background * (weights @ ratios) / (weights.sum() + 1)
+    return efficiency, background

@@ -1,0 +1,54 @@
+"""Whether a measurement holds the genes that its header names. Shapes: N cells, T profiles, G genes."""
+
+import numpy as np
+
+from genepanel.assay.likelihood import as_shares
+from genepanel.assay.platform import Platform
+
+FEWEST_GENES, FEWEST_CELLS = 8, 30  # below these, agreement cannot be told from chance
+CLEAR_LEAD = 0.2  # of one agreement over another
+BEYOND_CHANCE = 3.0  # standard errors
+
+
+def find_mismatch(means: np.ndarray, counts: np.ndarray, platform: Platform) -> str | None:
+    """Why these counts cannot be typed, if they cannot. Genes are in the order of the measurement's columns."""
+    cells, genes = counts.shape
+    if genes < FEWEST_GENES or cells < FEWEST_CELLS or platform.distance < 0.5:
+        return None
+    # Cell size would make all genes rise together.
+    sizes = np.vander(np.log(counts.sum(1)), 3)
+    roots = np.sqrt(as_shares(counts))
+    found = _correlations(roots - sizes @ np.linalg.lstsq(sizes, roots, rcond=None)[0])
+    foreseen = _correlations(np.sqrt(as_shares(means + 0.05 * means.mean(0))))
+    pairs = np.triu_indices(genes, 1)
+    left, agreement, right = (
+        _correlations(np.column_stack([np.roll(found, shift, (0, 1))[pairs], foreseen[pairs]]))[0, 1]
+        for shift in (-1, 0, 1)
+    )
+    error = 1 / np.sqrt(len(pairs[0]))
+    if max(left, right) > max(agreement + CLEAR_LEAD, BEYOND_CHANCE * error):
+        return "its counts fit the gene names one column over. Check that the header is not shifted"
+    # A sample of few types has little variation between types to show, but its mean resembles one of them.
+    evidence = max(agreement, 0) / error + _likeness(means, counts) * _genes_are_related(counts)
+    if evidence > BEYOND_CHANCE:
+        return None
+    return "its genes do not vary together as they do between the reference's types. Check the tissue and the header"
+
+
+def _likeness(means: np.ndarray, counts: np.ndarray) -> float:
+    """The correlation of the mean log counts with those of the likest type, in standard errors."""
+    levels = np.log(np.vstack([counts.mean(0) + 1 / len(counts), means + 0.05 * means.mean(0) + 1e-9]))
+    return float(_correlations(levels.T)[0, 1:].max() * np.sqrt(counts.shape[1]))
+
+
+def _genes_are_related(counts: np.ndarray) -> bool:
+    """Those of real cells are, at least through the cells' size. Shuffled columns keep only their means."""
+    squares = len(counts) * np.square(_correlations(np.log1p(counts))[np.triu_indices(counts.shape[1], 1)])
+    return bool(squares.mean() > 1 + BEYOND_CHANCE * np.sqrt(4 / len(squares)))
+
+
+def _correlations(values: np.ndarray) -> np.ndarray:
+    """Between columns, and 0 for one that is constant."""
+    centred = values - values.mean(0)
+    unit = centred / np.linalg.norm(centred, axis=0).clip(1e-9)
+    return unit.T @ unit

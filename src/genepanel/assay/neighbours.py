@@ -1,0 +1,41 @@
+"""Letting the cells around a cell sway its type."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from genepanel.data.matrix import spans
+from genepanel.data.reference import Positions
+
+NEIGHBOURS = 10
+
+
+def neighbour_log_odds(posterior: np.ndarray, positions: Positions) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """In blocks: the rows of cells that have neighbours, and what those add to the log odds of each type.
+
+    A type that no neighbour has loses at most about 1, and only as far as its cells lie together. So a cell that
+    shows its markers keeps its type wherever it lies. Cells of two sections are never neighbours.
+    """
+    rows, neighbours = _find_neighbours(positions.places, positions.sections)
+    shares, blocks = posterior.mean(0), list(spans(len(rows), NEIGHBOURS * posterior.shape[1]))
+    together = sum((posterior[rows[span]] * posterior[neighbours[span]].mean(1)).sum(0) for span in blocks)
+    # How far each type has gone from an even scatter towards pure patches. A tenth of the way counts in full.
+    own = together / posterior[rows].sum(0).clip(1e-9)
+    clustering = np.clip(10 * (own - shares) / (1 - shares).clip(1e-9), 0, 1)
+    for span in blocks:
+        around = posterior[neighbours[span]].mean(1)
+        yield rows[span], clustering * np.log((around + shares / 2 + 0.01) / (1.5 * shares + 0.01))
+
+
+def _find_neighbours(places: np.ndarray, sections: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The cells that have neighbours, and those of each."""
+    placed = np.flatnonzero(np.isfinite(places).all(1))
+    placed = placed[np.argsort(sections[placed], kind="stable")]
+    groups = [g for g in np.split(placed, np.flatnonzero(np.diff(sections[placed])) + 1) if len(g) > 2 * NEIGHBOURS]
+    found = [np.zeros((0, NEIGHBOURS), np.int32)]
+    for group in groups:
+        tree = KDTree(places[group])
+        for span in spans(len(group), 8 * NEIGHBOURS):
+            found.append(group[tree.query(tree.data[span], NEIGHBOURS + 1)[1][:, 1:]].astype(np.int32))
+    return np.concatenate([placed[:0], *groups]), np.vstack(found)

@@ -1,0 +1,146 @@
+"""A verdict on each probe, with its evidence. Shapes: N cells, T profiles, G probes.
+
+A probe is compared with what the reference predicts for cells that were typed without it. The tests are on the size
+of an effect, so more cells make a verdict surer but not harsher.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from genepanel.assay.estimation import type_means, with_floor
+from genepanel.assay.likelihood import as_shares
+from genepanel.assay.platform import Platform
+from genepanel.assay.profiles import TypeProfiles
+from genepanel.assay.settings import Settings
+from genepanel.assay.verdicts import DIFFERS, FAILURES, NO_COUNTS, NO_PATTERN, NOT_TESTED, OK, ONLY_BACKGROUND
+
+FEWEST_CELLS = 30
+COUNTS_DUE = 50  # without any count, a probe fails if the reference predicts this many
+ASSUMED_SPILL = 0.6  # in the prediction, on any platform, so that all slopes have one scale
+OWN_PATTERN = 0.05  # a weaker correlation with another gene is no pattern, however many cells there are
+FAINT = 0.2  # of the typical probe's efficiency
+ABOVE_NEGATIVES = 2.0  # times the counts of a negative probe
+
+
+@dataclass(frozen=True)
+class ProbeEvidence:
+    """An entry for each probe."""
+
+    verdicts: np.ndarray
+    mean_counts: np.ndarray
+    contrasts: np.ndarray
+    """How much the reference predicts the gene to vary among these cells, as a coefficient of variation."""
+    slopes: np.ndarray
+    """Of the counts on that prediction: 1 for a probe that follows it, and 0 for one that ignores it."""
+    slope_errors: np.ndarray
+    partners: np.ndarray
+    """The probe that it correlates with most, or -1 where that was not needed."""
+    correlations: np.ndarray
+
+    @property
+    def failed(self) -> np.ndarray:
+        return np.isin(self.verdicts, FAILURES)
+
+
+def judge_probes(
+    profiles: TypeProfiles,
+    counts: np.ndarray,
+    platform: Platform,
+    posteriors: Iterable[tuple[np.ndarray, np.ndarray]],
+    nonspecific: float,
+    settings: Settings,
+) -> ProbeEvidence:
+    """`posteriors` goes through the probes in groups: their flags, and the posterior that other probes give."""
+    means = with_floor(profiles.means)
+    levels = means + ASSUMED_SPILL * (platform.composition @ means)
+    contrasts, slopes, errors, due = np.zeros((4, counts.shape[1]))
+    for genes, posterior in posteriors:
+        own = posterior.sum(0) @ as_shares(levels)[:, genes] / len(counts)
+        due[genes] = own * counts.sum()
+        sizes = counts.sum(1, where=~genes) + 1
+        predicted = posterior @ (levels[:, genes] / levels[:, ~genes].sum(1, keepdims=True).clip(1e-9)).astype(
+            np.float32
+        )
+        noise = _reference_noise(profiles, levels, posterior)[genes]
+        contrasts[genes], slopes[genes], errors[genes] = _regress(counts[:, genes], predicted, sizes, noise)
+
+    totals, enough = counts.sum(0), len(counts) >= FEWEST_CELLS
+    efficiency = totals / due.clip(1e-9)
+    faint = (efficiency < FAINT * np.median(efficiency)) | (totals < ABOVE_NEGATIVES * nonspecific * len(counts))
+    testable = enough & (contrasts > settings.least_contrast) & (totals > 0)
+    follows = testable & (slopes >= settings.flat_slope) & (slopes > 3 * errors)
+    # Faintness is evidence too, and leaves few counts to measure a slope with.
+    margin = np.where(faint, 1 / 2, 1) * settings.slope_errors * errors
+    flat = testable & (slopes < settings.flat_slope) & (slopes.clip(0) + margin < 2 * settings.flat_slope)
+    # The prediction may rest on cells of a type that is not really there. Another gene must show that it is.
+    confirmed = testable & (slopes - 2 * errors > settings.confirming_slope)
+    flat[flat] = (_similarity(as_shares(levels), platform.composition, flat, confirmed) > settings.companion).any(1)
+
+    partners, correlations = np.full(len(totals), -1), np.full(len(totals), np.nan)
+    partners[flat], correlations[flat] = _best_partners(counts, flat)
+    # The largest of G correlations that are due to chance, with room for heavy tails.
+    chance = (np.sqrt(2 * np.log(len(totals))) + 1.5) / np.sqrt(len(counts))
+    patterned = (correlations > max(OWN_PATTERN, chance)) | (slopes > settings.flat_slope / 2 + 3 * errors)
+    patternless = flat & ~patterned & (correlations < settings.most_correlation)
+    conditions = {
+        NO_COUNTS: enough & (totals == 0) & (due > COUNTS_DUE),
+        ONLY_BACKGROUND: patternless & faint,
+        NO_PATTERN: patternless,
+        DIFFERS: flat & patterned,
+        OK: follows,
+    }
+    verdicts = np.select(list(conditions.values()), list(conditions), NOT_TESTED)
+    slopes, errors = (np.where(testable, values, np.nan) for values in (slopes, errors))
+    return ProbeEvidence(verdicts, totals / len(counts), contrasts, slopes, errors, partners, correlations)
+
+
+def _similarity(levels: np.ndarray, composition: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """The correlations of two sets of genes over the types of this tissue."""
+    patterns = np.sqrt(composition)[:, None] * (levels - composition @ levels)
+    patterns /= np.linalg.norm(patterns, axis=0).clip(1e-30)
+    return patterns[:, first].T @ patterns[:, second]
+
+
+def _reference_noise(profiles: TypeProfiles, levels: np.ndarray, posterior: np.ndarray) -> np.ndarray:
+    """The squared contrast that sampling noise in the reference's means could give a gene without any pattern."""
+    shares = posterior.mean(0)
+    mean = shares @ levels
+    sharpness = type_means(posterior, posterior).diagonal()
+    return 3 * (shares * sharpness / profiles.cells).sum() * (1 / mean + 1)
+
+
+def _regress(
+    counts: np.ndarray, predicted: np.ndarray, sizes: np.ndarray, noise: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each gene's contrast, slope and the slope's standard error, among cells of equal size."""
+    weights = (sizes / (sizes + np.median(sizes)))[:, None]
+    found, foreseen = (
+        values / values.mean(0).clip(1e-12) for values in (weights * counts / sizes[:, None], weights * predicted)
+    )
+    # Whatever depends on a cell's size alone is no pattern.
+    basis = np.linalg.qr(np.column_stack([weights, weights / sizes[:, None], weights**2]))[0].astype(np.float32)
+    found, foreseen = (values - basis @ (basis.T @ values) for values in (found, foreseen))
+    squares = np.square(foreseen).sum(0).clip(1e-12)
+    slopes = (foreseen * found).sum(0) / squares
+    # The larger of the robust error and the plain one, since a few counts can miss the cells that matter by chance.
+    robust = np.square(foreseen * (found - slopes * foreseen)).sum(0) / squares**2
+    errors = np.sqrt(np.maximum(robust, np.square(found).mean(0) / squares))
+    return np.sqrt((squares / len(counts) - noise).clip(0)), slopes, errors
+
+
+def _best_partners(counts: np.ndarray, genes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each of these genes, the gene that it correlates with most in cells of equal size, and that correlation."""
+    logs = np.log1p(counts)
+    logs -= logs.mean(0)
+    size, variances = logs.sum(1), np.square(logs).sum(0)
+    products, with_size = logs[:, genes].T @ logs, size @ logs
+    # Each gene's own counts are taken out of the size that it is corrected for.
+    own_variance, own_with_size = variances[genes, None], with_size[genes, None]
+    size_variance = (size @ size - 2 * own_with_size + own_variance).clip(1e-9)
+    first, second = own_with_size - own_variance, with_size - products
+    spreads = (own_variance - first**2 / size_variance) * (variances - second**2 / size_variance)
+    correlations = (products - first * second / size_variance) / np.sqrt(spreads.clip(1e-9))
+    correlations[np.arange(genes.sum()), np.flatnonzero(genes)] = -1
+    return correlations.argmax(1), correlations.max(1)

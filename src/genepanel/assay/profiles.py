@@ -1,0 +1,87 @@
+"""What the model knows of a reference. Shapes: N cells, T profiles, G genes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+from scipy import sparse
+
+MOST_GENES, GENES_PER_TYPE = 500, 5
+FEWEST_CELLS = 20  # a smaller type has less say in the covariance
+
+
+@dataclass(frozen=True)
+class LogMoments:
+    """Of log1p counts, for those genes that are likely to be measured."""
+
+    genes: np.ndarray
+    """Their columns in the profiles."""
+    means: np.ndarray
+    covariance: np.ndarray
+    """Within types."""
+
+
+@dataclass(frozen=True)
+class TypeProfiles:
+    types: list[str]
+    """The type of each profile. A type has one profile for each of its conditions."""
+    means: np.ndarray
+    """T × G: counts in a cell, or for other values their linear level. NaN where it was not stored."""
+    cells: np.ndarray
+    """How many cells each mean rests on."""
+    logs: LogMoments | None = None
+    parents: list[list[str]] = field(default_factory=list)
+    """For each coarser level, from fine to coarse: the name there of each profile's type."""
+
+    @classmethod
+    def fit(
+        cls,
+        counts: sparse.csr_matrix,
+        codes: np.ndarray,
+        types: list[str],
+        panel: Sequence[int],
+        weights: np.ndarray | None = None,
+    ) -> "TypeProfiles":
+        """`codes` gives each cell its profile, and each profile has cells. `panel` is what may be measured.
+
+        `weights` says how many cells of the reference each one stands for.
+        """
+        weights = np.ones(len(codes)) if weights is None else weights
+        members = sparse.csr_matrix((np.ones(len(codes), np.float32), (codes, np.arange(len(codes)))))
+        cells, totals = np.bincount(codes), np.ravel(counts.sum(1))
+        # A cell's weight grows with its counts, but levels off: neither a nearly empty cell nor a huge one sets a mean.
+        sums = (members.multiply(weights / (totals + np.median(totals) + 1e-9)).tocsr() @ counts).toarray()
+        sizes = np.bincount(codes, weights * totals) / np.bincount(codes, weights)
+        means = sums * (sizes / sums.sum(1).clip(1e-30))[:, None]
+
+        genes = np.array(panel, int)[informative_genes(means[:, list(panel)])]
+        logs = np.log1p(counts[:, genes].toarray())
+        log_means = members @ logs / cells[:, None].astype(np.float32)
+        balance = 1 / (cells[codes] + FEWEST_CELLS)
+        residuals = (logs - log_means[codes]) * np.sqrt(balance / balance.sum(), dtype=np.float32)[:, None]
+        return cls(types, means.astype(np.float32), cells, LogMoments(genes, log_means, residuals.T @ residuals))
+
+    def of_probes(self, probes: Sequence[Sequence[int]]) -> "TypeProfiles":
+        """With a column for each probe, which counts the sum of its genes."""
+        means = np.column_stack([self.means[:, genes].sum(1, dtype=float) for genes in probes])
+        if self.logs is None:
+            return replace(self, means=means)
+        places = {gene: place for place, gene in enumerate(self.logs.genes.tolist())}
+        known = {
+            probe: places[genes[0]] for probe, genes in enumerate(probes) if len(genes) == 1 and genes[0] in places
+        }
+        kept = np.array(list(known.values()), int)
+        logs = LogMoments(
+            np.array(list(known), int), self.logs.means[:, kept], self.logs.covariance[np.ix_(kept, kept)]
+        )
+        return replace(self, means=means, logs=logs)
+
+    def of_genes(self, flags: np.ndarray) -> "TypeProfiles":
+        return self.of_probes(np.flatnonzero(flags)[:, None].tolist())
+
+
+def informative_genes(means: np.ndarray) -> np.ndarray:
+    """Flags those to type cells by. Over thousands of similar genes, small biases would outvote the markers."""
+    spreads = np.sqrt(means / means.sum(1, keepdims=True).clip(1e-30)).var(0)
+    best = np.argsort(-spreads, kind="stable")[: max(MOST_GENES, GENES_PER_TYPE * len(means))]
+    return np.isin(np.arange(means.shape[1]), best)

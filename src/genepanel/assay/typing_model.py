@@ -1,0 +1,57 @@
+"""All that typing a measurement needs of a reference, and that a run stores."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from genepanel.assay.calibration import Calibration
+from genepanel.assay.profiles import TypeProfiles
+from genepanel.data.groups import Groups
+from genepanel.data.profiles import Profiles
+from genepanel.data.split import Split
+from genepanel.data.values import undo_log
+from genepanel.genes.features import Genes
+
+FEWEST_IN_A_CONDITION = 20
+
+
+@dataclass(frozen=True)
+class TypingModel:
+    source: str
+    genes: Genes
+    profiles: TypeProfiles
+    calibration: Calibration | None = None
+
+    @classmethod
+    def of(cls, split: Split, panel: Sequence[int], calibrated: bool = True) -> "TypingModel | None":
+        """From the training cells, for a measurement of this panel. None for scaled values, which have no level."""
+        sample, cells = split.sample, split.train
+        if sample.values == "scaled" or not (cells.counts or cells.labels):
+            return None
+        types = Profiles(split, cells).groups
+        rows = np.flatnonzero(types.codes >= 0)
+        values = sample.raw[np.flatnonzero(~split.held_out)[rows]]
+        if sample.values == "log":
+            values.data = undo_log(values.data, sample.log_base, cells.single_cell)
+        values.data = np.nan_to_num(values.data).clip(0)
+        owners, codes = _by_condition(
+            types[rows], cells.design.conditions[rows] if cells.labels and cells.design.conditions else None
+        )
+        profiles = TypeProfiles.fit(values, codes, [types.names[owner] for owner in owners], panel, cells.weights[rows])
+        parents = [[names[owner] for owner in owners] for names in cells.design.parent_names(types)]
+        calibration = Calibration.fit(values, codes, profiles) if calibrated and cells.labels else None
+        return cls(sample.name, sample.genes, replace(profiles, parents=parents), calibration)
+
+
+def _by_condition(types: Groups, conditions: Groups | None) -> tuple[np.ndarray, np.ndarray]:
+    """The type of each profile, and the profile of each cell. A rare or unknown condition joins the commonest."""
+    if conditions is None:
+        return np.arange(len(types.names)), types.codes
+    sizes = np.zeros((len(types.names), len(conditions.names) + 1), int)
+    np.add.at(sizes, (types.codes, conditions.codes), 1)
+    sizes[:, -1] = 0
+    common = sizes[types.codes, conditions.codes] >= FEWEST_IN_A_CONDITION
+    own = np.where(common, conditions.codes, sizes.argmax(1)[types.codes])
+    states, codes = np.unique(types.codes * sizes.shape[1] + own, return_inverse=True)
+    return states // sizes.shape[1], codes

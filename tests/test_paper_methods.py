@@ -138,8 +138,8 @@ def test_the_row_penalty_zeroes_rows_that_a_weak_one_keeps():
 @pytest.mark.parametrize("teacher", ["tsne", "pca", "isomap", "autoencoder"])
 def test_every_teacher_leads_the_student_to_the_structure(teacher):
     random = np.random.default_rng(0)
-    values = 0.3 * random.normal(size=(200, 10))
-    values[:, [4, 7]] = random.uniform(-3, 3, (200, 2))
+    values = 0.3 * random.normal(size=(400, 10))
+    values[:, [4, 7]] = random.uniform(-3, 3, (400, 2))
     assert set(choose(UTsfs(teacher=teacher), values, 2)) == {4, 7}
 
 
@@ -154,6 +154,12 @@ def test_the_elm_loss_and_gradient_agree_with_autograd_through_the_solve():
     loss, gradient = machine.loss_and_gradient(alpha.detach().numpy())
     assert loss == pytest.approx(expected.item())
     np.testing.assert_allclose(gradient, torch.autograd.grad(expected, alpha)[0], rtol=1e-6)
+
+
+def test_the_elm_weights_stop_at_one():
+    # The genes are independent, because the α of a redundant gene can fall to 0.
+    values = np.random.default_rng(0).normal(size=(60, 5))
+    x = torch.from_numpy(values - values.mean(0))
     faint = Elm.draw(x / 50, x, 20, 0.5, 0)  # it would like every α far above 1
     np.testing.assert_allclose(faint.fit(faint.start(), 1e-3, 50), 1)
 

@@ -57,9 +57,11 @@ def test_the_paper_recipe_keeps_the_genes_that_carry_the_variance(method):
 
 
 @pytest.mark.parametrize("method", [*NONLINEAR, "greedy"])
-def test_each_type_gets_its_own_marker(method):
-    found = select(planted_counts(genes=30), k=4, method=method).panel
-    assert len({int(gene[4:]) // 3 for gene in found} & {0, 1, 2, 3}) >= 3
+@pytest.mark.parametrize("seed", range(5))
+def test_each_type_gets_its_own_marker(method, seed):
+    cells = 1200 if method == "forward-rae" else 300  # with 300 cells and no labels, it often finds only three types
+    found = select(planted_counts(cells=cells, genes=30, seed=seed), k=4, method=method, seed=seed).panel
+    assert sorted(int(gene[4:]) // 3 for gene in found) == [0, 1, 2, 3]
 
 
 @pytest.mark.parametrize(("cells", "seed"), [(20, 0), (200, 1)])
@@ -204,9 +206,11 @@ def test_markers_takes_each_type_in_turn_in_the_order_of_its_t_statistic():
 
 
 def test_the_marker_baseline_cannot_find_types_in_noise():
-    report = select(noise_with_labels(), k=10, labels="kind", method="variance", report=True).report
-    assert report.baselines[2].name == "markers"
-    assert report.baselines[2].classification.balanced_accuracy < 0.62
+    # One fold has only 24 cells, and often passes the limit by chance. So score every cell of three data sets.
+    options = {"k": 10, "labels": "kind", "method": "variance", "trials": 5, "report": True}
+    baselines = [select(noise_with_labels(seed=seed), **options).report.baselines[2] for seed in range(3)]
+    assert {baseline.name for baseline in baselines} == {"markers"}
+    assert np.mean([baseline.classification.balanced_accuracy for baseline in baselines]) < 0.62
 
 
 def test_a_type_gets_a_marker_of_its_own_though_the_others_lack_would_tell_it():

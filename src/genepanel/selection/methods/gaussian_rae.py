@@ -24,8 +24,10 @@ class GaussianRae(RestrictedAutoencoder):
         return 0.1 if single_cell else 10.0
 
     def noise_goal(self, excess: float) -> float:
-        # Noise as strong as the signal blurs curves away, and among the last genes the curves decide.
-        return 0.5 if excess > 4 else 0.25
+        # Correlated genes average out each other's noise, and a gene that predicts only itself cannot. Under weak
+        # noise that gene gets the lower σ and displaces the markers, so the goal must stay high.
+        # It eases among the last genes, because noise as strong as the signal hides nonlinear relations.
+        return 0.5 if excess > 2 else 0.45
 
     def fast_inputs(self, problem: Problem) -> Tensor:
         # At unit variance, a gene that is nearly always zero would tower over any noise where it is not.

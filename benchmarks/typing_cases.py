@@ -57,10 +57,11 @@ def panel(name: str, k: int) -> list[str]:
 
 @cache
 def samples(name: str) -> dict[str, TissueJudge]:
-    """For another platform, the judge's three. For the same one, the whole and two subsets of related types."""
+    """For another platform, the judge's three and one type alone. For the same, the whole and two related subsets."""
     whole = judge(name)
     if name in PAIRS:
-        return whole.samples()
+        second = whole.tissue.obs["cell_type"].value_counts().index[1]
+        return whole.samples() | {"one type": whole.part(np.flatnonzero(whole.truth == second))}
     logs = np.log1p(whole.reference[:, panel(name, 100)].to_df().groupby(whole.known).mean())
     sizes = whole.tissue.obs["cell_type"].value_counts()
     found = {"whole": whole}

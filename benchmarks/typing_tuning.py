@@ -42,6 +42,9 @@ GRIDS = {
         "far.neighbour_weight": (0.0, 0.5, 1.0),
         "midpoint": (0.4, 0.46, 0.52),
         "steepness": (6.0, 12.0),
+        "dominant_share": (0.5, 0.58, 0.68),
+        "bulk_power": (1.0, 2.0),
+        "dominant_power": (0.6, 1.0),
         "peak_power": (0.5, 0.75, 1.0),
         "efficiency_rounds": (1, 2, 3),
         "efficiency_floor": (0.05, 0.2, 0.6),
@@ -121,7 +124,7 @@ def _utilities(case: Case, scores: dict[str, float]) -> dict[str, float]:
         return {"populations": scores["noticed"]}
     if case.planted is not None:
         return {"probes": scores["found"] / 6}
-    far, weight = case.name in PAIRS, 2 if case.sample == "whole" else 1 / 2
+    far, weight = case.name in PAIRS, {"whole": 2, "one type": 1 / 8}.get(case.sample, 1 / 2)
     return {
         "labels": weight * scores["recall"],
         "confidence": -weight * (scores["brier"] + 2 * (scores["confidence"] - scores["right"]) ** 2),

@@ -6,6 +6,7 @@
 from collections.abc import Iterator
 
 import numpy as np
+from scipy.optimize import minimize
 from scipy.special import softmax
 
 from genepanel.assay.likelihood import as_shares, negative_binomial
@@ -44,7 +45,31 @@ def estimate_deviation(means: np.ndarray, counts: np.ndarray, settings: Settings
     return float(np.sqrt(np.average(ratios**2, weights=(found + foreseen) / (found + foreseen + 4 * floor))))
 
 
-def peak_efficiency(expected: np.ndarray, counts: np.ndarray) -> np.ndarray:
+def bulk_composition(means: np.ndarray, ambient: np.ndarray) -> np.ndarray:
+    """The composition that explains the tissue's mean profile with the least spread in the log efficiencies.
+
+    It is rough, but it tells a sample of one type from one in which all other types' probes are poor.
+    """
+    shares = as_shares(means)
+    floor = 0.02 * shares.mean(0)
+    profiles, observed = shares + floor, ambient + floor
+    genes = len(observed) + 4  # four imagined genes keep a small panel from explaining everything
+
+    def cost(logits: np.ndarray) -> tuple[float, np.ndarray]:
+        composition, centred = softmax(logits), logits - logits.mean()
+        foreseen = composition @ profiles
+        logs = np.log(observed / foreseen)
+        logs -= logs.mean()
+        variance = (logs @ logs + 2) / genes
+        slope = -profiles @ (logs / foreseen) / variance
+        # The last terms lean towards an even composition.
+        gradient = composition * (slope - composition @ slope) + centred / 2
+        return genes / 2 * np.log(variance) + centred @ centred / 4, gradient
+
+    return softmax(minimize(cost, np.zeros(len(means)), jac=True, method="L-BFGS-B").x)
+
+
+def peak_efficiency(expected: np.ndarray, composition: np.ndarray, counts: np.ndarray) -> np.ndarray:
     """Each gene's share in the cells that express it, over the same in the reference.
 
     Unlike a ratio of means, this hardly depends on how common the gene's type is.
@@ -52,7 +77,7 @@ def peak_efficiency(expected: np.ndarray, counts: np.ndarray) -> np.ndarray:
     shares = as_shares(counts)
     found = ((shares * (counts - 1).clip(0)).sum(0) + 1) / (counts.sum(0) + 1) + shares.mean(0)
     expected = as_shares(expected)
-    return found / (np.square(expected).sum(0) / expected.sum(0))
+    return found / (composition @ np.square(expected) / (composition @ expected))
 
 
 def efficiency_step(expected: np.ndarray, counts: np.ndarray, posterior: np.ndarray, settings: Settings) -> np.ndarray:

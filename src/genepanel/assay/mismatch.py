@@ -5,7 +5,7 @@ import numpy as np
 from genepanel.assay.likelihood import as_shares
 from genepanel.assay.platform import Platform
 
-FEWEST_GENES, FEWEST_CELLS = 8, 30  # below these, agreement cannot be told from chance
+FEWEST_GENES, FEWEST_CELLS = 8, 100  # below these, agreement cannot be told from chance
 CLEAR_LEAD = 0.2  # of one agreement over another
 BEYOND_CHANCE = 3.0  # standard errors
 

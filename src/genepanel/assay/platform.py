@@ -128,10 +128,8 @@ class _Fit:
 
     def __init__(self, profiles: TypeProfiles, counts: np.ndarray, nonspecific: float, settings: Settings) -> None:
         self.profiles, self.counts, self.settings = profiles, counts, settings
-        odds = (
-            estimation.estimate_deviation(profiles.means, counts, settings) / settings.midpoint
-        ) ** settings.steepness
-        self.distance = odds / (1 + odds)
+        deviation = estimation.estimate_deviation(profiles.means, counts, settings)
+        self.distance = _switch(deviation, settings.midpoint, settings.steepness)
         self.regime = settings.regime(self.distance)
         sizes = profiles.means.sum(1, keepdims=True).clip(1e-9)
         self.means = estimation.with_floor(profiles.means / sizes**self.regime.size_power)
@@ -139,6 +137,13 @@ class _Fit:
         self.ambient = self.shares.mean(0)
         self.total = float(counts.sum(1).mean())
         self.nonspecific = min(nonspecific, self.total / counts.shape[1] / 2)
+        # Free efficiencies could make any one type look like many. So where the tissue's mean profile is mostly
+        # that of one type, it is a prior on the composition, and the composition is trusted more for labels.
+        bulk = estimation.bulk_composition(self.means, self.ambient)
+        dominance = self.distance * _switch(bulk.max(), settings.dominant_share, settings.steepness)
+        self.prior = as_shares(bulk ** (dominance * settings.bulk_power) + 1e-9)
+        power = self.regime.composition_power + dominance * (settings.dominant_power - self.regime.composition_power)
+        self.regime = replace(self.regime, composition_power=power)
 
     def run(self) -> Platform:
         baseline, composition = self._fit_efficiency()
@@ -153,7 +158,7 @@ class _Fit:
         )
         for _ in range(self.settings.drift_rounds):
             posterior = self._posterior(platform.expected, platform.composition)
-            platform = replace(platform, composition=estimate_composition(posterior))
+            platform = replace(platform, composition=self._composition(posterior))
             found, found_logs = self._cross_fitted_means(platform, posterior)
             cells = posterior.sum(0)[:, None]
             step = self.regime.drift * cells / (cells + self.settings.drift_cells)
@@ -164,20 +169,18 @@ class _Fit:
         platform = replace(platform, log_means=log_means, covariance=covariance)
         posterior = softmax(platform.log_likelihood(self.counts) + np.log(platform.composition), 1)
         efficiency, background = estimation.estimate_detection(self.profiles.means, self.counts, posterior)
-        return replace(
-            platform, efficiency=efficiency, background=background, composition=estimate_composition(posterior)
-        )
+        return replace(platform, efficiency=efficiency, background=background, composition=self._composition(posterior))
 
     def _fit_efficiency(self) -> tuple[np.ndarray, np.ndarray]:
         """The mean counts that the efficiencies lead to, and the composition."""
-        composition = np.full(len(self.means), 1 / len(self.means))
+        composition = self.prior
         # A handful of cells cannot tell a poor probe from an absent type.
         trust = self.distance * len(self.counts) / (len(self.counts) + FEW_CELLS)
-        peaks = estimation.peak_efficiency(self._baseline(1.0, composition), self.counts)
+        peaks = estimation.peak_efficiency(self._baseline(1.0, composition), composition, self.counts)
         efficiency = peaks ** (trust * self.settings.peak_power)
         for _ in range(self.settings.efficiency_rounds):
             posterior = self._posterior(self._baseline(efficiency, composition), composition)
-            composition = estimate_composition(posterior)
+            composition = self._composition(posterior)
             baseline = self._baseline(efficiency, composition)
             efficiency *= np.exp(trust * estimation.efficiency_step(baseline, self.counts, posterior, self.settings))
         return self._baseline(efficiency, composition), composition
@@ -187,6 +190,9 @@ class _Fit:
         levels = efficiency * (self.means + self.regime.spill * (composition @ self.means))
         specific = self.total - self.nonspecific * levels.shape[1]
         return levels * specific / (composition @ levels).sum() + self.nonspecific
+
+    def _composition(self, posterior: np.ndarray) -> np.ndarray:
+        return as_shares(estimate_composition(posterior) * self.prior)
 
     def _posterior(self, expected: np.ndarray, composition: np.ndarray) -> np.ndarray:
         likelihood = count_likelihood(self.counts, expected, self.ambient, self.regime)
@@ -217,6 +223,12 @@ class _Fit:
         covariance = near_covariance + self.distance * (within - near_covariance)
         drift = self.distance * self.settings.drift_noise * (weights @ np.square(found - means))
         return means + step * (found - means), _regularised(covariance, self.regime.shrinkage) + np.diag(drift)
+
+
+def _switch(value: float, midpoint: float, steepness: float) -> float:
+    """Rises smoothly from 0 to 1, and is a half at the midpoint."""
+    odds = float(value / midpoint) ** steepness
+    return odds / (1 + odds)
 
 
 def _reference_log_moments(

@@ -40,6 +40,13 @@ class Settings:
     steepness: float = 8.0
     """How quickly it passes from one to the other."""
 
+    dominant_share: float = 0.55
+    """At this share of the tissue's mean profile, a type counts as half dominant."""
+    bulk_power: float = 2.0
+    """With a dominant type, the composition of the mean profile is raised to this power, and taken as a prior."""
+    dominant_power: float = 0.9
+    """With a dominant type, this takes the place of `Regime.composition_power`."""
+
     peak_power: float = 0.85
     """How far the first efficiencies follow the ratio of each gene's peak in the tissue to that in the reference."""
     efficiency_rounds: int = 2

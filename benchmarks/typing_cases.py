@@ -57,14 +57,21 @@ def panel(name: str, k: int) -> list[str]:
 
 @cache
 def samples(name: str) -> dict[str, TissueJudge]:
-    """For another platform, the judge's three and one type alone. For the same, the whole and two related subsets."""
+    """For another platform, the judge's three and one type alone.
+
+    For the same platform: the whole, the whole with uneven efficiencies, and two subsets of related types.
+    """
     whole = judge(name)
     if name in PAIRS:
         second = whole.tissue.obs["cell_type"].value_counts().index[1]
         return whole.samples() | {"one type": whole.part(np.flatnonzero(whole.truth == second))}
     logs = np.log1p(whole.reference[:, panel(name, 100)].to_df().groupby(whole.known).mean())
     sizes = whole.tissue.obs["cell_type"].value_counts()
-    found = {"whole": whole}
+    uneven, random = whole.part(np.arange(len(whole.truth))), np.random.default_rng(0)
+    uneven.tissue = uneven.tissue[:, panel(name, 100)].copy()
+    detection = random.lognormal(-0.9, 0.6, uneven.tissue.n_vars).clip(max=1)
+    uneven.tissue.X = sparse.csr_matrix(random.binomial(uneven.tissue.to_df().round().astype(int), detection))
+    found = {"whole": whole, "uneven probes": uneven}
     for place, centre in enumerate(sizes.index[[0, 2]], 1):
         related = logs.T.corr()[centre].sort_values(ascending=False).index
         kept = [other for other in related if sizes.get(other, 0) >= 10][:3]

@@ -61,14 +61,14 @@ def test_the_folder_and_the_page(cli, run, monkeypatch):
     table.to_csv("tissue.csv")
     assert cli("annotate", run, "tissue.csv", "--out", "out").stdout == "out\n"
     cells, probes = (pd.read_csv(f"out/{name}.tsv", sep="\t") for name in ("cells", "probes"))
-    assert list(cells) == ["cell", "predicted_label", "best_label", "confidence"]
+    assert list(cells) == ["cell", "predicted_label", "best_label", "confidence", "population"]
     assert list(cells["cell"]) == list(table.index)
     assert (cells["best_label"] == measured.obs["truth"].to_numpy()[::-1]).mean() > 0.98
     empty = cells.set_index("cell").loc["cell5"]
     assert (empty["predicted_label"], empty["best_label"][:4]) == ("unassigned", "type")
     assert empty["confidence"] < 0.2 < 0.9 < cells["confidence"].mean()
-    assert list(probes) == ["gene", "efficiency", "background", "verdict"]
-    assert list(probes["verdict"]) == ["ok"] * 24 + ["not in the reference"]  # beyond the panel too
+    assert list(probes)[:4] == ["gene", "efficiency", "background", "verdict"]
+    assert list(probes["verdict"]) == ["ok"] * 18 + ["not tested"] * 6 + ["not in the reference"]
 
     saved, report = anndata.read_h5ad("out/cells.h5ad"), json.loads(Path("out/report.json").read_text())
     np.testing.assert_array_equal(saved.X.toarray(), table[[*GENES, "GFP"]])
@@ -117,7 +117,12 @@ def test_absent_types_are_not_invented(reference, types):
 
 def test_cells_of_a_type_that_the_reference_lacks_are_unassigned(reference):
     measured = tissue()
-    cells = annotate(reference[reference.obs["cell_type"] != "type 2"].copy(), measured).cells
+    annotate(reference[reference.obs["cell_type"] != "type 2", np.arange(60) != 8].copy(), measured, out="out")
+    cells, populations = (pd.read_csv(f"out/{name}.tsv", sep="\t") for name in ("cells", "populations"))
+    assert list(populations) == ["population", "cells", "nearest_type", "top_genes"]
+    assert set(populations["top_genes"][0].split(",")) == {"gene6", "gene7", "gene8"}  # the reference lacks the last
+    assert list(populations["cells"]) == list(cells["population"].value_counts())
+    assert "gene8" in Path("out/report.html").read_text().partition('id="populations"')[2].partition("</table>")[0]
     unassigned = (cells["predicted_label"] == "unassigned").groupby(measured.obs["truth"].to_numpy() == "type 2").mean()
     assert unassigned[False] < 0.05 < 0.8 < unassigned[True]
 
@@ -142,12 +147,15 @@ def test_failed_probes_are_named_left_out_and_replaced(cli, run):
     measured.X[:, 8], measured.X[:, 10] = 0, 3 * measured.X[:, 16]
     measured.write_h5ad("tissue.h5ad")
     said = cli("annotate", run, "tissue.h5ad", "--out", "out").stderr
-    verdicts = pd.read_csv("out/probes.tsv", sep="\t").query("verdict != 'ok'").set_index("gene")["verdict"]
-    assert list(verdicts.index) == ["gene0", "gene4", "gene8", "gene10"]
-    assert list(verdicts[:3]) == ["only background", "does not follow the cell types", "no counts"]
+    verdicts = pd.read_csv("out/probes.tsv", sep="\t").set_index("gene")["verdict"][:18]
+    assert verdicts.pop("gene10") == "differs from the reference"
+    verdicts = verdicts[verdicts != "ok"]
+    assert list(verdicts.index) == ["gene0", "gene4", "gene8"]
+    assert list(verdicts) == ["only background", "does not follow the cell types", "no counts"]
     without = genepanel.annotate(run, measured[:, ~measured.var_names.isin(verdicts.index)].copy())
     assert list(pd.read_csv("out/cells.tsv", sep="\t")["best_label"]) == list(without.cells["best_label"])
     command = shlex.split(said.partition("To replace them: genepanel")[2].splitlines()[0])
+    assert "gene10" not in command
     assert not set(cli(*command, "--out", "mended").stdout.split()) & set(verdicts.index)
 
 
@@ -365,3 +373,27 @@ def test_a_whole_transcriptome_is_typed_by_its_informative_genes(shared):
     correct = (cells["best_label"].to_numpy(str) == truth)[truth != "nan"]
     assert correct.mean() > 0.6
     assert cells["confidence"].mean() < correct.mean() + 0.1
+
+
+def test_a_run_stores_all_that_its_reference_would_give(reference, run):
+    measured = tissue(depth=0.1)[:, :18].copy()
+    stored, direct = genepanel.annotate(run, measured), annotate(reference, measured)
+    pd.testing.assert_frame_equal(stored.cells, direct.cells, atol=1e-3)
+
+
+def test_negative_probes_show_which_probe_is_only_background(run):
+    measured, random = tissue(cells=2000), np.random.default_rng(0)
+    measured.X[:, 0] = random.permutation(measured.X[:, 0])
+    level = measured.X[:, 0].mean()
+    controls = {f"NegControlProbe_{n}": random.poisson(level, 2000) for n in range(3)}
+    controls |= {f"Blank-{n}": np.zeros(2000) for n in range(9)}
+    result = genepanel.annotate(run, anndata.AnnData(measured.to_df().assign(**controls).astype("float32")))
+    assert result.report.negative_counts == pytest.approx(level, rel=0.1)
+    assert result.probes["verdict"][0] == "only background"
+    assert genepanel.annotate(run, measured).probes["verdict"][0] == "does not follow the cell types"
+
+
+def test_impute_reports_the_efficiencies_of_annotate(run):
+    measured = tissue()
+    imputed = genepanel.impute(run, measured).var.loc[GENES, "efficiency"]
+    np.testing.assert_allclose(imputed, genepanel.annotate(run, measured).probes["efficiency"], rtol=1e-3)

@@ -67,7 +67,7 @@ def test_uneven_detection_is_corrected_without_inventing_absent_types(run):
     corrected = genepanel.impute(run, measured)
     assert accuracy(corrected) > 0.93 > 0.85 > accuracy(genepanel.impute(run, measured, correct_efficiency=False))
     assert corrected.obs["predicted_label"].isin(["type 3", "type 4", "type 5"]).mean() < 0.02
-    np.testing.assert_allclose(corrected.var.loc[PANEL[:6], "efficiency"], efficiency[:6] / 0.5, rtol=0.3)
+    np.testing.assert_allclose(corrected.var.loc[PANEL[:6], "efficiency"], efficiency[:6], rtol=0.3)
 
 
 def test_a_failed_probe_means_a_refit_and_never_zeros(cli, run):

@@ -78,7 +78,7 @@ class Annotator:
         if not len(counts := counts[counts[:, used].any(1)]):
             raise GenepanelError("no cell has a count of any gene that the reference knows.")
         platform = Platform.fit(profiles.of_genes(used), counts[:, used], nonspecific, settings)
-        mismatch = find_mismatch(profiles.means[:, used], counts[:, used], platform)
+        mismatch = find_mismatch(profiles.means[:, used], counts[:, used])
         probes = judge_probes(profiles, counts, platform, _posteriors(platform, counts, used), nonspecific, settings)
         if mismatch:
             probes.verdicts[:] = NOT_TESTED
@@ -105,7 +105,7 @@ class Annotator:
             settings=settings,
             platform=platform,
             used=used,
-            calibration=(calibration or UNCALIBRATED).at_distance(platform.distance, settings),
+            calibration=(calibration or UNCALIBRATED).on_platform(platform, settings),
             probes=probes,
             efficiency=efficiency,
             background=background,

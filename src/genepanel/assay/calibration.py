@@ -54,15 +54,18 @@ class Calibration:
 
         return cls(float(np.exp(minimize_scalar(brier_score, bounds=(-1, 3), method="bounded").x)))
 
-    def at_distance(self, distance: float, settings: Settings) -> "Calibration":
+    def on_platform(self, platform: Platform, settings: Settings) -> "Calibration":
         """Held-out reference cells say nothing of another platform, whose figures were tuned on real tissue."""
+        distance, (profiles, genes) = platform.distance, platform.expected.shape
+        # With fewer genes than types, a type without a marker cannot be told from an error in the efficiencies.
+        ceiling = settings.far_ceiling * min(1, genes / profiles) ** 0.5
         temperature = self.temperature ** (1 - distance) * settings.far_temperature**distance
-        return Calibration(temperature, self.ceiling + distance * (settings.far_ceiling - self.ceiling))
+        return Calibration(temperature, self.ceiling + distance * (ceiling - self.ceiling))
 
     def probabilities(
         self, likelihood: np.ndarray, totals: np.ndarray, composition: np.ndarray, settings: Settings
     ) -> np.ndarray:
         """N × T. The model's errors do not shrink as counts grow, so each further count adds less evidence."""
-        temperatures = self.temperature * ((totals + 1) / STANDARD_TOTAL) ** settings.depth_power
+        temperatures = (self.temperature * ((totals + 1) / STANDARD_TOTAL) ** settings.depth_power).clip(1)
         log_odds = likelihood / temperatures[:, None].astype(np.float32) + np.log(composition, dtype=np.float32)
         return np.float32(self.ceiling) * softmax(log_odds, 1)

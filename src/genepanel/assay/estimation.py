@@ -13,6 +13,7 @@ from genepanel.assay.likelihood import as_shares, negative_binomial
 from genepanel.assay.settings import Settings
 
 GENE_FOLDS = 4
+IMAGINED_GENE = 0.4
 FEW_CELLS = 10  # a type with this many has half the say of a common one
 
 
@@ -36,13 +37,14 @@ def estimate_deviation(means: np.ndarray, counts: np.ndarray, settings: Settings
     posterior = softmax(likelihood, 1)
     for _ in range(2):
         posterior = softmax(likelihood + np.log(estimate_composition(posterior)), 1)
-    totals = counts.sum(1)
-    weights = 1 / (totals + np.median(totals))
-    found, foreseen = weights @ counts, (weights * totals) @ posterior @ expected
+    found, foreseen = counts.mean(0), posterior.mean(0) @ means
+    foreseen *= found.sum() / foreseen.sum().clip(1e-30)
     # A few counts, or a small share of the typical gene's, say nothing of efficiency.
-    floor = 0.2 * found.mean() + 3 * weights.mean()
+    floor = 0.1 * found.mean() + 3 / len(counts)
     ratios = np.log((found + floor) / (foreseen + floor))
-    return float(np.sqrt(np.average(ratios**2, weights=(found + foreseen) / (found + foreseen + 4 * floor))))
+    evidence = (found + foreseen) / (found + foreseen + 4 * floor)
+    # A few genes fit some composition whatever their efficiencies. An imagined gene that deviates keeps that in doubt.
+    return float(np.sqrt((evidence @ ratios**2 + IMAGINED_GENE) / (evidence.sum() + IMAGINED_GENE)))
 
 
 def bulk_composition(means: np.ndarray, ambient: np.ndarray) -> np.ndarray:
@@ -85,8 +87,8 @@ def efficiency_step(expected: np.ndarray, counts: np.ndarray, posterior: np.ndar
     cells = posterior.sum(0)
     weights = as_shares(cells / (cells + FEW_CELLS) * estimate_composition(posterior) ** settings.abundance_power)
     found, foreseen = (
-        np.log(shares + settings.efficiency_floor * (weights @ shares) + 1e-6)
-        for shares in (type_means(posterior, as_shares(counts)), as_shares(expected))
+        np.log(means + settings.efficiency_floor * (weights @ means) + 1e-4)
+        for means in (type_means(posterior, counts), expected)
     )
     return weights @ (found - foreseen)
 
@@ -95,6 +97,20 @@ def gene_folds(means: np.ndarray) -> Iterator[np.ndarray]:
     """Flags for each fold of the genes. The markers of a type go to different folds, so the rest still show it."""
     folds = np.argsort(np.argsort(means.argmax(0), kind="stable")) % GENE_FOLDS
     return (folds == fold for fold in np.unique(folds))
+
+
+def type_support(found: np.ndarray, foreseen: np.ndarray, composition: np.ndarray) -> np.ndarray:
+    """How much of their predicted rise each type's markers show in cells that the other genes give to the type.
+
+    Both arguments are T × G shares. The result is relative to the typical type. It is near 0 for a type that is absent,
+    whose "cells" have only a chance excess of one gene. A type with one marker has no prediction, and keeps about 1.
+    """
+    rise, predicted = (np.sqrt(shares) - composition @ np.sqrt(shares) for shares in (found, foreseen))
+    predicted = predicted.clip(0)
+    squares = np.square(predicted).sum(1)
+    prior = 0.1 * np.median(squares) + 1e-12
+    slopes = (((rise * predicted).sum(1) + prior) / (squares + prior)).clip(0.01)
+    return slopes / (composition @ slopes)
 
 
 def estimate_detection(means: np.ndarray, counts: np.ndarray, posterior: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -3,17 +3,16 @@
 import numpy as np
 
 from genepanel.assay.likelihood import as_shares
-from genepanel.assay.platform import Platform
 
 FEWEST_GENES, FEWEST_CELLS = 8, 100  # below these, agreement cannot be told from chance
 CLEAR_LEAD = 0.2  # of one agreement over another
 BEYOND_CHANCE = 3.0  # standard errors
 
 
-def find_mismatch(means: np.ndarray, counts: np.ndarray, platform: Platform) -> str | None:
+def find_mismatch(means: np.ndarray, counts: np.ndarray) -> str | None:
     """Why these counts cannot be typed, if they cannot. Genes are in the order of the measurement's columns."""
     cells, genes = counts.shape
-    if genes < FEWEST_GENES or cells < FEWEST_CELLS or platform.distance < 0.5:
+    if genes < FEWEST_GENES or cells < FEWEST_CELLS:
         return None
     # Cell size would make all genes rise together.
     sizes = np.vander(np.log(counts.sum(1)), 3)

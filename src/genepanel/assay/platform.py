@@ -10,6 +10,7 @@ for the covariance of the genes.
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
 from scipy.special import softmax
@@ -21,6 +22,9 @@ from genepanel.assay.profiles import TypeProfiles
 from genepanel.assay.settings import TUNED, Regime, Settings
 
 LEAST_VARIANCE = 0.01  # of a log count
+Number = TypeVar("Number", float, np.ndarray)
+
+FEW_GENES = 8
 CELL_SIZE_SPREAD = 0.3  # of the log of a simulated cell's size
 
 
@@ -131,6 +135,8 @@ class _Fit:
         deviation = estimation.estimate_deviation(profiles.means, counts, settings)
         self.distance = _switch(deviation, settings.midpoint, settings.steepness)
         self.regime = settings.regime(self.distance)
+        # Small deviations are mostly noise, and a handful of cells cannot tell a poor probe from an absent type.
+        self.trust = _switch(deviation, settings.least_deviation, 4) * len(counts) / (len(counts) + FEW_CELLS)
         sizes = profiles.means.sum(1, keepdims=True).clip(1e-9)
         self.means = estimation.with_floor(profiles.means / sizes**self.regime.size_power)
         self.shares, self.logs = as_shares(counts), np.log1p(counts)
@@ -140,8 +146,10 @@ class _Fit:
         # Free efficiencies could make any one type look like many. So where the tissue's mean profile is mostly
         # that of one type, it is a prior on the composition, and the composition is trusted more for labels.
         bulk = estimation.bulk_composition(self.means, self.ambient)
-        dominance = self.distance * _switch(bulk.max(), settings.dominant_share, settings.steepness)
+        dominance = self.distance * _switch(float(bulk.max()), settings.dominant_share, settings.steepness)
+        dominance *= _switch(counts.shape[1], FEW_GENES, 4)  # among a few, one efficient probe would look the same
         self.prior = as_shares(bulk ** (dominance * settings.bulk_power) + 1e-9)
+        self.support = np.ones(len(bulk))
         power = self.regime.composition_power + dominance * (settings.dominant_power - self.regime.composition_power)
         self.regime = replace(self.regime, composition_power=power)
 
@@ -159,7 +167,13 @@ class _Fit:
         for _ in range(self.settings.drift_rounds):
             posterior = self._posterior(platform.expected, platform.composition)
             platform = replace(platform, composition=self._composition(posterior))
-            found, found_logs = self._cross_fitted_means(platform, posterior)
+            held_out, held_out_logs, foreseen = self._cross_fitted_means(platform)
+            support = estimation.type_support(held_out, foreseen, platform.composition)
+            self.support = (_switch(support, self.settings.least_support, 4) + 0.01) ** self.distance
+            found, found_logs = (
+                (1 - self.settings.cross_fitting) * type_means(posterior, values) + self.settings.cross_fitting * other
+                for values, other in ((self.shares, held_out), (self.logs, held_out_logs))
+            )
             cells = posterior.sum(0)[:, None]
             step = self.regime.drift * cells / (cells + self.settings.drift_cells)
             shares = as_shares(baseline)
@@ -174,15 +188,15 @@ class _Fit:
     def _fit_efficiency(self) -> tuple[np.ndarray, np.ndarray]:
         """The mean counts that the efficiencies lead to, and the composition."""
         composition = self.prior
-        # A handful of cells cannot tell a poor probe from an absent type.
-        trust = self.distance * len(self.counts) / (len(self.counts) + FEW_CELLS)
         peaks = estimation.peak_efficiency(self._baseline(1.0, composition), composition, self.counts)
-        efficiency = peaks ** (trust * self.settings.peak_power)
+        efficiency = peaks ** (self.distance * self.trust * self.settings.peak_power)
         for _ in range(self.settings.efficiency_rounds):
             posterior = self._posterior(self._baseline(efficiency, composition), composition)
             composition = self._composition(posterior)
             baseline = self._baseline(efficiency, composition)
-            efficiency *= np.exp(trust * estimation.efficiency_step(baseline, self.counts, posterior, self.settings))
+            efficiency *= np.exp(
+                self.trust * estimation.efficiency_step(baseline, self.counts, posterior, self.settings)
+            )
         return self._baseline(efficiency, composition), composition
 
     def _baseline(self, efficiency: np.ndarray | float, composition: np.ndarray) -> np.ndarray:
@@ -192,21 +206,26 @@ class _Fit:
         return levels * specific / (composition @ levels).sum() + self.nonspecific
 
     def _composition(self, posterior: np.ndarray) -> np.ndarray:
-        return as_shares(estimate_composition(posterior) * self.prior)
+        return as_shares(estimate_composition(posterior) * self.prior * self.support)
 
     def _posterior(self, expected: np.ndarray, composition: np.ndarray) -> np.ndarray:
         likelihood = count_likelihood(self.counts, expected, self.ambient, self.regime)
         return softmax(likelihood + np.log(composition, dtype=np.float32), 1)
 
-    def _cross_fitted_means(self, platform: Platform, posterior: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each type's mean shares and log counts. A gene that helped to type the cells would confirm itself."""
-        found = type_means(posterior, self.shares), type_means(posterior, self.logs)
-        for genes, without in platform.posteriors_without_genes(self.counts):
-            for means, values in zip(found, (self.shares, self.logs), strict=True):
-                means[:, genes] += self.settings.cross_fitting * (
-                    type_means(without, values[:, genes]) - means[:, genes]
-                )
-        return found
+    def _cross_fitted_means(self, platform: Platform) -> np.ndarray:
+        """For each type, in cells that were typed without the gene: mean shares, mean logs, and predicted shares.
+
+        A gene that helped to type the cells would confirm itself.
+        """
+        means, baseline = np.zeros((3, *platform.baseline.shape)), as_shares(platform.baseline)
+        for genes, posterior in platform.posteriors_without_genes(self.counts):
+            for own, values in zip(
+                means,
+                (self.shares[:, genes], self.logs[:, genes], posterior @ baseline[:, genes].astype(np.float32)),
+                strict=True,
+            ):
+                own[:, genes] = type_means(posterior, values)
+        return means
 
     def _fit_log_moments(
         self, baseline: np.ndarray, posterior: np.ndarray, found: np.ndarray, step: np.ndarray
@@ -225,9 +244,9 @@ class _Fit:
         return means + step * (found - means), _regularised(covariance, self.regime.shrinkage) + np.diag(drift)
 
 
-def _switch(value: float, midpoint: float, steepness: float) -> float:
+def _switch(value: Number, midpoint: float, steepness: float) -> Number:
     """Rises smoothly from 0 to 1, and is a half at the midpoint."""
-    odds = float(value / midpoint) ** steepness
+    odds = (value / midpoint) ** steepness
     return odds / (1 + odds)
 
 

@@ -35,7 +35,7 @@ class Settings:
     """For a measurement that follows the reference."""
     far: Regime = Regime(0.6, 0.5, 0.6, 0.25, 0.7, 0.6, 0.45, 0.25, 0.7, 0.02)
     """For one from another platform."""
-    midpoint: float = 0.47
+    midpoint: float = 0.56
     """The deviation of the log efficiencies at which a measurement is halfway between the two."""
     steepness: float = 8.0
     """How quickly it passes from one to the other."""
@@ -47,6 +47,8 @@ class Settings:
     dominant_power: float = 0.9
     """With a dominant type, this takes the place of `Regime.composition_power`."""
 
+    least_deviation: float = 0.3
+    """At this deviation of the log efficiencies, half of what is found is believed."""
     peak_power: float = 0.85
     """How far the first efficiencies follow the ratio of each gene's peak in the tissue to that in the reference."""
     efficiency_rounds: int = 2
@@ -61,6 +63,8 @@ class Settings:
     """Added to a type's counts in the tissue, as a share of those expected, so that a zero is not taken literally."""
     cross_fitting: float = 0.5
     """The weight of types that were found without a gene, when that gene's drift is estimated."""
+    least_support: float = 0.3
+    """A type's share is halved if its markers confirm each other only this well, relative to the typical type."""
     drift_noise: float = 6.0
     """A gene's squared drift counts as noise this many times, so that a gene which disagrees counts less."""
 

@@ -147,7 +147,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=["tissue", "same-platform", "faults", "missing-types", "scale"])
     parser.add_argument("--tacco", type=Path, help="the python of an environment with tacco 0.5")
-    parser.add_argument("--tune", type=int, metavar="TRIALS", help="first choose the constants; 120 trials were used")
+    parser.add_argument("--tune", type=int, metavar="TRIALS", help="first choose the constants; 20 trials were used")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", genepanel.GenepanelWarning)
     if arguments.tune:

@@ -20,16 +20,18 @@ sys.path.append(str(BENCHMARK))
 from tissue_judge import TissueJudge, markers
 
 SIZES = (30, 100)
-# Data sets that share a tissue or a reference are one family.
+# Data sets that share a tissue or a reference are one family, and are left out together.
 FAMILIES = {
-    "breast": ["breast_xenium"],
-    "zeisel": ["cortex_osmfish", "cortex_seqfishplus", "zeisel"],
-    "starmap": ["cortex_starmap", "cortex_starmap_10x", "mpfc_starmap", "motor_cortex"],
-    "gut": ["colon_merfish", "colon_merfish_wall", "ileum_merfish", "ileum_merfish_wall"],
-    "blood": ["pbmc3k", "pbmc_ifnb", "pbmc_sorted"],
-    "worm": ["worm"],
-    "embryo": ["embryo"],
-    "spinal cord": ["spinal_cord"],
+    "breast and blood": ["breast_xenium", "pbmc3k", "pbmc_ifnb", "pbmc_sorted"],
+    "zeisel and worm": ["cortex_osmfish", "cortex_seqfishplus", "zeisel", "worm"],
+    "starmap and embryo": ["cortex_starmap", "cortex_starmap_10x", "mpfc_starmap", "motor_cortex", "embryo"],
+    "gut and spinal cord": [
+        "colon_merfish",
+        "colon_merfish_wall",
+        "ileum_merfish",
+        "ileum_merfish_wall",
+        "spinal_cord",
+    ],
 }
 FAMILY_OF = {name: family for family, names in FAMILIES.items() for name in names}
 FINE = ("embryo", "spinal_cord")
@@ -92,7 +94,7 @@ def baseline(name: str, k: int, sample: str) -> float:
         return own.recall(own.nearest_centroid(panel(name, k)))
     logs = np.log1p(own.reference[:, panel(name, k)].to_df().to_numpy())
     mean, spread = logs.mean(0), logs.std(0) + 1e-6
-    model = LogisticRegression(C=0.3, class_weight="balanced", max_iter=300).fit((logs - mean) / spread, own.known)
+    model = LogisticRegression(C=0.3, class_weight="balanced", max_iter=1000).fit((logs - mean) / spread, own.known)
     return own.recall(model.predict((np.log1p(counts(name, k, sample)) - mean) / spread))
 
 
@@ -133,7 +135,7 @@ class Case:
         profiles = replace(profiles, means=profiles.means[:, :-1].astype(float))
         fitted = measured[np.random.default_rng(0).permutation(len(measured))[:fitted_cells]]
         annotator = Annotator.fit(profiles, fitted, 0, calibration, settings=settings)
-        labels = annotator.label([measured], find_positions(own.tissue.obs, {}))
+        labels = annotator.label([measured], len(measured), find_positions(own.tissue.obs, {}))
 
         best = np.array(annotator.types)[labels.best]
         known = np.isin(own.truth, own.types) & (own.truth != self.without)

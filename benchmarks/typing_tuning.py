@@ -1,8 +1,9 @@
 """Choosing the constants of the assay model, once for each family of data sets that is left out.
 
-Many fits are made, each with every constant drawn at random from its grid. A linear model then gives the effect of each
-value on the score that the constant is for. The search has no starting point that could carry over from the left-out
-family.
+Many fits are made, each with every constant drawn at random from its grid. A linear model gives the effect of each
+value on the score that the constant is for. It is fitted to many resamples of the data sets, and a value's weight is
+the share of them in which it is best. The next round draws by these weights, and the result is the weighted mean. So a
+constant moves far from the middle of its grid only if most data sets agree.
 """
 
 import json
@@ -22,6 +23,8 @@ from genepanel.assay.settings import TUNED, Settings
 CHOSEN = Path(__file__).with_name("typing_settings.json")
 EVERY_FAMILY = "none"
 FITTED_CELLS = 3000
+ROUNDS, RESAMPLES = 4, 200
+EXPLORED = 0.3  # the share of draws that ignore the weights
 GRIDS = {
     "labels": {
         "near.spill": (0.01, 0.03, 0.1),
@@ -40,9 +43,9 @@ GRIDS = {
         "far.count_weight": (0.25, 0.45, 0.65),
         "far.composition_power": (0.1, 0.25, 0.5),
         "far.neighbour_weight": (0.0, 0.5, 1.0),
-        "midpoint": (0.45, 0.53, 0.62),
-        "steepness": (6.0, 12.0),
-        "dominant_share": (0.5, 0.58, 0.68),
+        "midpoint": (0.46, 0.56, 0.66),
+        "steepness": (5.0, 8.0, 12.0),
+        "dominant_share": (0.48, 0.56, 0.66),
         "bulk_power": (1.0, 2.0),
         "dominant_power": (0.6, 1.0),
         "least_deviation": (0.25, 0.38, 0.55),
@@ -82,6 +85,7 @@ GRIDS = {
     },
 }
 GRID = {name: values for grid in GRIDS.values() for name, values in grid.items()}
+Weights = dict[str, np.ndarray]
 
 
 def as_settings(values: dict[str, float]) -> Settings:
@@ -100,23 +104,33 @@ def left_out_settings() -> dict[str, Settings]:
 
 
 def tune(trials: int, processes: int) -> None:
+    """`trials` is for each round, data set and left-out family."""
+    chosen, even = {}, {name: np.full(len(grid), 1 / len(grid)) for name, grid in GRID.items()}
     with ProcessPoolExecutor(processes, multiprocessing.get_context("spawn")) as pool:
-        results = pd.concat(pool.map(partial(_try_settings, trials), FAMILY_OF), ignore_index=True)
-    chosen = {family: _choose(results[results["family"] != family]) for family in (EVERY_FAMILY, *FAMILIES)}
+        first = pd.concat(pool.map(partial(_try_settings, even, 2 * trials, 0), FAMILY_OF))
+        for family in (EVERY_FAMILY, *FAMILIES):
+            names = [name for name, own in FAMILY_OF.items() if own != family]
+            weights, later = _weigh(first[first["name"].isin(names)]), []
+            for number in range(1, ROUNDS):
+                later += pool.map(partial(_try_settings, weights, trials, number), names)
+                weights = _weigh(pd.concat(later))  # in the first round, most settings are far from any good one
+            means = {name: weights[name] @ grid for name, grid in GRID.items()}
+            chosen[family] = {n: round(v) if isinstance(GRID[n][0], int) else round(v, 3) for n, v in means.items()}
     CHOSEN.write_text("{\n" + ",\n".join(f' "{name}": {json.dumps(own)}' for name, own in chosen.items()) + "\n}\n")
 
 
-def _try_settings(trials: int, name: str) -> pd.DataFrame:
-    random, rows = np.random.default_rng(zlib.crc32(name.encode())), []
+def _try_settings(weights: Weights, trials: int, round_number: int, name: str) -> pd.DataFrame:
+    random, rows = np.random.default_rng([zlib.crc32(name.encode()), round_number]), []
+    chances = {constant: (1 - EXPLORED) * own + EXPLORED / len(own) for constant, own in weights.items()}
     common = [kind for kind in judge(name).types if (judge(name).truth == kind).sum() >= 30][:12]
     for trial in range(trials):
         k = SIZES[trial % 2]
         cases = [Case(name, k, sample) for sample in samples(name)]
         cases += [Case(name, k, without=random.choice(common)), Case(name, k, planted=trial // 2 % 4)]
         for case in cases:
-            values = {constant: grid[random.integers(len(grid))] for constant, grid in GRID.items()}
+            values = {constant: random.choice(grid, p=chances[constant]).item() for constant, grid in GRID.items()}
             scores = _utilities(case, case.score(as_settings(values), FITTED_CELLS))
-            rows.append({"family": FAMILY_OF[name], "case": repr(case)} | values | scores)
+            rows.append({"name": name, "case": repr(case)} | values | scores)
     return pd.DataFrame(rows)
 
 
@@ -130,18 +144,22 @@ def _utilities(case: Case, scores: dict[str, float]) -> dict[str, float]:
     return {
         "labels": weight * scores["recall"],
         "confidence": -weight * (scores["brier"] + 2 * (scores["confidence"] - scores["right"]) ** 2),
-        "populations": -weight * (2 if far else 8) * scores["unassigned"],
-        "probes": -(0.02 if far else 0.5) * scores["failed"],
+        "populations": -weight * (0.5 if far else 2) * scores["unassigned"],
+        "probes": -(0.04 if far else 0.2) * scores["failed"],
     }
 
 
-def _choose(results: pd.DataFrame) -> dict[str, float]:
-    chosen = {}
+def _weigh(results: pd.DataFrame) -> Weights:
+    weights, random = {}, np.random.default_rng(0)
     for score, grids in GRIDS.items():
-        own = results.dropna(subset=score)
-        table = pd.get_dummies(own[list(GRID)].astype(float), columns=list(GRID), dtype=float).assign(score=own[score])
-        table -= table.groupby(own["case"].to_numpy()).transform("mean")  # each case has its own difficulty
-        inputs = table.drop(columns="score")
-        effects = pd.Series(np.linalg.lstsq(inputs, table["score"], rcond=1e-8)[0], inputs.columns)
-        chosen |= {name: max(grid, key=lambda value: effects[f"{name}_{float(value)}"]) for name, grid in grids.items()}
-    return chosen
+        own = results.dropna(subset=score).reset_index(drop=True)
+        columns = {(name, value): own[name] == value for name, grid in GRID.items() for value in grid}
+        table = pd.DataFrame(columns | {("score", 0): own[score]}, dtype=float)
+        table -= table.groupby(own["case"]).transform("mean")  # each case has its own difficulty
+        products = np.array([part.T @ part for _, part in table.groupby(own["name"])])
+        resampled = np.tensordot(random.exponential(size=(RESAMPLES, len(products))), products, 1)
+        effects = np.linalg.solve(resampled[:, :-1, :-1] + np.eye(len(columns)), resampled[:, :-1, -1:])[..., 0]
+        for name, grid in grids.items():
+            best = effects[:, [constant == name for constant, _ in columns]].argmax(1)
+            weights[name] = np.bincount(best, minlength=len(grid)) / RESAMPLES
+    return weights

@@ -94,7 +94,7 @@ def test_confidence_is_calibrated_among_very_similar_types(seed):
     profiles, calibration = reference_of(truth)
     types = np.arange(3000) % 6
     counts = Platform.typical(truth).simulate(types, seed)
-    labels = Annotator.fit(profiles, counts, 0, calibration).label([counts])
+    labels = Annotator.fit(profiles, counts, 0, calibration).label([counts], len(counts))
     right = labels.best == types
     assert 0.4 < right.mean() < 0.8
     for half in np.array_split(np.argsort(labels.confidence), 2):
@@ -122,7 +122,7 @@ def test_a_type_under_two_conditions_is_one_type():
         for cells in (treated, treated | True):
             counts = tissue[cells].astype(np.float32)
             annotator = Annotator.fit(model.profiles, counts, 0, model.calibration)
-            labels = annotator.label([counts])
+            labels = annotator.label([counts], len(counts))
             assert (labels.best == types[cells]).mean() > 0.9
             assert labels.unassigned.mean() < 0.01
             assert not annotator.probes.failed.any()
@@ -185,8 +185,15 @@ def test_two_missing_types_are_two_populations():
     truth, types = true_profiles(types=8, markers=5), np.arange(4000) % 8
     counts = another_platform(truth, 0).simulate(types, 0)
     known = replace(truth, types=truth.types[:6], means=truth.means[:6], cells=truth.cells[:6])
-    populations = Annotator.fit(known, counts, 0).label([counts]).populations
+    populations = Annotator.fit(known, counts, 0).label([counts], len(counts)).populations
     assert (populations[types < 6] >= 0).mean() < 0.05
     first, second = (np.bincount(populations[types == t] + 1, minlength=3) / 500 for t in (6, 7))
     assert {first.argmax(), second.argmax()} == {1, 2}
     assert min(first.max(), second.max()) > 0.7
+
+
+def test_a_type_of_one_reference_cell_leaves_the_other_markers_testable():
+    truth = true_profiles(types=4)
+    counts = another_platform(truth, 0).simulate(np.arange(2000) % 4, 0)
+    verdicts = Annotator.fit(replace(truth, cells=np.array([1, 200, 200, 200])), counts, 0).probes.verdicts
+    assert (verdicts[:16].reshape(4, 4)[:, 1:] == "ok").mean() > 0.8

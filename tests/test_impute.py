@@ -130,3 +130,12 @@ def test_other_columns_of_a_table_neither_confuse_nor_vanish(run):
     cells = genepanel.impute(run, "fish.csv").obs
     assert (cells["x_centroid"].max(), cells["roundness"].max()) == (9.5, 0.5)
     assert set(cells["input_predicted_label"]) == {"mine"}
+
+
+def test_the_noise_of_a_failed_probe_does_not_reach_the_imputation(run):
+    measured, _ = experiment()
+    clean = genepanel.impute(run, measured).X
+    measured.X[:, 0] = np.random.default_rng(0).poisson(0.05, measured.n_obs)
+    with pytest.warns(genepanel.GenepanelWarning, match="probes failed, and their counts were not used: gene0"):
+        imputed = genepanel.impute(run, measured).X
+    assert np.sqrt(np.square(imputed - clean).mean()) < 0.07

@@ -119,6 +119,10 @@ class TestForce:
         shutil.copytree("old", "edited")
         Path("edited/panel.tsv").write_text("with my notes")
         assert "panel.tsv, which changed" in refused(cli, *COMMANDS["select"], "--out", "edited")
+        shutil.copytree("old", "copied")
+        Path("copied/panel.txt").write_text("CD3E\n")
+        os.utime("copied/panel.txt", (1e9, 1e9))
+        assert "panel.txt, which changed" in refused(cli, *COMMANDS["select"], "--out", "copied")
         cli(*COMMANDS["select"], "--out", "old", "--force")
 
 

@@ -76,7 +76,7 @@ class Annotator:
         """`profiles` has a column for each probe, and `counts` is a sample of the tissue's cells."""
         used = informative_genes(profiles.means)
         if not len(counts := counts[counts[:, used].any(1)]):
-            raise GenepanelError("no cell has a count of any gene that the reference knows.")
+            raise GenepanelError("no cell has a count of any gene that differs between the cell types.")
         platform = Platform.fit(profiles.of_genes(used), counts[:, used], nonspecific, settings)
         mismatch = find_mismatch(profiles.means[:, used], counts[:, used])
         probes = judge_probes(profiles, counts, platform, _posteriors(platform, counts, used), nonspecific, settings)
@@ -119,18 +119,22 @@ class Annotator:
     def types(self) -> list[str]:
         return list(dict.fromkeys(self.profiles.types))
 
-    def label(self, blocks: Iterable[np.ndarray], positions: Positions | None = None) -> Labels:
+    def label(self, blocks: Iterable[np.ndarray], cells: int, positions: Positions | None = None) -> Labels:
         """`blocks` are the counts of all cells, in pieces."""
-        platform, pieces = self.platform, []
+        platform, prior = self.platform, self.platform.label_prior
+        likelihood = np.empty((cells, len(prior)), np.float32)
+        totals, populations, start = np.empty(cells, np.float32), np.empty(cells, int), 0
         for block in blocks:
-            counts, clusters = block[:, self.used], self.clusters.assign(np.where(self.probes.failed, 0, block))
-            pieces.append((platform.log_likelihood(counts), counts.sum(1), self.populations[clusters]))
-        likelihood, totals, populations = (np.concatenate(part) for part in zip(*pieces, strict=True))
-        pieces.clear()
-        prior = platform.label_prior
+            rows, counts = slice(start, start := start + len(block)), block[:, self.used]
+            likelihood[rows] = platform.log_likelihood(counts)
+            totals[rows] = counts.sum(1)
+            populations[rows] = self.populations[self.clusters.assign(np.where(self.probes.failed, 0, block))]
         if positions is not None:
-            for rows, log_odds in neighbour_log_odds(softmax(likelihood + prior, 1), positions):
-                likelihood[rows] += platform.regime.neighbour_weight * log_odds
+            posterior = np.empty(likelihood.shape, np.float16)  # half the memory, and precise enough for a mean of ten
+            for span in spans(*likelihood.shape):
+                posterior[span] = softmax(likelihood[span] + prior, 1)
+            for placed, log_odds in neighbour_log_odds(posterior, positions):
+                likelihood[placed] += platform.regime.neighbour_weight * log_odds
 
         decided = [self._decide(likelihood[span], prior, totals[span]) for span in spans(*likelihood.shape)]
         best, *confidences = (np.concatenate(part) for part in zip(*decided, strict=True))

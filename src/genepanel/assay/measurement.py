@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from genepanel.assay.annotator import Annotator
+from genepanel.assay.annotator import Annotator, Labels
 from genepanel.assay.typing_model import TypingModel
 from genepanel.data.matrix import spans
-from genepanel.data.reference import Reference
+from genepanel.data.reference import Positions, Reference
 from genepanel.errors import GenepanelError, listing
-from genepanel.messages import Progress, no_progress
+from genepanel.messages import Progress
 from genepanel.seeds import derive_seed
 
 FITTED_VALUES, MOST_FITTED_CELLS = 20_000_000, 20_000
@@ -51,11 +51,15 @@ class Measurement:
         rows = np.random.default_rng(derive_seed(seed, "tissue")).permutation(self.data.matrix.shape[0])
         return np.sort(rows[: min(MOST_FITTED_CELLS, FITTED_VALUES // len(self.probes))])
 
-    def blocks(self, progress: Progress = no_progress) -> Iterator[np.ndarray]:
+    def label(self, annotator: Annotator, positions: Positions | None, progress: Progress) -> Labels:
         cells = self.data.matrix.shape[0]
-        for span in spans(cells, len(self.probes)):
-            progress("Typing cells", span.start / cells)
-            yield self._counts(np.arange(span.start, span.stop))
+
+        def blocks() -> Iterator[np.ndarray]:
+            for span in spans(cells, max(len(self.probes), 4 * len(annotator.profiles.types))):
+                progress("Typing cells", span.start / cells)
+                yield self._counts(np.arange(span.start, span.stop))
+
+        return annotator.label(blocks(), cells, positions)
 
     def _counts(self, rows: np.ndarray) -> np.ndarray:
         counts = self.data.matrix.take(rows)[:, list(self.probes)].toarray()

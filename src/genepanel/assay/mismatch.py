@@ -26,7 +26,7 @@ def find_mismatch(means: np.ndarray, counts: np.ndarray) -> str | None:
     )
     error = 1 / np.sqrt(len(pairs[0]))
     if max(left, right) > max(agreement + CLEAR_LEAD, BEYOND_CHANCE * error):
-        return "its counts fit the gene names one column over. Check that the header is not shifted"
+        return "its counts fit the gene names one column over. The header is probably shifted"
     # A sample of few types has little variation between types to show, but its mean resembles one of them.
     evidence = max(agreement, 0) / error + _likeness(means, counts) * _genes_are_related(counts)
     if evidence > BEYOND_CHANCE:
@@ -42,7 +42,10 @@ def _likeness(means: np.ndarray, counts: np.ndarray) -> float:
 
 def _genes_are_related(counts: np.ndarray) -> bool:
     """Those of real cells are, at least through the cells' size. Shuffled columns keep only their means."""
-    squares = len(counts) * np.square(_correlations(np.log1p(counts))[np.triu_indices(counts.shape[1], 1)])
+    logs = np.log1p(counts[:, counts.any(0)])
+    if logs.shape[1] < 2:
+        return False
+    squares = len(logs) * np.square(_correlations(logs)[np.triu_indices(logs.shape[1], 1)])
     return bool(squares.mean() > 1 + BEYOND_CHANCE * np.sqrt(4 / len(squares)))
 
 

@@ -18,13 +18,16 @@ def neighbour_log_odds(posterior: np.ndarray, positions: Positions) -> Iterator[
     shows its markers keeps its type wherever it lies. Cells of two sections are never neighbours.
     """
     rows, neighbours = _find_neighbours(positions.places, positions.sections)
-    shares, blocks = posterior.mean(0), list(spans(len(rows), NEIGHBOURS * posterior.shape[1]))
-    together = sum((posterior[rows[span]] * posterior[neighbours[span]].mean(1)).sum(0) for span in blocks)
+    shares, blocks = posterior.mean(0, np.float64), list(spans(len(rows), NEIGHBOURS * posterior.shape[1]))
+    together, placed = np.zeros((2, len(shares)))
+    for span in blocks:
+        together += (posterior[rows[span]] * posterior[neighbours[span]].mean(1, np.float32)).sum(0)
+        placed += posterior[rows[span]].sum(0, np.float64)
     # How far each type has gone from an even scatter towards pure patches. A tenth of the way counts in full.
-    own = together / posterior[rows].sum(0).clip(1e-9)
+    own = together / placed.clip(1e-9)
     clustering = np.clip(10 * (own - shares) / (1 - shares).clip(1e-9), 0, 1)
     for span in blocks:
-        around = posterior[neighbours[span]].mean(1)
+        around = posterior[neighbours[span]].mean(1, np.float32)
         yield rows[span], clustering * np.log((around + shares / 2 + 0.01) / (1.5 * shares + 0.01))
 
 

@@ -53,7 +53,7 @@ class Platform:
         cls,
         profiles: TypeProfiles,
         efficiency: float | np.ndarray = 1.0,
-        spill: float = TUNED.near.spill,
+        spill: float | None = None,
         drift: float = 0.0,
         seed: int = 0,
         settings: Settings = TUNED,
@@ -64,7 +64,7 @@ class Platform:
         """
         means = estimation.with_floor(profiles.means)
         efficiency = np.broadcast_to(efficiency, means.shape[1])
-        background = spill * efficiency * means.mean(0)
+        background = (settings.near.spill if spill is None else spill) * efficiency * means.mean(0)
         baseline = efficiency * means + background
         noise = np.random.default_rng(seed).normal(size=means.shape)
         expected = baseline * np.exp(drift * np.log1p(baseline).std(0) * noise)

@@ -17,6 +17,7 @@ from genepanel.assay.settings import Settings
 from genepanel.assay.verdicts import DIFFERS, FAILURES, NO_COUNTS, NO_PATTERN, NOT_TESTED, OK, ONLY_BACKGROUND
 
 FEWEST_CELLS = 30
+FEW_CELLS = 3  # of a type in the reference
 COUNTS_DUE = 50  # without any count, a probe fails if the reference predicts this many
 ASSUMED_SPILL = 0.6  # in the prediction, on any platform, so that all slopes have one scale
 OWN_PATTERN = 0.05  # a weaker correlation with another gene is no pattern, however many cells there are
@@ -54,6 +55,9 @@ def judge_probes(
 ) -> ProbeEvidence:
     """`posteriors` goes through the probes in groups: their flags, and the posterior that other probes give."""
     means = with_floor(profiles.means)
+    # The mean of a few cells says little, and is shrunk towards that of the tissue.
+    trust = profiles.cells / (profiles.cells + FEW_CELLS)
+    means += (1 - trust[:, None]) * (platform.composition @ means - means)
     levels = means + ASSUMED_SPILL * (platform.composition @ means)
     contrasts, slopes, errors, due = np.zeros((4, counts.shape[1]))
     for genes, posterior in posteriors:
@@ -63,7 +67,7 @@ def judge_probes(
         predicted = posterior @ (levels[:, genes] / levels[:, ~genes].sum(1, keepdims=True).clip(1e-9)).astype(
             np.float32
         )
-        noise = _reference_noise(profiles, levels, posterior)[genes]
+        noise = _reference_noise(trust**2 / profiles.cells, levels, posterior)[genes]
         contrasts[genes], slopes[genes], errors[genes] = _regress(counts[:, genes], predicted, sizes, noise)
 
     totals, enough = counts.sum(0), len(counts) >= FEWEST_CELLS
@@ -103,12 +107,15 @@ def _similarity(levels: np.ndarray, composition: np.ndarray, first: np.ndarray, 
     return patterns[:, first].T @ patterns[:, second]
 
 
-def _reference_noise(profiles: TypeProfiles, levels: np.ndarray, posterior: np.ndarray) -> np.ndarray:
-    """The squared contrast that sampling noise in the reference's means could give a gene without any pattern."""
+def _reference_noise(errors: np.ndarray, levels: np.ndarray, posterior: np.ndarray) -> np.ndarray:
+    """The squared contrast that sampling noise in the reference's means could give a gene without any pattern.
+
+    `errors` is the variance of each profile's mean, over that of one cell.
+    """
     shares = posterior.mean(0)
     mean = shares @ levels
     sharpness = type_means(posterior, posterior).diagonal()
-    return 3 * (shares * sharpness / profiles.cells).sum() * (1 / mean + 1)
+    return 3 * (shares * sharpness * errors).sum() * (1 / mean + 1)
 
 
 def _regress(

@@ -17,7 +17,7 @@ from genepanel.errors import GenepanelError, GenepanelWarning, UsageError, listi
 from genepanel.options import Options, flag
 
 Quiet = Annotated[bool, typer.Option("--quiet", "-q", help="No progress or summary. Warnings still show.")]
-Force = Annotated[bool, typer.Option("--force", help="Replace what genepanel wrote in --out before.")]
+Force = Annotated[bool, typer.Option("--force", help="Replace unchanged results of this command in --out.")]
 Debug = Annotated[bool, typer.Option("--debug", help="Show the traceback of an error.")]
 References = Annotated[list[Path], typer.Argument(help="One reference or several to join, or - for stdin.")]
 MovedData = Annotated[list[Path] | None, typer.Option("--data", help="Where the data of the run folder is now.")]
@@ -119,7 +119,7 @@ def _explain(error: Exception) -> str:
     if isinstance(error, GenepanelError):
         return str(error)
     if isinstance(error, MemoryError):
-        return "out of memory. Lower --max-candidates or --trials."
+        return "out of memory. Use fewer cells or genes, or a machine with more memory. For select, lower --max-cells."
     if isinstance(error, OSError):
         return f"{error.filename or 'input or output failed'}: {error.strerror or error}."
     return f"genepanel failed unexpectedly ({type(error).__name__}: {error}). Run it with --debug, and report this."

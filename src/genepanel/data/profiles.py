@@ -19,7 +19,7 @@ class Profiles:
     """Arrays are groups × genes, made on first use."""
 
     def __init__(self, split: Split, cells: Cells, rare_types: bool = True) -> None:
-        """`rare_types` are added to any clusters."""
+        """`rare_types` are added to any clusters, except for the codebook of a format 1 run."""
         self.split, self.cells, self.rare_types = split, cells, rare_types
 
     @property

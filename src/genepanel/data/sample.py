@@ -85,7 +85,7 @@ def read_sample(
     progress: Progress = no_progress,
     keep_copies: bool = False,
 ) -> Sample:
-    """`parts` replays the split of an earlier run."""
+    """`parts` replays the split of an earlier run. The codebook of a format 1 run needs `keep_copies`."""
     size, replayed = reference.matrix.shape[0], parts is not None
     design = read_design(reference, options, messages)
     labels = design.labels

@@ -52,27 +52,27 @@ class Logistic:
         logits, ridge = coefficients @ features, torch.full_like(coefficients[0], self.ridge)
         ridge[0] = 1e-3
         # The Hessian is near (one matrix for all types) ⊗ (a size for each type), which is cheap to invert.
-        chances = logits.softmax(0)
-        curvature = chances * (1 - chances) * self.weights
+        probabilities = logits.softmax(0)
+        curvature = probabilities * (1 - probabilities) * self.weights
         values, vectors = eigen(gram_of((features * curvature.sum(0).sqrt()).T))
         damping = values * curvature.sum(1, keepdim=True) / curvature.sum().clamp_min(1e-9) + self.ridge
         direction = previous = torch.zeros_like(coefficients)
         progress, falls = coefficients.new_ones(()), []
         for _ in range(STEPS):
-            chances = logits.softmax(0)
-            gradient = (self.truth - chances) * self.weights @ features.T - ridge * coefficients
+            probabilities = logits.softmax(0)
+            gradient = (self.truth - probabilities) * self.weights @ features.T - ridge * coefficients
             descent = gradient @ vectors / damping @ vectors.T
             direction = descent + (((gradient - previous) * descent).sum() / progress).clamp_min(0) * direction
             previous, progress = gradient, (gradient * descent).sum().clamp_min(1e-12)
             change, slope = direction @ features, (gradient * direction).sum()
-            step = self._step(slope, (ridge * direction**2).sum(), chances, change)
+            step = self._step(slope, (ridge * direction**2).sum(), probabilities, change)
             coefficients, logits = coefficients + step * direction, logits + step * change
             falls.append(step * slope / 2)
         return coefficients, falls
 
-    def _step(self, slope: Tensor, penalty: Tensor, chances: Tensor, change: Tensor) -> Tensor:
+    def _step(self, slope: Tensor, penalty: Tensor, probabilities: Tensor, change: Tensor) -> Tensor:
         """Newton's step along a direction that moves the logits by `change`."""
-        moved = chances * change
+        moved = probabilities * change
         bend = ((moved * change).sum(0) - moved.sum(0).square()) @ self.weights + penalty
         return torch.minimum(slope / bend.clamp_min(1e-12), LONGEST_STEP / change.abs().max().clamp_min(1e-12))
 

@@ -86,7 +86,7 @@ class PanelModel:
         values += self.output_mean
         return values.clip(0, out=values) if self.values == "counts" else values
 
-    def type_chances(self, inputs: Tensor) -> np.ndarray:
+    def type_probabilities(self, inputs: Tensor) -> np.ndarray:
         """Cells × types."""
         assert self.classifier is not None
         return self.classifier(inputs[None])[0].softmax(1).cpu().numpy()

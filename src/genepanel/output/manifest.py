@@ -5,8 +5,9 @@ import json
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
-MANIFEST, REPORT = "genepanel-manifest.json", "report.json"
+MANIFEST, REPORT, PANEL = "genepanel-manifest.json", "report.json", "panel.txt"
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,9 @@ class Manifest:
                 return None
             paths = [path for path in folder.iterdir() if path.name in report["files"] and path.is_file()]
             checksums = {path.name: _checksum(path) if path.stat().st_mtime_ns <= written else "" for path in paths}
+            # A copy has new times, but the likeliest edit still shows.
+            if PANEL in checksums and (folder / PANEL).read_text("utf-8").splitlines() != _panel(report):
+                checksums[PANEL] = ""
             return cls(report["command"], checksums)
         except (OSError, ValueError, KeyError, TypeError):
             return None
@@ -47,6 +51,10 @@ class Manifest:
 
     def matches(self, path: Path) -> bool:
         return path.is_file() and self.files.get(path.name) == _checksum(path)
+
+
+def _panel(report: dict[str, Any]) -> list[str]:
+    return [gene["gene"] for gene in report["genes"]]
 
 
 def _checksum(path: Path) -> str:

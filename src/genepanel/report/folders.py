@@ -6,12 +6,12 @@ import pandas as pd
 
 from genepanel.models.model_file import MODEL, model_bytes
 from genepanel.output.destination import OutputFolder
-from genepanel.output.manifest import MANIFEST, REPORT
+from genepanel.output.manifest import MANIFEST, PANEL, REPORT
 from genepanel.output.tsv import as_tsv
 from genepanel.output.work_folder import remove_work, work_path
 from genepanel.papers.simulated import KINDS
 from genepanel.run.nomenclature import GENE_ANNOTATION, annotation_text
-from genepanel.run.run import PANEL, SPLIT, Comparison, Run
+from genepanel.run.run import SPLIT, Comparison, Run
 from genepanel.run.schema import PanelGene, Record, SelectReport, TrialPair
 
 PAGE, SCORES = "report.html", "scores.tsv"

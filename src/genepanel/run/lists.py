@@ -7,8 +7,9 @@ from pathlib import Path
 
 from genepanel.errors import GenepanelError, listing
 from genepanel.genes.lists import GeneList
+from genepanel.output.manifest import PANEL
 from genepanel.readers.gene_list import read_gene_list
-from genepanel.run.run import PANEL, Run, is_run_folder, read_run
+from genepanel.run.run import Run, is_run_folder, read_run
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from genepanel.models.panel_model import PanelModel
     from genepanel.run.plot_data import PlotData
 
-PANEL, SPLIT = "panel.txt", "split.tsv"
+SPLIT = "split.tsv"
 RESULT_COLUMNS = {
     "loss": Score.LOSS,
     "linear_loss": Score.LINEAR_LOSS,

@@ -34,6 +34,7 @@ class PilotFindings:
 class Pilot:
     name: str
     genes: np.ndarray
+    """In the order of its file, in which a shifted header shows."""
     counts: np.ndarray
     """A sample of its cells × `genes`."""
     negative_counts: float
@@ -57,8 +58,8 @@ class Pilot:
             raise GenepanelError(f"--pilot needs {FEWEST_CELLS} cells with counts, but {data.name} has {cells}.")
         return cls(
             data.name,
-            np.sort(genes),
-            counts[counts.any(1)][:, np.argsort(genes)],
+            genes,
+            counts[counts.any(1)],
             measurement.negative_counts(split.seed) or 0.0,
         )
 
@@ -70,7 +71,7 @@ class Pilot:
         annotator = Annotator.fit(known, self.counts, profiles.split.seed, nonspecific=self.negative_counts)
         if annotator.mismatch and strict:
             raise GenepanelError(f"the pilot ({self.name}) cannot be typed, as {annotator.mismatch}.")
-        labels, totals = annotator.label([self.counts]), self.counts.sum(1, keepdims=True)
+        labels, totals = annotator.label([self.counts], len(self.counts)), self.counts.sum(1, keepdims=True)
         logs = np.log1p(self.counts * np.median(totals) / totals)
         members = (labels.best == np.arange(len(annotator.types))[:, None]) & ~labels.unassigned
         cells = members.sum(1)
@@ -78,5 +79,6 @@ class Pilot:
         # A type without cells is given the tissue's mean, which makes no gene its marker.
         found = np.where(cells[:, None] > 0, shares @ logs, logs.mean(0))
         variances = (shares @ np.square(logs) - found**2).clip(0) + logs.var(0) / (cells[:, None] + 1) + 1e-3
-        moments = TypeMoments(found.astype(np.float32), variances.astype(np.float32), counted=True)
-        return PilotFindings(self.genes, annotator.probes.failed, moments, cells)
+        order = np.argsort(self.genes)
+        moments = TypeMoments(found.astype(np.float32), variances.astype(np.float32), counted=True).of_genes(order)
+        return PilotFindings(self.genes[order], annotator.probes.failed[order], moments, cells)

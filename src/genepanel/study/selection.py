@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING
 
 from genepanel.compute import limited_to
 from genepanel.errors import GenepanelError
@@ -29,9 +28,6 @@ from genepanel.study.describe import (
 )
 from genepanel.study.provenance import gene_ids, provenance
 from genepanel.study.study import Job, Study
-
-if TYPE_CHECKING:
-    pass
 
 
 @dataclass(frozen=True)

@@ -74,7 +74,7 @@ def annotate_tissue(
         raise GenepanelError(f"{data.name} cannot be typed, as {annotator.mismatch}.")
     carried = carried_annotations(data)
     positions = find_positions(data.samples, carried["obsm"])
-    labels = annotator.label(measurement.blocks(progress), positions)
+    labels = measurement.label(annotator, positions, progress)
 
     cells, tissue_means = (
         cell_table(labels, annotator, data.samples.index),
@@ -132,8 +132,8 @@ def _stored_model(run: Run, options: AnnotateOptions) -> TypingModel | Split:
         return _prepared(*read_again(run))
     except GenepanelError as error:
         raise GenepanelError(
-            f"{run.name} is of format 1, which stores no profiles of its types, and its reference has moved or "
-            "changed. Give the reference with --labels in its place."
+            f"{run.name} is of format 1, which stores no profiles of its types. Give the reference with --labels in "
+            f"its place, because {str(error).partition('. ')[0]}."
         ) from error
 
 
@@ -143,7 +143,11 @@ def _read(reference: Data, options: AnnotateOptions, messages: Messages) -> Spli
     given = options.model_dump(include={"labels", "condition", "seed"})
     given |= {"layer": options.reference_layer, "metadata": options.reference_metadata, "split_by": BY_CELL}
     reading = validated(DataOptions, given)
-    sample = read_sample(load_reference(reference, reading, messages), reading, Messages())
+    found = Messages()  # its notes are about choosing and scoring genes
+    sample = read_sample(load_reference(reference, reading, messages), reading, found)
+    messages.warnings += found.warnings
+    if sample.labels and (unlabelled := round(sample.weights[sample.labels.codes < 0].sum())):
+        messages.note(f"{unlabelled:,} cells of {sample.name} have no label, and were not used.")
     if sample.values == "scaled":
         raise GenepanelError(f"{sample.name} holds scaled values. Name its counts with --reference-layer.")
     return _prepared(sample, reading)

@@ -61,6 +61,7 @@ def impute_tissue(
         carried = carried_annotations(data)
         positions, added = find_positions(data.samples, carried["obsm"]), pd.DataFrame()
         detection: dict[str, np.ndarray] = {}
+        stand_ins: dict[int, np.ndarray] = {}
         refused = False
         if model.values == "counts" and model.typing and options.correct_efficiency is not False:
             known_genes = np.isfinite(model.typing.profiles.means).all(0)  # format 1 has profiles of the panel alone
@@ -70,9 +71,11 @@ def impute_tissue(
             )
             annotator = _fit_platform(model.typing, fitted, options.seed, messages)
             detection, refused = _detection(model, fitted, annotator, messages), annotator.mismatch is not None
+            labels = fitted.label(annotator, positions, progress)
+            stand_ins = _stand_ins(model, fitted, annotator, labels)
             if model.knows_type_profiles:
-                added = label_columns(annotator.label(fitted.blocks(progress), positions), annotator.types)
-        inputs = partial(_inputs, model, data, [columns[gene] for gene in model.panel], detection)
+                added = label_columns(labels, annotator.types)
+        inputs = partial(_inputs, model, data, [columns[gene] for gene in model.panel], detection, stand_ins)
         if model.types and added.empty:
             added = _classify(model, inputs(), refused)
         blocks = (block[span] for block, _ in inputs(progress) for span in spans(len(block), len(model.genes)))
@@ -130,7 +133,10 @@ def _fit_platform(model: TypingModel, measured: Measurement, seed: int, messages
             f"No cell of {measured.data.name} is assigned, and its imputation is in doubt, as {annotator.mismatch}."
         )
     if failed := list(measured.names[annotator.probes.failed]):
-        messages.warn(f"These probes failed: {listing(failed)}. Give --drop GENE to impute without one of the panel.")
+        messages.warn(
+            f"These probes failed, and their counts were not used: {listing(failed)}. For a gene of the panel, "
+            "--drop GENE refits the model without it, which is more accurate."
+        )
     return annotator
 
 
@@ -153,11 +159,28 @@ def _detection(
     return {"efficiency": efficiency, "background": background, "r2": r2, "correlation": correlation}
 
 
+def _stand_ins(model: PanelModel, measured: Measurement, annotator: Annotator, labels: Labels) -> dict[int, np.ndarray]:
+    """For each failed probe of the panel, by its place there: the count that each cell's type would give.
+
+    Its own counts are noise, which the correction for its low efficiency would amplify.
+    """
+    assert model.typing is not None
+    profiles, probes = model.typing.profiles, zip(measured.probes.values(), annotator.probes.failed, strict=True)
+    failed = {gene for genes, has_failed in probes if has_failed for gene in genes}
+    rows = [profiles.types.index(name) for name in annotator.types]
+    return {
+        place: model.detection * profiles.means[rows, gene][labels.best]
+        for place, gene in enumerate(model.panel.tolist())
+        if gene in failed
+    }
+
+
 def _inputs(
     model: PanelModel,
     data: Reference,
     columns: list[int],
     detection: dict[str, np.ndarray],
+    stand_ins: dict[int, np.ndarray],
     progress: Progress = no_progress,
 ) -> Iterator[tuple[torch.Tensor, np.ndarray]]:
     """A block of cells at a time, with a flag for those that have too few counts."""
@@ -175,12 +198,17 @@ def _inputs(
             # The model was fitted on reference counts that were thinned to its own detection.
             scales = model.detection / detection["efficiency"][model.panel]
             values = (values - detection["background"][model.panel]).clip(0) * scales
+        for place, counts in stand_ins.items():
+            values[:, place] = counts[span]
         yield model.inputs(values), few
 
 
 def _classify(model: PanelModel, blocks: Iterator[tuple[torch.Tensor, np.ndarray]], refused: bool) -> pd.DataFrame:
     """By the classifier that was scored, where the platform is not fitted to the types."""
-    pieces = [((chances := model.type_chances(inputs)).argmax(1), chances.max(1), few) for inputs, few in blocks]
+    pieces = [
+        ((probabilities := model.type_probabilities(inputs)).argmax(1), probabilities.max(1), few)
+        for inputs, few in blocks
+    ]
     best, confidence, few = (np.concatenate(part) for part in zip(*pieces, strict=True))
     confidence[few | refused] = 1 / len(model.types)
     return label_columns(Labels(best, confidence, few, np.where(refused & ~few, 0, -1)), model.types)

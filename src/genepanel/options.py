@@ -177,7 +177,7 @@ class ConstraintOptions(Options):
 
 
 CHOOSING_LISTS = ("include", "candidates", "prefer", "focus")
-"""Those that bring genes into a panel, and would flatter it if they were made from the scored cells."""
+"""Those that bring genes into a panel, and would inflate its score if they were made from the scored cells."""
 PLANNING_OPTIONS = ("budget", "min_markers", "type_weight", "prefer", "focus")
 
 

@@ -158,5 +158,5 @@ def _warn_confounded(names: list[str], islands: np.ndarray, messages: Messages) 
     messages.warn(
         f"Batch is confounded with the labels: these sets of batches share no label: "
         f"{listing([f'[{members}]' for members in sets])}. Differences between the sets were kept as biology, "
-        "so a panel gene may mark a batch, and cell-type scores may be flattered."
+        "so a panel gene may mark a batch, and cell-type scores may be too high."
     )

@@ -79,7 +79,7 @@ def describe_forecast(forecast: Forecast, targeted: bool) -> str:
 
 
 def describe_scope(report: Report, panels: Sequence[PanelScores]) -> str:
-    """What the scores speak for, and what they do not."""
+    """Which cells the scores hold for."""
     folds = report.folds
     cells = f"{sum(folds.cells):,} samples"
     text = f"Scored on {cells} " + (
@@ -97,12 +97,12 @@ def describe_scope(report: Report, panels: Sequence[PanelScores]) -> str:
     if folds.intervals_from == "donors":
         text += f" Each {folds.split_by} ({folds.donors:,} in all) was held out whole."
     elif folds.split_by:
-        text += f" Only {counted(folds.donors, 'donor')} could be scored, so the score does not speak for new donors."
+        text += f" Only {counted(folds.donors, 'donor')} could be scored, so the score may not hold for new donors."
     else:
-        text += " Donors were not held out, so the score does not speak for new donors."
+        text += " Donors were not held out, so the score may not hold for new donors."
     if doubtful := [panel.name for panel in panels if panel.may_have_seen_cells]:
         lists = listing(doubtful) if report.command == "evaluate" else "A gene list among the options"
-        text += f" {lists} may have seen these cells, which would flatter the score."
+        text += f" {lists} may have seen these cells, which would make the score too high."
     return text
 
 

@@ -45,7 +45,7 @@ class Pilot:
             if values != "counts":
                 raise GenepanelError(f"--pilot needs raw counts, but {name} holds {DESCRIPTIONS[values]}.")
         matched = GeneIndex(split.sample.genes, split.sample.name, split.variances).match_probes(data.genes)
-        # A probe for several genes cannot speak for any one of them.
+        # A probe for several genes says nothing certain about any one of them.
         probes = {column: genes for column, genes in matched.items() if len(genes) == 1}
         if len(probes) < FEWEST_GENES:
             raise GenepanelError(

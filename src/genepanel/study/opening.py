@@ -198,18 +198,18 @@ def _note_donors(planner: FoldPlanner, folds: Folds, lists: Sequence[GeneList], 
         return
     if not planner.options.split_by:
         messages.note(
-            f"Each {column} is kept whole, so that scores speak for new ones. --split-by none turns that off."
+            f"Each {column} is kept whole, so that the scores hold for new ones. --split-by none turns that off."
         )
     if MISSING_GROUP in donors.names and folds.count and not donors[folds.codes >= 0].sizes()[-1]:
         messages.warn(
             f"{donors.sizes()[-1]:,} samples have no {column}, and are never scored. If they are of the scored "
-            "donors, they flatter the scores."
+            "donors, the scores are too high."
         )
     for listed in lists:
         if shared := planner.shared_donors(listed):
             messages.warn(
                 f"{listed.name} was chosen from other cells of donors with these names ({listing(shared, 3)}). "
-                "If they are the same, its scores do not speak for new donors."
+                "If they are the same, its scores may not hold for new donors."
             )
 
 

@@ -125,6 +125,7 @@ def test_cells_of_a_type_that_the_reference_lacks_are_unassigned(reference):
     assert "gene8" in Path("out/report.html").read_text().partition('id="populations"')[2].partition("</table>")[0]
     unassigned = (cells["predicted_label"] == "unassigned").groupby(measured.obs["truth"].to_numpy() == "type 2").mean()
     assert unassigned[False] < 0.05 < 0.8 < unassigned[True]
+    assert pd.read_csv("out/probes.tsv", sep="\t").set_index("gene")["highest_in_tissue"]["gene6"] == "population 1"
 
 
 @pytest.mark.parametrize("fault", ["shifted", "shuffled", "noise"])

@@ -11,6 +11,7 @@ from genepanel.assay.annotator import Annotator
 from genepanel.assay.calibration import Calibration
 from genepanel.assay.estimation import bulk_composition
 from genepanel.assay.likelihood import as_shares, negative_binomial
+from genepanel.assay.mismatch import find_mismatch
 from genepanel.assay.platform import Platform
 from genepanel.assay.profiles import TypeProfiles
 from genepanel.assay.typing_model import TypingModel
@@ -38,6 +39,13 @@ def reference_of(truth, cells=1200):
 def another_platform(truth, seed, **effects):
     efficiency = np.random.default_rng(seed).lognormal(0, 1, truth.means.shape[1])
     return Platform.typical(truth, efficiency, seed=seed, **{"spill": 0.4} | effects)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_sample_of_one_type_is_not_refused_when_most_genes_have_no_counts(seed):
+    means, random = np.kron(np.eye(6), np.linspace(0.3, 3, 10)), np.random.default_rng(seed)
+    counts = random.poisson(means[0] * random.lognormal(0, 0.3, (200, 1))).astype(np.float32)
+    assert find_mismatch(means[:, (order := random.permutation(60))], counts[counts.any(1)][:, order]) is None
 
 
 def test_the_likelihood_is_scipys_negative_binomial():

@@ -159,6 +159,18 @@ class TestProcess:
         assert process.returncode == status
         assert set(Path().iterdir()) == before
 
+    def test_a_signal_stops_a_local_cluster_and_leaves_no_scratch_files(self):
+        pytest.importorskip("distributed")
+        (scratch := Path("scratch").absolute()).mkdir()
+        arguments = "select", "cells.h5ad", "--k", 4, "--trials", 50, "--scheduler", "local", "--out", "spread"
+        with start(*arguments, stderr=subprocess.PIPE, env=os.environ | {"TMPDIR": str(scratch)}) as process:
+            while process.poll() is None and not any(scratch.rglob("worker-*")):
+                time.sleep(0.05)
+            process.terminate()
+            assert process.stderr.read() == b"error: terminated.\n"
+        assert process.returncode == 143
+        assert not [path for path in scratch.rglob("*") if path.is_file()]
+
     def test_a_full_disk_is_one_clear_error_wherever_it_strikes(self):
         """Writes fail at a limit on the size of a file, as they do on a full disk."""
         script = """

@@ -53,7 +53,7 @@ class Options(BaseModel):
 
 
 class NamingOptions(Options):
-    """GeneSources genes"""
+    """Naming genes"""
 
     annotation: list[Path] = Field(
         default=[], description="A GTF, GFF3 or gene table, for IDs, current symbols and aliases. Repeatable."

@@ -2,6 +2,7 @@
 
 import concurrent.futures
 import logging
+import tempfile
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
@@ -10,6 +11,7 @@ from functools import partial
 from typing import Any, Protocol, TypeVar
 from uuid import uuid4
 
+from genepanel.cleanup import cleaning_up, uninterrupted
 from genepanel.errors import GenepanelError
 
 Tick = Callable[[float], None]
@@ -114,24 +116,28 @@ def connect(scheduler: str | None, threads: int | None) -> Iterator[Runner]:
         yield SERIAL
         return
     try:
+        import dask
         import distributed
         from dask.system import CPU_COUNT
     except ImportError:
         raise GenepanelError(
             "--scheduler needs dask. Install genepanel with its dask extra: pip install '.[dask]'"
         ) from None
-    with ExitStack() as stack:
+    stack = ExitStack()
+    with cleaning_up(stack.close):
         if scheduler == "local":
+            stack.enter_context(dask.config.set(temporary_directory=stack.enter_context(tempfile.TemporaryDirectory())))
             workers = max(1, CPU_COUNT // (threads or 1))
-            cluster = distributed.LocalCluster(
-                n_workers=workers,
-                threads_per_worker=1,
-                host="127.0.0.1",
-                dashboard_address=None,
-                memory_limit=0,
-                silence_logs=logging.CRITICAL,
-            )
-            scheduler = stack.enter_context(cluster).scheduler_address
+            with uninterrupted():  # a cluster that is still starting cannot be closed
+                cluster = distributed.LocalCluster(
+                    n_workers=workers,
+                    threads_per_worker=1,
+                    host="127.0.0.1",
+                    dashboard_address=None,
+                    memory_limit=0,
+                    silence_logs=logging.CRITICAL,
+                )
+                scheduler = stack.enter_context(cluster).scheduler_address
         try:
             client = stack.enter_context(distributed.Client(scheduler, timeout=CONNECT_SECONDS, set_as_default=False))
         except (OSError, ValueError) as error:

@@ -14,12 +14,12 @@ from typing import Annotated
 import typer
 
 from genepanel import __version__
+from genepanel.cleanup import clean_up_now
 from genepanel.cli.bench import annotate, export, impute
 from genepanel.cli.command import Debug
 from genepanel.cli.console import emit
 from genepanel.cli.design import compare, evaluate, replace, select
 from genepanel.cli.start import example, inspect, methods
-from genepanel.output.destination import discard_unfinished
 
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from malloc.h
 STOP_SIGNALS: dict[int, str] = {signal.SIGINT: "interrupted", signal.SIGTERM: "terminated"}
@@ -57,7 +57,7 @@ def _program(
 
 def _stop(number: int, _: object) -> None:
     """Clean up and exit at once. An exception would not do: one raised inside a callback of h5py is ignored."""
-    discard_unfinished()
+    clean_up_now()
     with suppress(OSError):
         show_cursor = "\x1b[?25h\n" * os.isatty(2)  # a progress bar hides it
         os.write(2, f"{show_cursor}error: {STOP_SIGNALS[number]}.\n".encode())

@@ -73,9 +73,9 @@ def _takes_one_path(parameter: inspect.Parameter) -> bool:
 def _repeatable(parameter: inspect.Parameter) -> inspect.Parameter:
     """Otherwise the parser would keep only the last of several paths, and `_only_path` could not refuse them."""
     default = [parameter.default] if isinstance(parameter.default, Path) else parameter.default
-    return parameter.replace(
-        annotation=Annotated[list[Path] | None, get_args(parameter.annotation)[1]], default=default
-    )
+    option = get_args(parameter.annotation)[1]
+    option.metavar = "<path>"
+    return parameter.replace(annotation=Annotated[list[Path] | None, option], default=default)
 
 
 def _only_path(name: str, paths: list[Path] | None) -> Path | None:

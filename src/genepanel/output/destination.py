@@ -8,21 +8,18 @@ import os
 import re
 import secrets
 import shutil
-import signal
-import threading
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 
+from genepanel.cleanup import cleaning_up, uninterrupted
 from genepanel.errors import GenepanelError, listing
 from genepanel.output.manifest import MANIFEST, Manifest
 
 Content = bytes | Callable[[Path], None]
 """A file that is too large for memory is given as the function that writes it."""
-
-_unfinished: set[Path] = set()
 
 
 @dataclass(frozen=True)
@@ -94,7 +91,7 @@ class OutputFolder(Destination):
 
     def _replace_files(self, staging: Path, names: Collection[str]) -> None:
         outdated = [path for path in self._existing((), self._manifest()) if path.name not in names]
-        with _uninterrupted():
+        with uninterrupted():
             for path in outdated:
                 path.unlink()
             for name in names:
@@ -128,7 +125,7 @@ class OutputFile(Destination):
                 writer(staging / self.path.name)
                 Manifest.of(self.command, [staging / self.path.name]).write(staging / MANIFEST)
                 self.check()
-                with _uninterrupted():
+                with uninterrupted():
                     (staging / self.path.name).replace(self.path)
                     (staging / MANIFEST).replace(self._manifest_path)
 
@@ -143,37 +140,9 @@ def fresh_name(*parts: str) -> Path:
     return next(path for path in paths if not os.path.lexists(path))
 
 
-def discard_unfinished() -> None:
-    """Remove all that is still being written, before the process ends."""
-    for staging in list(_unfinished):
-        shutil.rmtree(staging, ignore_errors=True)
-
-
 @contextmanager
 def _staging(parent: Path) -> Iterator[Path]:
     staging = parent / f".genepanel-{secrets.token_hex(6)}"
-    _unfinished.add(staging)
-    try:
+    with cleaning_up(lambda: shutil.rmtree(staging, ignore_errors=True)):
         staging.mkdir()  # unlike mkdtemp, this gives the folder the user's usual permissions
         yield staging
-    finally:
-        shutil.rmtree(staging, ignore_errors=True)
-        _unfinished.discard(staging)
-
-
-@contextmanager
-def _uninterrupted() -> Iterator[None]:
-    """Hold Ctrl-C and a scheduler's SIGTERM until the last rename is done."""
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    held: list[int] = []
-    numbers = (signal.SIGINT, signal.SIGTERM)
-    handlers = {number: signal.signal(number, lambda number, _: held.append(number)) for number in numbers}
-    try:
-        yield
-    finally:
-        for number, handler in handlers.items():
-            signal.signal(number, handler)
-    for received in held:
-        signal.raise_signal(received)

@@ -36,7 +36,7 @@ def annotation_page(
         "annotation.html",
         report,
         title=f"Cell types in {report.input.name}",
-        subtitle=f"Typed by {report.reference}",
+        subtitle=f"Typed with the reference {report.reference}",
         answers=annotation_answers(report),
         facts=[("Note", note) for note in report.notes],
         paragraph=annotation_paragraph(report),
@@ -99,7 +99,7 @@ def _confidence_chart(cells: pd.DataFrame) -> Chart:
 
 
 def _profile_charts(genes: np.ndarray, reference: pd.DataFrame, tissue: pd.DataFrame) -> Iterator[Chart]:
-    types = list(tissue.index[:MOST_TYPES])
+    types = [name for name in tissue.index if name in reference.index][:MOST_TYPES]
     sides = [side.loc[types].to_numpy() for side in (reference, tissue)]
     if len(types) < 2:
         return

@@ -57,6 +57,7 @@ METHOD_SOURCES = {
     "u-tsfs": f"Mirzaei et al. (2020), as described in: {ELM_PAPER}",
 }
 BASELINE_NAMES = {"variance": "the most variable genes", "random": "random genes", "markers": "top markers"}
+DOUBTFUL = 0.3  # the mean confidence of a type
 Tone = Literal["good", "mixed", "poor", "unknown"]
 
 
@@ -224,17 +225,21 @@ def annotation_answers(report: AnnotateReport) -> list[Answer]:
     found = [f"{one.type} {one.cells / cells:.1%}" for one in report.types if one.cells]
     absent, fine = [one.type for one in report.types if not one.cells], [one for one in report.types if not one.coarse]
     detail = f"{listing(found, 5)}." * bool(found) + f" Not found: {listing(absent, 5)}." * bool(absent)
+    if doubtful := [one.type for one in report.types if one.cells and (one.mean_confidence or 0) < DOUBTFUL]:
+        detail += f" These have a mean confidence below {DOUBTFUL}, and may not be present: {listing(doubtful, 5)}."
     types = Answer(
         "What are the cells?", f"{len(fine) - len(absent)} of the reference's {len(fine)} types.", detail, "unknown"
     )
-    unassigned, confidence = (report.fits_no_type + report.too_few_counts) / cells, report.mean_confidence
+    unassigned, confidence = report.fits_no_type + report.too_few_counts, report.mean_confidence
     detail = (
-        f"{unassigned:.1%} of the cells are unassigned: {report.fits_no_type:,} fit no type, and "
-        f"{report.too_few_counts:,} have too few counts."
+        f"Unassigned cells: {unassigned:,} ({unassigned / cells:.1%}), of which {report.fits_no_type:,} without a "
+        f"matching type and {report.too_few_counts:,} with too few counts."
     )
     if report.populations:
         described = [f"{', '.join(one.top_genes[:2])} ({one.cells:,} cells)" for one in report.populations[:4]]
         detail += f" The largest unassigned populations express {'; '.join(described)}."
+        detail += " A known type can look like a new population if its marker failed." * bool(report.failed_probes)
+    detail += " A type that the reference lacks may be given the name of a similar one."
     if coarse := sum(one.cells for one in report.types if one.coarse):
         detail += f" {coarse / cells:.1%} have a coarser label, as their fine type is unsure."
     tone: Tone = "good" if confidence >= 0.8 else "mixed" if confidence >= 0.6 else "poor"
@@ -249,15 +254,18 @@ def _probe_answer(report: AnnotateReport) -> Answer:
     tested = len(failed) + verdicts[OK] + verdicts[DIFFERS]
     details = []
     if failed:
-        details.append(f"{listing([f'{one.gene} ({one.verdict})' for one in failed])}. They were not used for typing.")
-    if differing := [probe.gene for probe in report.probes if probe.verdict == DIFFERS]:
         details.append(
-            f"These have a pattern that differs from the reference, which is often biology: {listing(differing)}."
+            f"{listing([f'{one.gene} ({one.verdict})' for one in failed])}. "
+            "A probe also fails if its gene is not expressed in this tissue, so check that before you reorder."
         )
+    if differing := [probe.gene for probe in report.probes if probe.verdict == DIFFERS]:
+        details.append(f"Not failed, but different from the reference, which is often biology: {listing(differing)}.")
     if verdicts[NOT_TESTED]:
         details.append(f"{counted(verdicts[NOT_TESTED], 'probe')} could not be tested in these cells.")
     tone: Tone = "poor" if 5 * len(failed) > tested else "mixed" if failed else "good" if tested else "unknown"
-    return Answer("Which probes failed?", f"{len(failed):,} of {tested:,} tested.", " ".join(details), tone)
+    return Answer(
+        "Which probes failed?", f"{len(failed):,} of the {tested:,} that were tested.", " ".join(details), tone
+    )
 
 
 def annotation_paragraph(report: AnnotateReport) -> str:

@@ -117,7 +117,7 @@ def apply_rules(
 ) -> tuple[dict[str, np.ndarray], list[str]]:
     """The candidates that each rule leaves out, and notes that say so, and which rules had to yield.
 
-    `candidates` and `asked` are masks. GeneSources a gene is a choice that a default must not overrule.
+    `candidates` and `asked` are masks. Naming a gene is a choice that a default must not overrule.
     """
     left_out, notes = {}, []
     for rule in rules:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from itertools import compress
 
 import numpy as np
 import pandas as pd
@@ -69,7 +70,7 @@ def impute_tissue(
             fitted = Measurement(
                 data, {column: own for column, own in measured.probes.items() if known_genes[own].all()}
             )
-            annotator = _fit_platform(model.typing, fitted, options.seed, messages)
+            annotator = _fit_platform(model.typing, model.panel, fitted, options.seed, messages)
             detection, refused = _detection(model, fitted, annotator, messages), annotator.mismatch is not None
             labels = fitted.label(annotator, positions, progress)
             stand_ins = _stand_ins(model, fitted, annotator, labels)
@@ -81,7 +82,10 @@ def impute_tissue(
         blocks = (block[span] for block, _ in inputs(progress) for span in spans(len(block), len(model.genes)))
         imputed = map(model.impute, blocks)
         out.write(lambda path: write_imputed(path, measured, carried, positions, added, model, imputed, detection))
-    messages.note(f"Imputed {len(model.genes):,} genes from {len(model.panel):,}, in {data.matrix.shape[0]:,} cells.")
+    messages.note(
+        f"Imputed {len(model.genes):,} genes from {len(model.panel):,}, in {data.matrix.shape[0]:,} cells. "
+        'Check var["correlation"] before you rely on a gene.'
+    )
 
 
 def _check_scale(model: PanelModel, measured: Reference, columns: list[int], options: ImputeOptions) -> None:
@@ -126,17 +130,20 @@ def _refit(
     return PanelModel.fit(split, usable, validation_accuracy(split, usable, options, device), options, device)
 
 
-def _fit_platform(model: TypingModel, measured: Measurement, seed: int, messages: Messages) -> Annotator:
+def _fit_platform(
+    model: TypingModel, panel: np.ndarray, measured: Measurement, seed: int, messages: Messages
+) -> Annotator:
     annotator = measured.fit(model, seed)
     if annotator.mismatch:
         messages.warn(
             f"No cell of {measured.data.name} is assigned, and its imputation is in doubt, as {annotator.mismatch}."
         )
     if failed := list(measured.names[annotator.probes.failed]):
-        messages.warn(
-            f"These probes failed, and their counts were not used: {listing(failed)}. For a gene of the panel, "
-            "--drop GENE refits the model without it, which is more accurate."
+        advice = " For a gene of the panel, --drop GENE refits the model without it, which is more accurate."
+        in_panel = any(
+            gene in panel for genes in compress(measured.probes.values(), annotator.probes.failed) for gene in genes
         )
+        messages.warn(f"These probes failed, and their counts were not used: {listing(failed)}.{advice * in_panel}")
     return annotator
 
 

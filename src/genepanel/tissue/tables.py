@@ -51,8 +51,10 @@ def count_types(cells: pd.DataFrame, types: list[str]) -> list[TypeCount]:
 
 
 def means_by_type(measurement: Measurement, annotator: Annotator, labels: Labels) -> pd.DataFrame:
-    """Types × probes, for the types that have a few cells."""
-    types = Groups(annotator.types, np.where(labels.unassigned, -1, labels.best)).with_at_least(FEWEST_FOR_A_MEAN)
+    """A row for each type or unassigned population that has a few cells, and a column for each probe."""
+    codes = np.where(labels.populations >= 0, len(annotator.types) + labels.populations, labels.best)
+    types = Groups([*annotator.types, *_population_names(labels)], np.where(labels.too_few_counts, -1, codes))
+    types = types.with_at_least(FEWEST_FOR_A_MEAN)
     return (
         _means(measurement.data, types)
         .iloc[:, list(measurement.probes)]

@@ -20,14 +20,14 @@ from harness import BENCHMARK, ONE_THREAD, print_table, timed
 from harness import genepanel as run_genepanel
 from scipy import sparse
 from typing_cases import FAMILY_OF, PAIRS, SAME_PLATFORM, SIZES, Case, baseline, judge, panel, samples
-from typing_tuning import EVERY_FAMILY, left_out_settings, tune
+from typing_tuning import left_out_settings, tune
 
 import genepanel
 from genepanel.assay.settings import TUNED
 
 
 def score(case: Case) -> dict[str, float]:
-    return case.score(left_out_settings()[FAMILY_OF[case.name]])
+    return case.score(TUNED if arguments.shipped else left_out_settings()[FAMILY_OF[case.name]])
 
 
 @cache
@@ -148,13 +148,12 @@ if __name__ == "__main__":
     parser.add_argument("--only", nargs="+", choices=["tissue", "same-platform", "faults", "missing-types", "scale"])
     parser.add_argument("--tacco", type=Path, help="the python of an environment with tacco 0.5")
     parser.add_argument("--tune", type=int, metavar="TRIALS", help="first choose the constants; 20 trials were used")
+    parser.add_argument("--shipped", action="store_true", help="score with the shipped constants, which saw all data")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", genepanel.GenepanelWarning)
     if arguments.tune:
         os.environ |= ONE_THREAD  # for the worker processes
         tune(arguments.tune, os.cpu_count() or 1)
-    if left_out_settings()[EVERY_FAMILY] != TUNED:
-        print(f"The shipped constants are not those that all families choose:\n{left_out_settings()[EVERY_FAMILY]}\n")
     parts = {
         "tissue": lambda: tissue(arguments.tacco),
         "same-platform": same_platform,

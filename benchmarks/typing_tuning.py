@@ -21,7 +21,6 @@ from typing_cases import FAMILIES, FAMILY_OF, PAIRS, SIZES, Case, judge, samples
 from genepanel.assay.settings import TUNED, Settings
 
 CHOSEN = Path(__file__).with_name("typing_settings.json")
-EVERY_FAMILY = "none"
 FITTED_CELLS = 3000
 ROUNDS, RESAMPLES = 4, 200
 EXPLORED = 0.3  # the share of draws that ignore the weights
@@ -108,7 +107,7 @@ def tune(trials: int, processes: int) -> None:
     chosen, even = {}, {name: np.full(len(grid), 1 / len(grid)) for name, grid in GRID.items()}
     with ProcessPoolExecutor(processes, multiprocessing.get_context("spawn")) as pool:
         first = pd.concat(pool.map(partial(_try_settings, even, 2 * trials, 0), FAMILY_OF))
-        for family in (EVERY_FAMILY, *FAMILIES):
+        for family in FAMILIES:
             names = [name for name, own in FAMILY_OF.items() if own != family]
             weights, later = _weigh(first[first["name"].isin(names)]), []
             for number in range(1, ROUNDS):

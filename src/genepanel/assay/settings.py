@@ -1,4 +1,7 @@
-"""The tuned constants of the model. `benchmarks/annotation.py --tune` chooses them."""
+"""The constants of the model, set on all benchmark data and on simulations.
+
+`benchmarks/annotation.py` scores each data set with constants that were chosen again without its family.
+"""
 
 from dataclasses import astuple, dataclass
 
@@ -86,17 +89,17 @@ class Settings:
     """A gene counts half in a pattern if its peak is this share of the median gene's peak."""
     reference_dimness: float = 0.1
 
-    least_contrast: float = 0.3
+    least_contrast: float = 0.25
     """A probe is tested only if its predicted share of the counts has this coefficient of variation."""
-    flat_slope: float = 0.25
+    flat_slope: float = 0.28
     """A probe ignores the prediction if its slope is below this, and surely below twice this."""
-    slope_errors: float = 4.0
+    slope_errors: float = 3.0
     """How many standard errors "surely" means."""
-    confirming_slope: float = 0.35
+    confirming_slope: float = 0.22
     """A probe whose slope is surely above this shows that its pattern exists in the tissue."""
-    companion: float = 0.6
+    companion: float = 0.4
     """Two genes have one pattern if their means in the reference correlate this well."""
-    most_correlation: float = 0.15
+    most_correlation: float = 0.11
     """A probe that correlates this well with another does not fail, even if that could be chance."""
 
     def regime(self, distance: float) -> Regime:

@@ -13,6 +13,7 @@ from genepanel.assay.settings import TUNED, Settings
 
 FOLDS, MOST_HELD_OUT = 3, 6000
 STANDARD_TOTAL = 50
+HANDFUL = 4  # of genes. So few fit some composition on any platform, so they cannot show the distance.
 
 
 @dataclass(frozen=True)
@@ -59,8 +60,9 @@ class Calibration:
         distance, (profiles, genes) = platform.distance, platform.expected.shape
         # With fewer genes than types, a type without a marker cannot be told from an error in the efficiencies.
         ceiling = settings.far_ceiling * min(1, genes / profiles) ** 0.5
+        doubt = max(distance, 1 / (1 + (genes / HANDFUL) ** 4))
         temperature = self.temperature ** (1 - distance) * settings.far_temperature**distance
-        return Calibration(temperature, self.ceiling + distance * (ceiling - self.ceiling))
+        return Calibration(temperature, self.ceiling + doubt * (ceiling - self.ceiling))
 
     def probabilities(
         self, likelihood: np.ndarray, totals: np.ndarray, composition: np.ndarray, settings: Settings

@@ -47,6 +47,8 @@ class Platform:
     log_means: np.ndarray
     covariance: np.ndarray
     """Of log1p counts within types."""
+    support: np.ndarray | float = 1.0
+    """Near 0 for a profile whose markers do not confirm each other in the tissue, and 1 otherwise."""
 
     @classmethod
     def typical(
@@ -94,7 +96,9 @@ class Platform:
     @property
     def label_prior(self) -> np.ndarray:
         """What is added to the log likelihoods to choose a label."""
-        return (self.regime.composition_power * np.log(self.composition)).astype(np.float32)
+        return (self.regime.composition_power * np.log(self.composition / self.support) + np.log(self.support)).astype(
+            np.float32
+        )
 
     def simulate(self, types: np.ndarray, seed: int, variation: np.ndarray | None = None) -> np.ndarray:
         """N × G counts for cells of these profiles.
@@ -169,7 +173,7 @@ class _Fit:
             platform = replace(platform, composition=self._composition(posterior))
             held_out, held_out_logs, foreseen = self._cross_fitted_means(platform)
             support = estimation.type_support(held_out, foreseen, platform.composition)
-            self.support = (_switch(support, self.settings.least_support, 4) + 0.01) ** self.distance
+            self.support = (_switch(support, self.settings.least_support, 4) + 0.001) ** self.distance
             found, found_logs = (
                 (1 - self.settings.cross_fitting) * type_means(posterior, values) + self.settings.cross_fitting * other
                 for values, other in ((self.shares, held_out), (self.logs, held_out_logs))
@@ -183,7 +187,10 @@ class _Fit:
         platform = replace(platform, log_means=log_means, covariance=covariance)
         posterior = softmax(platform.log_likelihood(self.counts) + np.log(platform.composition), 1)
         efficiency, background = estimation.estimate_detection(self.profiles.means, self.counts, posterior)
-        return replace(platform, efficiency=efficiency, background=background, composition=self._composition(posterior))
+        composition = self._composition(posterior)
+        return replace(
+            platform, efficiency=efficiency, background=background, composition=composition, support=self.support
+        )
 
     def _fit_efficiency(self) -> tuple[np.ndarray, np.ndarray]:
         """The mean counts that the efficiencies lead to, and the composition."""

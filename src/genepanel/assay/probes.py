@@ -21,6 +21,7 @@ FEW_CELLS = 3  # of a type in the reference
 COUNTS_DUE = 50  # without any count, a probe fails if the reference predicts this many
 ASSUMED_SPILL = 0.6  # in the prediction, on any platform, so that all slopes have one scale
 OWN_PATTERN = 0.05  # a weaker correlation with another gene is no pattern, however many cells there are
+TWIN = 0.9  # the correlation of two markers of the same type
 FAINT = 0.2  # of the typical probe's efficiency
 ABOVE_NEGATIVES = 2.0  # times the counts of a negative probe
 
@@ -80,7 +81,11 @@ def judge_probes(
     flat = testable & (slopes < settings.flat_slope) & (slopes.clip(0) + margin < 2 * settings.flat_slope)
     # The prediction may rest on cells of a type that is not really there. Another gene must show that it is.
     confirmed = testable & (slopes - 2 * errors > settings.confirming_slope)
-    flat[flat] = (_similarity(as_shares(levels), platform.composition, flat, confirmed) > settings.companion).any(1)
+    # Of a type's two markers, the working one cannot be tested by the dead one. Its counts are then the evidence.
+    bright = ~testable & (efficiency > np.median(efficiency))
+    alike = _similarity(as_shares(levels), platform.composition, flat, confirmed | bright)
+    shown = (alike[:, confirmed[confirmed | bright]] > settings.companion).any(1)
+    flat[flat] = shown | (faint[flat] & (alike > TWIN).any(1))
 
     partners, correlations = np.full(len(totals), -1), np.full(len(totals), np.nan)
     partners[flat], correlations[flat] = _best_partners(counts, flat)

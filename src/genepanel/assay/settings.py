@@ -66,7 +66,7 @@ class Settings:
     """Added to a type's counts in the tissue, as a share of those expected, so that a zero is not taken literally."""
     cross_fitting: float = 0.5
     """The weight of types that were found without a gene, when that gene's drift is estimated."""
-    least_support: float = 0.3
+    least_support: float = 0.2
     """A type's share is halved if its markers confirm each other only this well, relative to the typical type."""
     drift_noise: float = 6.0
     """A gene's squared drift counts as noise this many times, so that a gene which disagrees counts less."""
@@ -89,15 +89,15 @@ class Settings:
     """A gene counts half in a pattern if its peak is this share of the median gene's peak."""
     reference_dimness: float = 0.1
 
-    least_contrast: float = 0.25
+    least_contrast: float = 0.3
     """A probe is tested only if its predicted share of the counts has this coefficient of variation."""
-    flat_slope: float = 0.28
+    flat_slope: float = 0.25
     """A probe ignores the prediction if its slope is below this, and surely below twice this."""
-    slope_errors: float = 3.0
+    slope_errors: float = 4.0
     """How many standard errors "surely" means."""
-    confirming_slope: float = 0.22
+    confirming_slope: float = 0.35
     """A probe whose slope is surely above this shows that its pattern exists in the tissue."""
-    companion: float = 0.4
+    companion: float = 0.6
     """Two genes have one pattern if their means in the reference correlate this well."""
     most_correlation: float = 0.11
     """A probe that correlates this well with another does not fail, even if that could be chance."""

@@ -57,6 +57,17 @@ def panel(name: str, k: int) -> list[str]:
     return sorted(markers(judge(name).reference, k))
 
 
+def pilot_split(name: str, seed: int, column: str | None = None) -> tuple[anndata.AnnData, TissueJudge]:
+    """Half of a tissue's cells, or of the groups in a column, without their labels. Also the judge of the others."""
+    whole, random = judge(name), np.random.default_rng(seed)
+    if column:
+        groups = whole.tissue.obs[column].unique().to_numpy()
+        piloted = whole.tissue.obs[column].isin(random.permutation(groups)[: len(groups) // 2]).to_numpy()
+    else:
+        piloted = random.random(whole.tissue.n_obs) < 0.5
+    return anndata.AnnData(whole.tissue.X[piloted], var=whole.tissue.var), whole.part(np.flatnonzero(~piloted))
+
+
 @cache
 def samples(name: str) -> dict[str, TissueJudge]:
     """For another platform, the judge's three and one type alone.

@@ -12,6 +12,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import balanced_accuracy_score
 
 import genepanel
+from genepanel.assay.settings import OTHER_PLATFORM
 from genepanel.data.design import Design
 from genepanel.data.expression import Expression
 from genepanel.data.folds import TEST
@@ -21,7 +22,6 @@ from genepanel.data.split import Cells, preprocess
 from genepanel.messages import Messages
 from genepanel.options import DataOptions
 from genepanel.readers.load import load_reference
-from genepanel.selection.contrast import Assay
 from genepanel.selection.problem import Problem
 
 
@@ -78,7 +78,7 @@ def problem_of(values, device="cpu"):
     """Every row a training cell and a validation cell, and every column a candidate."""
     expression, genes = Expression.of(sparse.csr_matrix(values.astype(np.float32))), values.shape[1]
     cells = Cells(expression, expression, None, Design(), None, np.ones(len(values)))
-    return Problem(cells, np.arange(genes), np.ones(genes), torch.device(device), 0, Assay(0.5), validation=cells)
+    return Problem(cells, np.arange(genes), np.ones(genes), torch.device(device), 0, OTHER_PLATFORM, validation=cells)
 
 
 def choose(selector, values, k, seed=0):

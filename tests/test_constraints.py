@@ -249,7 +249,7 @@ def test_a_run_among_joined_lists_is_still_kept_from_its_scored_cells(reference)
     assert [panel[:3] for panel in run.report.folds.panels] == earlier.report.folds.panels != [earlier.panel] * 3
 
 
-@pytest.mark.parametrize("option", ["--metadata", "--pilot", "--out"])
+@pytest.mark.parametrize("option", ["--metadata", "--out"])
 def test_an_option_for_one_file_refuses_two(cli, reference, option):
     assert "takes one path" in cli("select", reference, "--k", 3, option, "a", option, "b", status=2).stderr
 

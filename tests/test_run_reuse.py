@@ -20,7 +20,7 @@ def folder(tmp_path_factory):
     """Random labels, and a run whose genes fit them by chance."""
     folder = tmp_path_factory.mktemp("reuse")
     noise_with_labels().write_h5ad(folder / "cells.h5ad")
-    select(folder / "cells.h5ad", k=15, out=folder / "run", **OPTIONS)
+    select(folder / "cells.h5ad", k=15, out=folder / "run", method="markers", **OPTIONS)
     return folder
 
 
@@ -121,7 +121,7 @@ def test_edited_labels_donors_or_batches_are_refused(cli, column):
     assert "have changed since run was made" in cli("evaluate", "run", status=1).stderr
 
 
-def test_a_mended_or_extended_panel_is_judged_whole_and_keeps_its_baselines():
+def test_a_mended_panel_is_judged_whole_and_keeps_its_baselines():
     adata = planted_counts(genes=150)
     options = {"labels": "cell_type", "exclude_pattern": "gene1?", "report": True, "trials": 3}
     first = select(adata, k=8, **options)
@@ -130,9 +130,8 @@ def test_a_mended_or_extended_panel_is_judged_whole_and_keeps_its_baselines():
     assert again.panels[0].classification == first.report.classification
     with pytest.warns(genepanel.GenepanelWarning, match="has no substitute"):  # its two fellows are in the panel
         mended = genepanel.replace(first, first.panel[-1], reference=adata)
-    for report in (mended.report, select(adata, k=9, include=first.panel, **options).report):
-        assert len(set(report.baselines[1].panel) & set(report.panel)) <= 2
-        assert "random" not in str(report.warnings)
+    assert len(set(mended.report.baselines[1].panel) & set(mended.panel)) <= 2
+    assert "random" not in str(mended.report.warnings)
     assert all(first.panel[-1] not in panel and len(panel) == 8 for panel in mended.report.folds.panels)
 
 

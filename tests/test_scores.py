@@ -170,7 +170,7 @@ def test_a_faint_marker_scores_worse_as_assayed_and_its_type_is_named():
     typing = report.assayed.classification
     assert typing.balanced_accuracy < 0.85
     assert (typing.recall[0].type, typing.most_confused[0].taken_for) == ("type 1", "type 2")
-    assert [point.k for point in report.curve] == [1, 2, 3, 6]
+    assert [point.k for point in report.curve] == [1, 2, 4, 6]
     assert report.curve[0].balanced_accuracy < report.curve[1].balanced_accuracy == typing.balanced_accuracy
 
 

@@ -9,7 +9,6 @@ from sklearn.linear_model import LogisticRegression
 
 from genepanel.errors import UsageError
 from genepanel.models.classifier import Logistic
-from genepanel.selection.contrast import Assay, TypeMoments
 from genepanel.selection.methods.bernoulli_rae import BernoulliRae
 from genepanel.selection.methods.gaussian_rae import GaussianRae
 from genepanel.selection.methods.greedy import Greedy
@@ -216,17 +215,3 @@ def test_the_marker_baseline_cannot_find_types_in_noise():
 def test_a_type_gets_a_marker_of_its_own_though_the_others_lack_would_tell_it():
     panel = select(planted_counts(genes=30), k=8, labels="cell_type").panel
     assert sorted(int(gene[4:]) // 3 for gene in panel) == [0, 0, 1, 1, 2, 2, 3, 3]
-
-
-def test_a_gene_that_is_off_elsewhere_outlasts_an_equal_rise_over_a_bright_floor():
-    counts = np.array([[6.0, 30.0], [0.0, 15.0], [0.0, 15.0]])
-    reference = TypeMoments(np.log1p(counts), (counts + 1e-3) / (1 + counts) ** 2, counted=True)
-    rivals = np.array([[1], [0], [0]])
-    specific, bright = Assay(0.5).contrast(reference, rivals)[0, 0]
-    assert specific > bright > 0
-    assert not Assay(0.5).contrast(reference, rivals)[1:].any()
-    assert (
-        Assay(0.05).contrast(reference, rivals)[0, 0, 0]
-        < specific
-        > Assay(0.5, spill=1).contrast(reference, rivals)[0, 0, 0]
-    )

@@ -34,7 +34,7 @@ def ruled_out(names):
             *(
                 r.genes
                 for r in default_rules(
-                    Genes(np.array(names, object), np.array(names, object)), None, np.zeros(len(names), bool)
+                    Genes(np.array(names, object), np.array(names, object)), None, np.zeros(len(names), bool), True
                 )
             ),
             strict=True,
@@ -120,3 +120,19 @@ def test_focus_spends_no_slot_on_genes_that_are_all_noise():
     panel = select(adata, k=8, labels="cell_type", focus=listed("focus", ["gene0", "gene3", *faint])).panel
     assert not set(faint) & set(panel)
     assert {"gene0", "gene3"} <= set(panel)
+
+
+def test_no_gene_of_a_microarray_is_too_dim():
+    random = np.random.default_rng(0)
+    array = annotated(random.uniform(3, 14, 3000) + random.normal(0, 0.3, (40, 3000)))
+    assert "too dim" not in str(select(array, k=5).report.notes)
+
+
+def test_a_caution_says_how_bright_a_gene_is():
+    random, kind = np.random.default_rng(0), np.arange(300) % 3
+    rates = np.tile(random.lognormal(-0.5, 1, 400), (300, 1))
+    rates[:, :2] = np.where(kind[:, None] == [0, 1], [468, 25], 0.1)
+    run = select(annotated(random.poisson(rates), kind=kind), k=2, labels="kind", report=True)
+    cautions = {gene.gene: gene.cautions[0] for gene in run.report.genes}
+    assert re.match(r"very bright \(4[67]\d counts per cell in 0\)", cautions["gene0"])
+    assert re.match(r"bright \(2\d counts per cell in 1\)", cautions["gene1"])

@@ -1,10 +1,7 @@
 """Sentences of the summary that must not seem to belie their own figures."""
 
-import pytest
-
-from genepanel.report.prose import how_many
 from genepanel.report.wording import describe_condition, describe_forecast, describe_found
-from genepanel.run.schema import ConditionScores, CurvePoint, Forecast, PanelScores, SelectReport, TypeRecall
+from genepanel.run.schema import ConditionScores, Forecast, TypeRecall
 
 
 def test_a_weighted_recall_is_shown_where_the_count_says_otherwise():
@@ -27,14 +24,4 @@ def test_a_condition_in_few_cells_is_unsure_and_not_poor():
 
 
 def test_a_forecast_for_targets_says_what_it_averages():
-    assert "count as one type" in describe_forecast(Forecast(low=0.5, high=0.7), True)
-
-
-@pytest.mark.parametrize(("at_four", "words"), [(0.7, "still rises past"), (0.89, "little is gained past 4")])
-def test_little_is_said_to_be_gained_only_if_the_curve_agrees(at_four, words):
-    curve = [
-        CurvePoint(k=k, loss=0.5, balanced_accuracy=score, balanced_accuracy_interval=(score - 0.03, score + 0.03))
-        for k, score in ((4, at_four), (8, 0.9))
-    ]
-    scores = PanelScores(name="panel", panel=list("abcdefgh"), curve=curve)
-    assert words in how_many(scores, SelectReport.model_construct(ceiling=None), 4).detail
+    assert "all other cells as one type" in describe_forecast(Forecast(low=0.5, high=0.7), True)

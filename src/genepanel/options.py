@@ -34,7 +34,7 @@ class Options(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     @field_validator(
-        *("exclude_pattern", "type_weight", "set", "drop", "labels", "target_type", "annotation"),
+        *("exclude_pattern", "type_weight", "set", "drop", "labels", "target_type", "annotation", "pilot"),
         *LIST_OPTIONS,
         mode="before",
         check_fields=False,
@@ -46,7 +46,7 @@ class Options(BaseModel):
             return [f"{name}={value}" for name, value in given.items()]
         return [given] if isinstance(given, str | Path) else [] if given is None else given
 
-    @field_serializer("labels", *LIST_OPTIONS, check_fields=False)
+    @field_serializer("labels", "pilot", *LIST_OPTIONS, check_fields=False)
     def _one_as_text(self, items: list[str] | list[Path]) -> list[str] | str | None:
         texts = [str(item) for item in items]
         return texts if len(texts) > 1 else next(iter(texts), None)
@@ -137,7 +137,15 @@ class EvaluateOptions(MachineOptions, DataOptions):
     """Scoring"""
 
     recipe: Recipe = Field(default="fast", description="paper trains the RAEs and the evaluators as published.")
-    detection: float = Field(default=0.5, gt=0, le=1, description="Share of the counts that the platform will see.")
+    in_situ: bool | None = Field(
+        default=None, description="The reference is from the panel's own platform. Default: if it has coordinates."
+    )
+    detection: float = Field(
+        default=0.5,
+        gt=0,
+        le=1,
+        description="Share of the counts that the platform will see. 1 for an in situ reference.",
+    )
 
     @property
     def withheld(self) -> float | None:
@@ -202,7 +210,10 @@ class SelectOptions(SearchOptions):
 
     k: PanelSize | Literal["auto"] = Field(description="Number of genes in the panel, or auto.")
     method: str = Field(default="forward-rae", description="How to choose them; see `genepanel methods`.")
-    pilot: Path | None = Field(default=None, description="Counts measured in this tissue, which show what genes work.")
+    pilot: list[Path] = Field(
+        default=[],
+        description="Counts measured in this tissue, which show which genes work. Repeat it for more samples.",
+    )
 
     @property
     def largest_k(self) -> int:

@@ -1,15 +1,14 @@
 """Choose a panel, and say how good and how stable it is."""
 
 from collections.abc import Sequence
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from genepanel.api.arguments import (
     Input,
     PathLike,
     as_data,
-    as_source,
     check_one_stdin,
+    is_path,
     output_folder,
     take_lists,
     warn,
@@ -26,9 +25,6 @@ from genepanel.study.opening import open_study
 from genepanel.study.selection import select_panel
 from genepanel.study.study import start_job
 
-if TYPE_CHECKING:
-    from anndata import AnnData
-
 
 def select(
     data: Input,
@@ -36,7 +32,7 @@ def select(
     *,
     method: str = "forward-rae",
     labels: str | Sequence[str] | None = None,
-    pilot: "AnnData | PathLike | None" = None,
+    pilot: "Input | None" = None,
     report: bool = True,
     annotate: bool = False,
     out: PathLike | None = None,
@@ -55,19 +51,19 @@ def select(
         raise UsageError("a run folder needs the report. Leave out one of out and report=False.")
     sources = as_data(data)
     lists = take_lists(options, sources)
-    measured = None if pilot is None else as_source(pilot)
-    options |= {"k": k, "method": method, "labels": labels, "pilot": measured if isinstance(measured, Path) else None}
+    measured = [] if pilot is None else as_data(pilot)
+    options |= {"k": k, "method": method, "labels": labels, "pilot": list(filter(is_path, measured))}
     settings = validated(SelectOptions, options, str)
     (configured,) = configure([settings.method], settings, lists)
-    if measured is not None:
-        check_one_stdin(*sources, measured)
+    if measured:
+        check_one_stdin(*sources, *measured)
         if not configured.selector.plans or not configured.label_weight or not settings.labels:
             raise UsageError("--pilot needs --method forward-rae, guided by --labels.")
     if settings.target_type and not configured.selector.plans and configured.selector.labels != "required":
         raise UsageError(f"{configured.name} cannot honour --target-type. Use --method forward-rae or markers.")
     folder = output_folder(out, "select", force, RUN_FILES, sources, settings, lists)
     with start_job(settings, progress) as job:
-        study = open_study(sources, settings, lists, job, measured=measured, sized=report or settings.k == "auto")
+        study = open_study(sources, settings, lists, job, measured=measured)
         run = select_panel(study, configured, job, report)
     if folder:
         write_run(run, folder)

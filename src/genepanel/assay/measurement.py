@@ -9,13 +9,12 @@ import numpy as np
 from genepanel.assay.annotator import Annotator, Labels
 from genepanel.assay.typing_model import TypingModel
 from genepanel.data.matrix import spans
-from genepanel.data.reference import Positions, Reference
+from genepanel.data.reference import CONTROLS, Positions, Reference
 from genepanel.errors import GenepanelError, listing
 from genepanel.messages import Progress
 from genepanel.seeds import derive_seed
 
 FITTED_VALUES, MOST_FITTED_CELLS = 20_000_000, 20_000
-CONTROLS = ("blanks", "control probes")
 NEGATIVE_PROBE = re.compile("NegControlProbe|NegPrb|Negative", re.I)
 
 

@@ -100,15 +100,11 @@ class Platform:
             np.float32
         )
 
-    def simulate(self, types: np.ndarray, seed: int, variation: np.ndarray | None = None) -> np.ndarray:
-        """N × G counts for cells of these profiles.
-
-        `variation` is each cell's expression over its type's mean, as reference cells have it. By default it is drawn.
-        """
+    def simulate(self, types: np.ndarray, seed: int) -> np.ndarray:
+        """N × G counts for cells of these profiles."""
         random, expected = np.random.default_rng(seed), self.expected[types]
-        if variation is None:
-            sizes = random.lognormal(-(CELL_SIZE_SPREAD**2) / 2, CELL_SIZE_SPREAD, (len(types), 1))
-            variation = sizes * random.gamma(1 / self.regime.dispersion, self.regime.dispersion, expected.shape)
+        sizes = random.lognormal(-(CELL_SIZE_SPREAD**2) / 2, CELL_SIZE_SPREAD, (len(types), 1))
+        variation = sizes * random.gamma(1 / self.regime.dispersion, self.regime.dispersion, expected.shape)
         own = 1 - self.background / self.baseline[types]
         return random.poisson(expected * (own * variation + 1 - own)).astype(np.float32)
 

@@ -108,3 +108,25 @@ class Settings:
 
 
 TUNED = Settings()
+
+
+@dataclass(frozen=True)
+class Allowance:
+    """What a design assumes about a platform before the panel is measured on it."""
+
+    spill: float
+    """Counts that a cell takes in from other cells, as a share of the mean over types."""
+    drift: float
+    """How far a type's level differs from the known one, in units of the gene's spread between types."""
+    size_power: float
+    """A cell's counts are divided by this power of its total, as cells differ less in size in a thin section."""
+    shrinkage: float
+    """How far the covariance of the genes is shrunk towards its diagonal."""
+    detection: float = 1.0
+    """The share of the known counts that the platform sees."""
+
+
+OTHER_PLATFORM = Allowance(spill=0.3, drift=0.6, size_power=0.6, shrinkage=0.6)
+"""For a reference from sequencing."""
+SAME_PLATFORM = Allowance(spill=0.0, drift=0.2, size_power=0.0, shrinkage=0.35)
+"""For a pilot or an in situ reference."""

@@ -52,6 +52,9 @@ class Expression:
     def __getitem__(self, cells: np.ndarray | slice) -> "Expression":
         return replace(self, rows=self.rows[cells], groups=self.groups[cells])
 
+    def of_genes(self, genes: np.ndarray) -> "Expression":
+        return Expression(self.stored[:, genes], self.rows, self.offsets[:, genes], self.groups, self._shifts[genes])
+
     def columns(self, genes: np.ndarray | list[int]) -> np.ndarray:
         dense = np.empty((len(self.rows), len(genes)), np.float32)
         if not len(genes):

@@ -47,6 +47,13 @@ class Groups:
         """The samples of any smaller group are left without one."""
         return Groups(self.names, np.where(np.append(self.sizes() >= fewest, False)[self.codes], self.codes, -1))
 
+    def present(self) -> "Groups":
+        """Without the groups that have no samples."""
+        kept = np.flatnonzero(self.sizes())
+        return Groups(
+            [self.names[code] for code in kept], np.where(self.codes < 0, -1, np.searchsorted(kept, self.codes))
+        )
+
     def with_missing_as_group(self) -> "Groups":
         if (self.codes >= 0).all():
             return self

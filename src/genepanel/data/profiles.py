@@ -30,9 +30,7 @@ class Profiles:
     def groups(self) -> Groups:
         """Each has cells."""
         if (labels := self.cells.labels) and labels.sizes().any():
-            present = np.flatnonzero(labels.sizes())
-            codes = np.where(labels.codes < 0, -1, np.searchsorted(present, labels.codes))
-            return Groups([labels.names[code] for code in present], codes)
+            return labels.present()
         if len(self.cells) < 2 * CELLS_PER_CLUSTER:
             return Groups(["all samples"], np.zeros(len(self.cells), int))
         codes = self.split.clusters if self.cells is self.split.train else self.split.clusters_of(self.cells)

@@ -20,6 +20,9 @@ DONOR = re.compile(
     r"(id(ent(ifier)?)?|uuid|name|label|num(ber)?|no|nr|code|ch1)*"
 )
 
+CONTROLS = ("blanks", "control probes")
+"""The kinds of feature that show the background of an in situ measurement."""
+
 Slots = Callable[[], dict[str, dict[str, Any]]]
 """Reads what a file holds about its cells beyond their table: `obsm`, `obsp` and `uns`, where it has them."""
 

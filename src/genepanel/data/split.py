@@ -37,7 +37,7 @@ class Cells:
     batches: Groups | None
     weights: np.ndarray
     """How many cells of the reference each one stands for."""
-    _by_group: dict[tuple[int, bytes, bool], Moments] = field(default_factory=dict, init=False, repr=False)
+    _by_group: dict[tuple[int, bytes], Moments] = field(default_factory=dict, init=False, repr=False)
 
     def __len__(self) -> int:
         return self.expression.shape[0]
@@ -69,21 +69,11 @@ class Cells:
         """With every cell counting once."""
         return self.expression.moments()
 
-    def moments_by(self, groups: Groups, of_log_counts: bool = False) -> Moments:
-        """The search, markers, baselines and profiles all ask for those of the types."""
-        if (key := (len(groups.names), groups.codes.tobytes(), of_log_counts)) not in self._by_group:
-            values = self.log_counts() if of_log_counts else self.expression
-            self._by_group[key] = values.moments(groups.codes, len(groups.names))
+    def moments_by(self, groups: Groups) -> Moments:
+        """Markers, baselines and profiles all ask for those of the types."""
+        if (key := (len(groups.names), groups.codes.tobytes())) not in self._by_group:
+            self._by_group[key] = self.expression.moments(groups.codes, len(groups.names))
         return self._by_group[key]
-
-    def log_counts(self) -> Expression:
-        """At equal depth, because a cell's size in tissue depends on how it is cut and segmented."""
-        assert self.counts is not None
-        logs = self.counts.stored[self.counts.rows]
-        depths = np.asarray(logs.sum(1)).ravel().clip(1)
-        logs.data *= np.repeat(np.median(depths) / depths, np.diff(logs.indptr))
-        np.log1p(logs.data, out=logs.data)
-        return Expression.of(logs)
 
     @property
     def variances(self) -> np.ndarray:

@@ -93,9 +93,13 @@ def fit_classifier(split: Split, inputs: Tensor, recipe: Recipe, level: str | No
         return None
     if recipe == "paper":
         return _follow_paper(split, labels, inputs, seed)
+    return fit_logistic(inputs, labels, split.train.weights, seed)
+
+
+def fit_logistic(inputs: Tensor, labels: Groups, cell_weights: np.ndarray, seed: int) -> StackedNetwork:
     present = np.flatnonzero(labels.sizes())
     rows = labels.at_most(max(FEWEST_OF_A_TYPE, CELLS // len(present)), seed)
-    codes, weights = np.searchsorted(present, labels.codes[rows]), split.train.weights[rows]
+    codes, weights = np.searchsorted(present, labels.codes[rows]), cell_weights[rows]
     weights = weights / np.bincount(codes, weights)[codes] * len(rows) / len(present)
     truth, balance = (like(torch.from_numpy(x), inputs) for x in (np.eye(len(present))[:, codes], weights))
     ridge = RIDGE * max(1, inputs.shape[1] / FEW_GENES) ** 1.5

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from genepanel.data.reference import Positions, column_key
+from genepanel.data.reference import CONTROLS, Positions, Reference, column_key
 from genepanel.readers.numbers import as_numbers
 
 COORDINATES = (
@@ -30,6 +30,15 @@ SECTIONS = (
     "fov",
 )
 OVERLAPPING = 1.5  # the area of the groups' boxes, over that of one box around them all
+MOST_TARGETED_GENES = 7000  # Visium and Slide-seq have coordinates too, but sequence every gene
+
+
+def is_in_situ(reference: Reference) -> bool:
+    """Whether it holds counts of a targeted set of genes, with negative controls or with coordinates."""
+    if reference.values != "counts" or len(reference.genes) > MOST_TARGETED_GENES:
+        return False
+    has_controls = any(kind in reference.dropped for kind in CONTROLS)
+    return has_controls or find_positions(reference.samples, reference.slots().get("obsm", {})) is not None
 
 
 def find_positions(samples: pd.DataFrame, obsm: dict[str, Any]) -> Positions | None:

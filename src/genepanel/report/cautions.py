@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from genepanel.errors import listing
 from genepanel.report.wording import SCORE_NAMES, decisive, direction, tested_types
-from genepanel.run.schema import PanelReport, PanelScores, Score
+from genepanel.run.schema import PanelReport, PanelScores, Score, SelectReport
 
 FEW_OF_A_TYPE = 5
 FEW_IN_ALL = 30
@@ -18,7 +18,8 @@ def score_warnings(panels: Sequence[PanelScores], report: PanelReport) -> list[s
         against = [d for d in report.differences if (d.first, d.second) == (panel.name, "random") and d.score in scores]
         if against and panel.name != "random" and all(direction(difference) < 1 for difference in against):
             names = " or ".join(SCORE_NAMES[difference.score] for difference in against)
-            warnings.append(f"{panel.name} is no better than random genes in {names}.")
+            beside = " beside the included ones" * bool(report.forced and isinstance(report, SelectReport))
+            warnings.append(f"{panel.name} is no better than random genes{beside} in {names}.")
     if (cells := sum(report.folds.cells)) < FEW_IN_ALL:
         warnings.append(f"With only {cells} samples scored, every score is rough.")
     if typing := scored[0].best_typing:

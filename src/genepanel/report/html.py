@@ -43,6 +43,7 @@ def panel_page(result: Run) -> str:
     panels = [scores] if isinstance(report, SelectReport) else report.panels
     scored = [one for one in (*panels, *report.baselines) if one.imputation] if scores.imputation else []
     recommended = report.recommended_k if isinstance(report, SelectReport) else None
+    advice = report.size_advice if isinstance(report, SelectReport) else None
     kind = plot_data.kind if plot_data else "type"
     undrawn = {
         "dots": panel_charts.dot_plots(plot_data.dots if plot_data else None, kind),
@@ -68,7 +69,7 @@ def panel_page(result: Run) -> str:
                 else []
             ),
             *([prose.which_conditions(scores, report)] if report.options.get("condition") else []),
-            *([prose.how_many(scores, report, recommended)] if recommended else []),
+            *([prose.how_many(scores, recommended, advice)] if recommended and advice else []),
             prose.how_stable(stability),
         ],
         scores=scores,

@@ -5,12 +5,11 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from matplotlib.lines import Line2D
 from matplotlib.patheffects import withStroke
-from matplotlib.ticker import MaxNLocator
-from scipy.interpolate import PchipInterpolator
+from matplotlib.ticker import LogLocator, NullLocator
 from scipy.optimize import isotonic_regression
 
 from genepanel.report.charts import COLOURS, GREY, Chart, as_png, look, new_figure, shorten
-from genepanel.report.wording import POOR_RECALL, SCORE_NAMES, headline, percent
+from genepanel.report.wording import POOR_RECALL, SCORE_NAMES, SIZE_SCORE_NAMES, headline, percent
 from genepanel.run.plot_data import DotPlot, Embeddings
 from genepanel.run.run import Run
 from genepanel.run.schema import Ceiling, PanelScores, Stability
@@ -61,10 +60,14 @@ def size_curves(panels: Sequence[PanelScores], ceiling: Ceiling | None, recommen
     scores = {"loss": "imputation loss"}
     if drawn[0].curve[0].balanced_accuracy is not None:
         scores = {"balanced_accuracy": SCORE_NAMES[headline(drawn[0])]} | scores
+    elif all(point.cluster_accuracy is not None for panel in drawn for point in panel.curve):
+        scores = {"cluster_accuracy": SIZE_SCORE_NAMES["cluster_accuracy"]} | scores
     figure, own = new_figure(3.9 * len(scores) + 1.6, 3.2), len(drawn[0].panel)
     for place, (score, label) in enumerate(scores.items(), 1):
-        axes = figure.add_subplot(1, len(scores), place, xlabel="genes", ylabel=label)
-        axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
+        axes = figure.add_subplot(1, len(scores), place, xlabel="genes", ylabel=label, xscale="log")
+        axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+        axes.xaxis.set_major_formatter("{x:,.0f}")
+        axes.xaxis.set_minor_locator(NullLocator())
         for index, panel in enumerate(drawn):
             sizes, values = [p.k for p in panel.curve], np.array([getattr(p, score) for p in panel.curve], float)
             axes.plot(sizes, values, label=shorten(panel.name), **look(index, joined=False))
@@ -85,8 +88,7 @@ def size_curves(panels: Sequence[PanelScores], ceiling: Ceiling | None, recommen
 
 def _smooth(sizes: list[int], values: np.ndarray, rising: bool) -> tuple[np.ndarray, np.ndarray]:
     """The nearest curve that only gets better with more genes."""
-    places = np.linspace(sizes[0], sizes[-1], 200)
-    return places, PchipInterpolator(sizes, isotonic_regression(values, increasing=rising).x)(places)
+    return np.array(sizes), isotonic_regression(values, increasing=rising).x
 
 
 def confusion_chart(result: Run) -> Iterator[Chart]:

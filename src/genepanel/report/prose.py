@@ -5,22 +5,22 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-import numpy as np
-
 from genepanel.assay.verdicts import DIFFERS, NOT_TESTED, OK
 from genepanel.data.values import DESCRIPTIONS
 from genepanel.errors import counted, listing
 from genepanel.report.wording import (
     POOR_RECALL,
     SEEN_WELL,
+    describe_advice,
+    describe_basis,
     describe_condition,
     describe_forecast,
     describe_found,
     describe_imprecise,
     describe_levels,
     describe_missed,
+    describe_pilot,
     describe_recurrence,
-    describe_size,
     describe_targets,
     describe_untested,
     direction,
@@ -36,6 +36,8 @@ from genepanel.run.schema import (
     PanelScores,
     Report,
     Score,
+    SelectReport,
+    SizeAdvice,
     Stability,
 )
 
@@ -99,7 +101,7 @@ def how_good(scores: PanelScores, others: Sequence[PanelScores], report: PanelRe
         counting = "each target and the rest together" if report.options.get("target_type") else "every type"
         thing, counting = ("type", counting) if scores.best_typing else ("condition", "each")
         units = "cells" if scores.best_typing else "samples"
-        view = "On reference cells, which are an upper bound for tissue, it" if scores.assayed else "It"
+        view = "On reference cells, it" if scores.assayed else "It"
         detail = (
             f"{view} names the right {thing} for {share(scores)} of {units}, with {counting} counting equally "
             f"(likely {percent(low)} to {percent(high)}), against {rivals}. It accounts for {explained}."
@@ -110,7 +112,8 @@ def how_good(scores: PanelScores, others: Sequence[PanelScores], report: PanelRe
     verdict = f"{verdict[0].upper()}{verdict[1:]}."
     if scores.forecast:
         forecast = describe_forecast(scores.forecast, bool(report.options.get("target_type")))
-        return Answer(question, forecast, f"{verdict} {detail}", tone)
+        in_pilot = [describe_pilot(scores.pilot)] if scores.pilot else []
+        return Answer(question, forecast, " ".join([describe_basis(scores.forecast), *in_pilot, verdict, detail]), tone)
     return Answer(question, verdict, detail, tone)
 
 
@@ -153,23 +156,12 @@ def which_conditions(scores: PanelScores, report: Report) -> Answer:
     return Answer(question, verdict, describe_condition(condition, bool(scores.assayed)), tone)
 
 
-def how_many(scores: PanelScores, report: PanelReport, recommended: int) -> Answer:
-    own, detail = len(scores.panel), describe_size(scores, report) if scores.curve else ""
-    verdict = f"About {recommended:,}." if own < recommended else f"{own:,} will do."
-    if _curve_rises_past(scores, recommended):
-        detail += f" As few as {recommended:,} may serve, but this panel's curve still rises past that."
-    else:
-        detail += f" In reference cells, little is gained past {recommended:,}; in tissue, genes to spare are of use."
-    return Answer("How many genes are needed?", verdict, detail.strip(), "mixed" if own < recommended else "good")
-
-
-def _curve_rises_past(scores: PanelScores, size: int) -> bool:
-    """The recommended size comes from a quicker trial, which the folds can belie."""
-    points = [point for point in scores.curve if point.balanced_accuracy_interval]
-    if not points:
-        return False
-    there = np.interp(size, [point.k for point in points], [point.balanced_accuracy or 0 for point in points])
-    return any(point.k > size and (point.balanced_accuracy_interval or (0, 0))[0] > there for point in points)
+def how_many(scores: PanelScores, recommended: int, advice: SizeAdvice) -> Answer:
+    own, detail = len(scores.panel), describe_advice(advice, recommended)
+    if own < recommended:
+        return Answer("How many genes are needed?", f"About {recommended:,}.", detail, "mixed")
+    detail += " These are scores on reference cells. In tissue, spare genes are useful."
+    return Answer("How many genes are needed?", f"{counted(recommended, 'gene')} would be enough.", detail, "good")
 
 
 def how_stable(stability: Stability | None) -> Answer:
@@ -323,9 +315,9 @@ def methods_paragraph(report: Report) -> str:
                 "without library-size normalisation. "
             )
             text += (
-                "The forecast is the balanced accuracy of typing those cells after adding spill from neighbours and "
-                "drift in each type's levels, at a mild and at a harsh setting. "
-            ) * bool(options["labels"] and report.command != "compare")
+                "The forecast comes from typing tissue that was simulated from the held-out cells' profiles, with "
+                "uneven probe efficiencies, spill from neighbours and drift in each type's levels. "
+            ) * bool(isinstance(report, SelectReport) and report.forecast and report.forecast.basis == "simulation")
         units = f"the groups of {folds.split_by}" if folds.intervals_from == "donors" else "the held-out samples"
         text += f"Intervals hold 95% of a Bayesian bootstrap over {units}."
     return text.strip()

@@ -14,11 +14,13 @@ from genepanel.report.wording import (
     SCORE_NAMES,
     decimals,
     decisive,
+    describe_advice,
     describe_condition,
     describe_difference,
     describe_forecast,
     describe_levels,
     describe_pair,
+    describe_pilot,
     describe_scope,
     describe_size,
     describe_stability,
@@ -81,8 +83,8 @@ def verdict(given: Sequence[PanelScores], report: PanelReport) -> RenderableType
         for panel in panels
         if panel.forecast
     ]
-    bound = " Scores on reference cells are an upper bound for tissue." * bool(lines)
-    lines += [("Scope", describe_scope(report, panels) + bound), *unscored]
+    lines += [("Pilot", describe_pilot(panels[0].pilot))] if panels[0].pilot else []
+    lines += [("Scope", describe_scope(report, panels)), *unscored]
     lines += [("Against", describe_difference(one)) for one in report.differences if one.score in decisive(panels[0])]
     for panel in panels:
         prefix = f"{panel.name}: " if len(panels) > 1 else ""
@@ -104,9 +106,10 @@ def verdict(given: Sequence[PanelScores], report: PanelReport) -> RenderableType
                 for p in panel.curve
             )
             lines.append(("By size", f"{prefix}{SCORE_NAMES[score]} at {', '.join(points)}"))
-    size = report.recommended_k if isinstance(report, SelectReport) else None
-    recommended = f" Recommended size: {counted(size, 'gene')}." if size else ""
-    lines += [("More genes", describe_size(panels[0], report) + recommended)] if panels[0].curve else []
+    if isinstance(report, SelectReport) and (size := report.recommended_k) and report.size_advice:
+        lines.append(("Size", f"Recommended: {counted(size, 'gene')}. {describe_advice(report.size_advice, size)}"))
+    elif panels[0].curve:
+        lines.append(("More genes", describe_size(panels[0], report)))
     lines += [("Confused", describe_pair(pair)) for pair in report.confused_pairs[:2]]
     legend = LEGEND + ASSAYED * bool(panels[0].assayed)
     return Group(score_table([*panels, *report.baselines]), Text(legend), "", facts(lines))

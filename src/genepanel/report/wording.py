@@ -12,8 +12,10 @@ from genepanel.run.schema import (
     Forecast,
     PanelReport,
     PanelScores,
+    PilotScores,
     Report,
     Score,
+    SizeAdvice,
     Stability,
     TypeRecall,
 )
@@ -24,6 +26,11 @@ SCORE_NAMES = {  # the first that a panel has is its headline
     Score.ASSAYED_CONDITION: "accuracy on the condition as assayed",
     Score.CONDITION: "accuracy on the condition",
     Score.LOSS: "loss",
+}
+SIZE_SCORE_NAMES = {
+    "balanced_accuracy": "balanced accuracy",
+    "cluster_accuracy": "balanced accuracy on clusters",
+    "explained": "the variance explained",
 }
 POOR_RECALL, SEEN_WELL = 0.5, 0.8
 
@@ -73,9 +80,38 @@ def describe_difference(difference: Difference) -> str:
 
 
 def describe_forecast(forecast: Forecast, targeted: bool) -> str:
-    low, high = percent(forecast.low), percent(forecast.high)
-    text = f"In tissue, expect {low} to {high} of an average type's cells to be named rightly."
-    return text + " In that average, all cells but the targets count as one type." * targeted
+    averaged = "the targets, with all other cells as one type" if targeted else "cell types"
+    return (
+        f"Expected accuracy in tissue: {percent(forecast.low)} to {percent(forecast.high)} (averaged over {averaged})."
+    )
+
+
+def describe_basis(forecast: Forecast) -> str:
+    return {
+        "simulation": "This range comes from a simulation, calibrated on ten tissues. --pilot gives a direct estimate.",
+        "pilot": "This range comes from typing the pilot's cells with the panel's genes.",
+        "in situ reference": "This range comes from the reference's own cells, and holds for the same platform.",
+    }[forecast.basis]
+
+
+def describe_pilot(pilot: PilotScores) -> str:
+    text = (
+        f"In {pilot.cells:,} held-out cells of the pilot, the panel gives the same type as all of the pilot's genes "
+        f"for {percent(pilot.balanced_accuracy)} of cells (averaged over types)."
+    )
+    if pilot.markers_balanced_accuracy is not None:
+        text += f" As many top markers reach {percent(pilot.markers_balanced_accuracy)}."
+    if weak := [f"{name} ({percent(recall)})" for name, recall in pilot.recall.items() if recall < POOR_RECALL]:
+        text += f" The weakest types are {listing(weak, 3)}."
+    if pilot.measured < 1:
+        text += f" Only the {percent(pilot.measured)} of the panel that the pilot measured could be used."
+    return text
+
+
+def describe_advice(advice: SizeAdvice, recommended: int) -> str:
+    scores = [f"{percent(score)} with {size:,}" for size, score in advice.scores.items()]
+    text = f"{SIZE_SCORE_NAMES[advice.score].capitalize()} is {', '.join(scores)} genes." * bool(scores)
+    return text + " Larger panels were not tested." * (max(advice.scores, default=0) <= recommended)
 
 
 def describe_scope(report: Report, panels: Sequence[PanelScores]) -> str:

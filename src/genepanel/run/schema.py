@@ -126,6 +126,9 @@ class Scores(BaseModel):
     structure: StructureScores | None = None
 
 
+SizeScore = Literal["balanced_accuracy", "cluster_accuracy", "explained"]
+
+
 class CurvePoint(BaseModel):
     k: int
     loss: float
@@ -133,8 +136,22 @@ class CurvePoint(BaseModel):
     """As assayed, for counts. Of the conditions, if there are no types."""
     loss_interval: Interval | None = None
     balanced_accuracy_interval: Interval | None = None
+    cluster_accuracy: float | None = None
+    """For single cells without labels: the balanced accuracy on clusters."""
+    cluster_accuracy_interval: Interval | None = None
     types_gained: list[str] = []
     """Those that are found well from this size on."""
+
+    @property
+    def size_score_name(self) -> SizeScore:
+        """The score by which a size is judged."""
+        if self.balanced_accuracy is not None:
+            return "balanced_accuracy"
+        return "explained" if self.cluster_accuracy is None else "cluster_accuracy"
+
+    @property
+    def size_score(self) -> float:
+        return 1 - self.loss if self.size_score_name == "explained" else getattr(self, self.size_score_name)
 
 
 class Ceiling(BaseModel):
@@ -178,6 +195,29 @@ class Forecast(BaseModel):
 
     low: float
     high: float
+    basis: Literal["simulation", "pilot", "in situ reference"] = "simulation"
+    score: float | None = None
+    """The balanced accuracy in that basis, from which the range follows."""
+    chance: float | None = None
+
+
+class PilotScores(BaseModel):
+    """How well the panel repeats the types that all of the pilot's genes give, in its held-out cells."""
+
+    balanced_accuracy: float
+    markers_balanced_accuracy: float | None
+    """Of as many top markers, chosen among the pilot's genes."""
+    measured: float
+    """The share of the panel's genes that the pilot has. Only those are scored."""
+    cells: int
+    recall: dict[str, float]
+    """Worst first."""
+
+
+class SizeAdvice(BaseModel):
+    score: SizeScore
+    scores: dict[int, float]
+    """Read from `curve` at half, once and twice the recommended size, as far as the curve reaches."""
 
 
 class PanelScores(Scores):
@@ -186,6 +226,7 @@ class PanelScores(Scores):
     assayed: Scores | None = None
     """From the panel's own counts, thinned, with no library size."""
     forecast: Forecast | None = None
+    pilot: PilotScores | None = None
     curve: list[CurvePoint] = []
     by_siblings: bool = False
     """Whether each fold was scored with genes chosen without it, in place of these."""
@@ -384,7 +425,8 @@ class SelectReport(PanelScores, PanelReport):
     command: str = "select"
     stability: Stability
     recommended_k: int | None = None
-    """What `--k auto` would take."""
+    """The size at which `curve` levels off."""
+    size_advice: SizeAdvice | None = None
     replacements: list[Replacement] = []
     constraints: list[ConstraintUse] = []
 

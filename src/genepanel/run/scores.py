@@ -1,6 +1,7 @@
 """From the table of scores to the nested figures of report.json."""
 
 from collections.abc import Iterable
+from statistics import fmean
 
 import numpy as np
 import pandas as pd
@@ -17,33 +18,37 @@ from genepanel.run.schema import (
     Forecast,
     ImputationScores,
     PanelScores,
+    PilotScores,
     Score,
     Scores,
     StructureScores,
     TypeRecall,
 )
 from genepanel.scoring.bootstrap import interval
-from genepanel.scoring.scorer import CEILING, TISSUES, PanelKey, View
+from genepanel.scoring.forecast import Basis, forecast_range
+from genepanel.scoring.scorer import CEILING, CLUSTERS, PanelKey, View
 from genepanel.scoring.table import CONDITION, POOLED, ScoreTable
 
 MOST_CONFUSED, FOUND_WELL = 10, 0.8
-KEPT_AT_WORST = 0.71  # the least share of the score as assayed that a real tissue kept; simulation can be kinder
+FEWEST_IN_PILOT = 10  # cells of a type that is scored there
+MEASURED_ENOUGH = 0.8  # of a panel, for the pilot to give its forecast
 
 
-def panel_scores(table: ScoreTable, key: PanelKey, genes: Iterable[str]) -> PanelScores:
+def panel_scores(table: ScoreTable, key: PanelKey, genes: Iterable[str], in_situ: bool = False) -> PanelScores:
     assayed = _view_scores(table, key, "assayed")
-    typed: View = "assayed" if assayed.imputation else "reference"
     return PanelScores(
         **dict(_view_scores(table, key, "reference")),
         name=key.panel,
         panel=list(genes),
         assayed=assayed if assayed.imputation else None,
-        forecast=_forecast(table, key),
-        curve=_curve(table, key, typed),
+        forecast=_forecast(table, key, in_situ),
+        pilot=_pilot_scores(table, key),
+        curve=size_curve(table, key),
     )
 
 
-def _curve(table: ScoreTable, key: PanelKey, view: View) -> list[CurvePoint]:
+def size_curve(table: ScoreTable, key: PanelKey) -> list[CurvePoint]:
+    view: View = "assayed" if table.sample.values == "counts" else "reference"
     others = {point for point, _, _ in table.draws if point.leading and point._replace(leading=None) == key}
     points, curve, earlier = sorted([*others, key] if others else [], key=lambda p: p.leading or p.k), [], set[str]()
     metric = "balanced_accuracy" if table.sample.labels else CONDITION
@@ -51,6 +56,7 @@ def _curve(table: ScoreTable, key: PanelKey, view: View) -> list[CurvePoint]:
     found = {point: _found_well(table.confusion(point, view, table.finest)) for point in typed}
     for place, point in enumerate(points):
         loss, accuracy = table.draws[point, "reference", "loss"], table.draws.get((point, view, metric))
+        clusters = table.draws.get((point, view, CLUSTERS))
         lasting = set.intersection(*(found.get(later, set()) for later in points[place:]))
         curve.append(
             CurvePoint(
@@ -59,6 +65,8 @@ def _curve(table: ScoreTable, key: PanelKey, view: View) -> list[CurvePoint]:
                 loss_interval=interval(loss.clip(0)),
                 balanced_accuracy=None if accuracy is None else accuracy[0],
                 balanced_accuracy_interval=None if accuracy is None else interval(accuracy.clip(0, 1)),
+                cluster_accuracy=None if clusters is None else clusters[0],
+                cluster_accuracy_interval=None if clusters is None else interval(clusters.clip(0, 1)),
                 types_gained=sorted(lasting - earlier),
             )
         )
@@ -83,14 +91,43 @@ def ceiling(table: ScoreTable, panels: Iterable[PanelScores]) -> Ceiling | None:
     return max(found, key=lambda one: one.balanced_accuracy)
 
 
-def _forecast(table: ScoreTable, key: PanelKey) -> Forecast | None:
-    draws = [table.draws.get((key, view, "balanced_accuracy")) for view in ("assayed", *TISSUES)]
-    scores = [one[0] for one in draws if one is not None]
-    if len(scores) < len(draws):
+def _forecast(table: ScoreTable, key: PanelKey, in_situ: bool) -> Forecast | None:
+    outcomes = table.in_pilot[key]
+    recalls = _pilot_recalls(table, key, "by_annotate")
+    basis: Basis
+    if len(recalls) > 1 and fmean(one.measured for one in outcomes) >= MEASURED_ENOUGH:
+        basis, score, types = "pilot", fmean(recalls.values()), len(recalls)
+    else:
+        basis = "in situ reference" if in_situ else "simulation"
+        draws = table.draws.get((key, "assayed" if in_situ else "simulated tissue", "balanced_accuracy"))
+        if draws is None:
+            return None
+        score, types = draws[0], len(table.sample.design.merged()[0])
+    low, high = forecast_range(score, types, basis)
+    return Forecast(low=low, high=high, basis=basis, score=score, chance=1 / types)
+
+
+def _pilot_scores(table: ScoreTable, key: PanelKey) -> PilotScores | None:
+    if not (recalls := _pilot_recalls(table, key, "by_panel")):
         return None
-    # Tissue adds faults to thinning, so only luck could put it above the score as assayed.
-    low, high = sorted(min(score, scores[0]) for score in scores[1:])
-    return Forecast(low=min(low, KEPT_AT_WORST * scores[0]), high=high)
+    markers, outcomes = _pilot_recalls(table, key, "by_markers"), table.in_pilot[key]
+    return PilotScores(
+        balanced_accuracy=fmean(recalls.values()),
+        markers_balanced_accuracy=fmean(markers.values()) if markers else None,
+        measured=fmean(one.measured for one in outcomes),
+        cells=sum(len(one.truth) for one in outcomes),
+        recall=dict(sorted(recalls.items(), key=lambda item: item[1])),
+    )
+
+
+def _pilot_recalls(table: ScoreTable, key: PanelKey, classifier: str) -> dict[str, float]:
+    outcomes = table.in_pilot[key]
+    if not outcomes or not all(len(getattr(one, classifier)) for one in outcomes):
+        return {}
+    names, places = table.sample.design.merged()
+    truth, given = (places[np.concatenate([getattr(one, name) for one in outcomes])] for name in ("truth", classifier))
+    scored = np.flatnonzero(np.bincount(truth) >= FEWEST_IN_PILOT)
+    return {names[code]: float(np.mean(given[truth == code] == code)) for code in scored}
 
 
 def differences(table: ScoreTable, pairs: Iterable[tuple[PanelKey, PanelKey]]) -> list[Difference]:

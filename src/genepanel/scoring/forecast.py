@@ -1,44 +1,69 @@
-"""How annotate would type a fold's test cells, were they measured in a good tissue or in a difficult one."""
+"""What annotate will make of a panel in tissue: a score from simulation or a pilot, and the range that follows."""
 
 from collections.abc import Sequence
+from typing import Literal
 
 import numpy as np
 
-from genepanel.assay.estimation import with_floor
 from genepanel.assay.platform import Platform
 from genepanel.assay.profiles import TypeProfiles
-from genepanel.data.split import Split
+from genepanel.data.split import Cells, Split
 from genepanel.seeds import derive_seed
 
+Basis = Literal["simulation", "pilot", "in situ reference"]
+KEPT: dict[Basis, tuple[float, float]] = {
+    "simulation": (0.58, 0.97),
+    "pilot": (0.6, 1.0),
+    "in situ reference": (0.8, 1.1),
+}
+"""The range of the real balanced accuracy over the score, both counted from chance. See benchmarks/forecast.py."""
+
+PEAK_COUNTS, EFFICIENCY_SPREAD, SPILL, DRIFT = 3.0, 0.8, 0.5, 0.4  # of a simulated tissue
 DRAWS, FITTED_CELLS = 2, 600
 MOST_GENES, MOST_MEANS = 1000, 50_000  # of a panel, and of its genes × the types
 
 
-def predict_in_tissue(
-    split: Split, panel: Sequence[int], detection: float, spill: float, drift: float, seed: int
-) -> np.ndarray | None:
-    """Draws × test cells: the type that each is given. None without counts or types, or past the limits."""
+def forecast_range(score: float, types: int, basis: Basis) -> tuple[float, float]:
+    chance = 1 / types
+    low, high = sorted(min(1.0, chance + share * (score - chance)) for share in KEPT[basis])
+    return low, high
+
+
+def predict_in_tissue(split: Split, panel: Sequence[int], seed: int) -> np.ndarray | None:
+    """Draws × test cells: the type that each is given. None without counts or types, or past the limits.
+
+    The tissue is simulated from the test cells' profiles. Its depth is typical of tissue, whatever the reference's.
+    """
     train, test = split.train, split.test
-    if not (train.counts and test.counts and train.labels and test.labels):
+    if not (train.counts and train.labels and test.labels and test.labels.sizes().any()):
         return None
     known = np.flatnonzero(train.labels.sizes())
     if len(known) < 2 or not 2 <= len(panel) <= min(MOST_GENES, MOST_MEANS // len(known)):
         return None
-    labelled = train.labels.codes >= 0
-    profiles = TypeProfiles.fit(
-        train.counts.stored[:, list(panel)][train.counts.rows[labelled]],
-        np.searchsorted(known, train.labels.codes[labelled]),
-        [train.labels.names[code] for code in known],
-        range(len(panel)),
-        train.weights[labelled],
-    )
-    types = np.searchsorted(known, test.labels.codes) % len(known)
-    variation = test.counts.columns(np.array(panel)) / with_floor(profiles.means)[types]
+    profiles, truth, types = _profiles(train, panel), _profiles(test, panel), test.labels.present().codes
     predicted = np.zeros((DRAWS, len(types)), int)
     for draw in range(DRAWS):
-        simulated = Platform.typical(profiles, detection, spill, drift, derive_seed(seed, "drift", draw))
-        tissue = simulated.simulate(types, derive_seed(seed, "section", draw), variation)
-        if len(counted := tissue[tissue.any(1)]):
-            fitted = Platform.fit(profiles, counted[:: 1 + len(counted) // FITTED_CELLS])
-            predicted[draw] = (fitted.log_likelihood(tissue) + fitted.label_prior).argmax(1)
+        random = np.random.default_rng(derive_seed(seed, "efficiency", draw))
+        efficiency = PEAK_COUNTS / (profiles.means.max(0) + 1e-3) * random.lognormal(0, EFFICIENCY_SPREAD, len(panel))
+        platform = Platform.typical(truth, efficiency, SPILL, DRIFT, derive_seed(seed, "drift", draw))
+        section = np.concatenate([np.arange(FITTED_CELLS) % len(truth.types), types])
+        others, tissue = np.split(platform.simulate(section, derive_seed(seed, "section", draw)), [FITTED_CELLS])
+        predicted[draw] = annotate_with(profiles, others, tissue)
     return known[predicted]
+
+
+def annotate_with(profiles: TypeProfiles, fitted: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """The best profile for each cell of `counts`, on the platform that the `fitted` cells show."""
+    if not fitted.any():
+        return np.zeros(len(counts), int)
+    platform = Platform.fit(profiles, fitted[fitted.any(1)])
+    return (platform.log_likelihood(counts) + platform.label_prior).argmax(1)
+
+
+def _profiles(cells: Cells, panel: Sequence[int]) -> TypeProfiles:
+    assert cells.counts is not None
+    assert cells.labels is not None
+    types = cells.labels.present()
+    labelled = types.codes >= 0
+    counts = cells.counts.stored[:, list(panel)][cells.counts.rows[labelled]]
+    return TypeProfiles.fit(counts, types.codes[labelled], types.names, range(len(panel)), cells.weights[labelled])

@@ -9,26 +9,26 @@ import numpy as np
 import torch
 
 from genepanel.data.expression import Expression
+from genepanel.data.groups import Groups
 from genepanel.data.split import Split
-from genepanel.models.classifier import fit_classifier
+from genepanel.models.classifier import fit_classifier, fit_logistic
 from genepanel.models.discriminant import Discriminant, most_telling
 from genepanel.models.inputs import PanelInputs, PanelValues, Standardiser
 from genepanel.options import Recipe
 from genepanel.scoring.forecast import predict_in_tissue
 from genepanel.scoring.gene_accuracy import gene_sums
 from genepanel.scoring.imputation import Imputations, SharedBasis
+from genepanel.scoring.pilot_scores import PilotOutcome
 from genepanel.scoring.structure import Structure
 from genepanel.scoring.thinned import Thinned
 from genepanel.seeds import derive_seed
 
 STRUCTURE_COMPONENTS = 50
-CURVE_SHARES, BASELINE_SHARES = (0.1, 0.2, 0.35, 0.5, 0.75), (0.2, 0.5)
+BASELINE_SHARES = (0.2, 0.5)
 CONDITION_GENES, FEWEST_OF_A_CONDITION = 100, 3
 CURVE_UNITS = 96  # a curve takes a dozen fits in every fold
 
-View = Literal["reference", "assayed", "best tissue", "worst tissue"]
-# Spill and drift at which simulated recall met that of the kindest and of a harsh real tissue.
-TISSUES: dict[View, tuple[float, float]] = {"best tissue": (0.05, 0.06), "worst tissue": (0.52, 0.6)}
+View = Literal["reference", "assayed", "simulated tissue"]
 
 
 class PanelKey(NamedTuple):
@@ -41,6 +41,7 @@ class PanelKey(NamedTuple):
     """For a point of the curve, how many genes are used: its first ones, or all and the best to add."""
 
 
+CLUSTERS = "cluster_accuracy"
 CEILING = PanelKey("all genes", "ceiling", 0)
 
 
@@ -60,6 +61,7 @@ class Outcome:
     conditions: np.ndarray | None = None
     """The condition that each cell is given, knowing its type, or -1."""
     gene_sums: np.ndarray | None = None
+    in_pilot: PilotOutcome | None = None
 
 
 class Scorer:
@@ -75,10 +77,14 @@ class Scorer:
         further: Sequence[int] | None = None,
         structure: bool = True,
         by_gene: bool = False,
+        given: int = 0,
     ) -> list[Outcome]:
-        """With `further`, also a curve of the loss and the headline's cell types, which goes on to those genes."""
+        """With `further`, also a curve of the loss and the headline's cell types, which goes on to those genes.
+
+        The curve starts after the first `given` genes, which were not chosen.
+        """
         ranking, outcomes = [*panel, *(further or [])], []
-        points = [] if further is None else _curve_points(key, len(ranking))
+        points = [] if further is None else _curve_points(key, given, len(ranking))
         for view in self.views:
             measured, corrected = self._values(ranking, view)
             # Only the reference's own values give a curve of the loss.
@@ -95,7 +101,8 @@ class Scorer:
             outcomes.append(outcome)
             if view == "reference":
                 outcomes += [self._impute_point(point, imputing, ranking, basis) for point in points]
-            if view == self.views[-1] and self.split.cells.design.states:
+            if view == self.views[-1] and points:
+                outcome.ratios |= self._cluster_accuracy(typing)
                 outcomes += [self._type_point(point, measured, ranking, view) for point in points]
         return outcomes
 
@@ -108,21 +115,32 @@ class Scorer:
 
     def _type_point(self, point: PanelKey, values: PanelValues, ranking: list[int], view: View) -> Outcome:
         inputs = values.inputs(ranking[: point.leading], self.device)
-        conditions = None if self.levels else self._conditions(inputs)
-        return replace(
-            self._start(point, view), predicted=self._predict(inputs, self.levels[-1:]), conditions=conditions
+        outcome = self._start(point, view)
+        outcome.predicted, outcome.ratios = self._predict(inputs, self.levels[-1:]), self._cluster_accuracy(inputs)
+        outcome.conditions = None if self.levels else self._conditions(inputs)
+        return outcome
+
+    def _cluster_accuracy(self, inputs: PanelInputs) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+        """For single cells without labels: the balanced accuracy on the clusters of the training cells."""
+        split = self.split
+        if split.cells.design.states or not split.cells.single_cell or not split.clusters.max():
+            return {}
+        clusters = Groups([""] * (split.clusters.max() + 1), split.clusters)
+        centres = np.array(
+            [split.train.components[clusters.codes == code].mean(0) for code in range(len(clusters.names))]
         )
+        truth = (self.imputations.components.overlaps @ centres.T - np.square(centres).sum(1) / 2).argmax(1)
+        classifier = fit_logistic(inputs.train, clusters, split.train.weights, split.seed)
+        right = classifier(inputs.test[None])[0].argmax(1).cpu().numpy() == truth
+        balance = 1 / np.bincount(truth, split.test.weights)[truth]
+        return {CLUSTERS: (right * balance, balance)}
 
     def forecast(self, key: PanelKey, panel: Sequence[int]) -> list[Outcome]:
         """Cell types alone, in simulated tissue."""
-        if "assayed" not in self.views:
+        predicted = predict_in_tissue(self.split, panel, derive_seed(self.split.seed, "forecast", self.fold))
+        if predicted is None:
             return []
-        outcomes, seed = [], derive_seed(self.split.seed, "forecast", self.fold)
-        for view, (spill, drift) in TISSUES.items():
-            predicted = predict_in_tissue(self.split, panel, self.thinned.detection, spill, drift, seed)
-            if predicted is not None:
-                outcomes.append(replace(self._start(key, view), predicted={self.levels[-1]: predicted}))
-        return outcomes
+        return [replace(self._start(key, "simulated tissue"), predicted={self.levels[-1]: predicted})]
 
     def ceiling(self, markers: list[int]) -> Outcome:
         """Cell types from all genes, as assayed for counts: their components, and the markers that those may miss."""
@@ -185,7 +203,10 @@ class Scorer:
         return Structure(self.imputations.components.overlaps[:, :STRUCTURE_COMPONENTS], self.split.seed)
 
 
-def _curve_points(key: PanelKey, longest: int) -> list[PanelKey]:
-    sizes = {max(1, round(share * key.k)) for share in (CURVE_SHARES if key.role == "panel" else BASELINE_SHARES)}
-    sizes |= {round(size) for size in np.geomspace(key.k, longest, 3 + (longest > 3 * key.k))}
-    return [key._replace(leading=size) for size in sorted(sizes - {key.k})]
+def _curve_points(key: PanelKey, given: int, longest: int) -> list[PanelKey]:
+    if key.role == "baseline":
+        added = {max(1, round(share * (key.k - given))) for share in BASELINE_SHARES}
+    else:
+        doublings = (2**power for power in range(longest.bit_length()))
+        added = {0, longest - given, *(size for size in doublings if size < 0.9 * (longest - given))}
+    return [key._replace(leading=size) for size in sorted({given + size for size in added} - {0, key.k})]

@@ -11,6 +11,7 @@ from genepanel.data.groups import Groups
 from genepanel.data.sample import Sample
 from genepanel.limits import MOST_GROUPS
 from genepanel.scoring.bootstrap import Bootstrap, interval
+from genepanel.scoring.pilot_scores import PilotOutcome
 from genepanel.scoring.scorer import Outcome, PanelKey, View
 from genepanel.seeds import derive_seed
 
@@ -44,10 +45,12 @@ class ScoreTable:
         self.typed: dict[tuple[PanelKey, View, str], Typed] = {}
         """By level too."""
         self.gene_sums: dict[tuple[PanelKey, View], np.ndarray] = {}
+        self.in_pilot: dict[PanelKey, list[PilotOutcome]] = defaultdict(list)
 
         pooled = defaultdict(list)
         for outcome in outcomes:
             pooled[outcome.key, outcome.view].append(outcome)
+            self.in_pilot[outcome.key] += [outcome.in_pilot] if outcome.in_pilot else []
         rows = []
         for (key, view), folds in pooled.items():
             if key.leading and {one.fold for one in folds} != {

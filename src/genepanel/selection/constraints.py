@@ -43,9 +43,9 @@ class Constraints:
 
     allowed: np.ndarray
     """For each gene, whether the search may add it."""
-    pools: tuple[np.ndarray, np.ndarray]
-    """For each gene, whether it passes every rule, and whether it passes the default ones."""
     included: list[int]
+    forced: list[int]
+    """Those of them that the user insists on. A revision also includes the genes that it keeps."""
     unscored: list[str]
     """Included genes that the reference lacks."""
     preferences: Preferences
@@ -121,10 +121,10 @@ def resolve_constraints(
             raise GenepanelError(f"--include and {rule} clash over {listing(clash)}. Drop one of the two.")
     if failed_in_pilot:
         rules["--pilot"] = names.isin(names[failed_in_pilot]).to_numpy() & ~named("include") & ~named("prefer")
-    unsuited = np.zeros(len(names), bool)
     if not options.keep_abundant:
-        defaults = default_rules(sample.genes, profiles.by_state.levels, profiles.response.sum((0, 1)) > 0)
-        unsuited = np.any([rule.genes for rule in defaults], 0)
+        defaults = default_rules(
+            sample.genes, profiles.by_state.levels, profiles.response.sum((0, 1)) > 0, split.cells.single_cell
+        )
         candidates = ~np.any([named("include"), split.variances <= 0, *rules.values()], 0)
         left_out, notes = apply_rules(defaults, candidates, named("prefer"), options.largest_k - len(included))
         if left_out:
@@ -145,7 +145,7 @@ def resolve_constraints(
     preferences = Preferences(_priorities(sample.labels, options), columns["prefer"], columns["focus"])
     return Constraints(
         allowed,
-        (allowed | np.isin(range(len(names)), included), ~unsuited),
+        included,
         included,
         unscored,
         preferences,

@@ -133,8 +133,7 @@ def panel_limits(
                 f"--min-markers {options.min_markers} cannot be met among the allowed genes: {listing(short)}. "
                 "Lower it, loosen the other constraints, or merge types that no single gene marks."
             )
-    witness = _any_panel(limits, slots)
-    if witness is None:
+    if (met := find_panel(limits, slots)) is None:
         asked = [f"--budget {options.budget:g}"] if options.budget is not None else []
         asked += [f"--min-markers {options.min_markers}"] if options.min_markers else []
         besides = f" beside the {len(included):,} included" if included else ""
@@ -143,7 +142,13 @@ def panel_limits(
             f"no {slots:,} genes{besides} were found that meet {' and '.join(asked)} in every {profiles.kind}, among "
             f"{len(candidates):,} candidates{filters}. Change --k, or loosen one of these."
         )
-    return replace(limits, witness=witness)
+    return met
+
+
+def find_panel(limits: Limits | None, slots: int) -> Limits | None:
+    """The limits with a panel that meets them, or None if there is no such panel."""
+    witness = _any_panel(limits, slots) if limits else None
+    return None if limits is None or witness is None else replace(limits, witness=witness)
 
 
 def _any_panel(limits: Limits, slots: int) -> list[int] | None:

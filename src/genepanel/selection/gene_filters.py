@@ -11,6 +11,7 @@ from functools import lru_cache
 
 import numpy as np
 
+from genepanel.data.profiles import Profiles
 from genepanel.genes.features import Genes
 from genepanel.genes.names import find_dates
 from genepanel.genes.records import MITOCHONDRIAL, GeneRecord
@@ -48,7 +49,7 @@ BRIGHTEST = 0.015  # the share of genes that may count as bright
 MARKER_FOLD = 12  # a gene that rises this much in some type is a marker, however bright elsewhere
 SKEW = 10
 DIM_SHARE, MOST_DIM = 1e-4, 0.75  # of a cell's molecules, and of the genes
-VERY_BRIGHT_SHARE = 0.02  # of a cell's molecules
+BRIGHT_SHARE, CROWDING_SHARE = 0.02, 0.1  # of a cell's molecules
 SHORT_TRANSCRIPT = 600  # bases
 ROOM_TO_CHOOSE = 2  # candidates for each place in the panel
 
@@ -87,8 +88,11 @@ def too_dim(levels: np.ndarray) -> np.ndarray:
     return peak < min(DIM_SHARE * np.median(levels.sum(1)), np.quantile(peak, MOST_DIM))
 
 
-def default_rules(genes: Genes, levels: np.ndarray | None, responsive: np.ndarray) -> list[Rule]:
-    """The firmest first. `responsive` flags the genes that show the condition under study."""
+def default_rules(genes: Genes, levels: np.ndarray | None, responsive: np.ndarray, molecules: bool) -> list[Rule]:
+    """The firmest first. `responsive` flags the genes that show the condition under study.
+
+    `molecules` says whether the levels count molecules. The intensities of a microarray do not.
+    """
     housekeeping, dates, sex, predicted, stress = _by_name(tuple(genes.symbols))
     chromosomes = np.array([record.chromosome for record in genes.records], object)
     rules = [
@@ -101,6 +105,7 @@ def default_rules(genes: Genes, levels: np.ndarray | None, responsive: np.ndarra
     ]
     if levels is not None:
         rules.append(Rule("genes that are bright throughout", bright_everywhere(levels), ROOM_TO_CHOOSE))
+    if levels is not None and molecules:
         rules.append(Rule("genes too dim to detect", too_dim(levels), ROOM_TO_CHOOSE))
     return rules
 
@@ -132,7 +137,7 @@ def apply_rules(
             )
     if left_out:
         counted = "; ".join(_counted(genes, rule) for rule, genes in left_out.items())
-        notes.insert(0, f"These are no candidates: {counted}. --keep-abundant lets them in, and --include any one.")
+        notes.insert(0, f"Excluded by default: {counted}. To allow them, give select --keep-abundant.")
     return left_out, notes
 
 
@@ -141,17 +146,25 @@ def _counted(genes: np.ndarray, description: str) -> str:
     return f"{genes.sum():,} {one if genes.sum() == 1 else description}"
 
 
-def cautions(names: Sequence[str], levels: np.ndarray | None, panel: Sequence[int]) -> list[list[str]]:
-    """For each gene of the panel, what is doubtful about it. `names` and `levels` cover all genes."""
+def cautions(names: Sequence[str], profiles: Profiles, panel: Sequence[int]) -> list[list[str]]:
+    """For each gene of the panel, what is doubtful about it. `names` and `profiles` cover all genes."""
     chosen = [names[gene] for gene in panel]
     doubts = {
         "haemoglobin: leaks from red cells": matching(HAEMOGLOBIN, chosen),
         "immunoglobulin: spills from plasma cells": matching(IMMUNOGLOBULIN, chosen),
     }
-    if levels is not None:
-        doubts["very bright: may crowd the image"] = _very_bright(levels)[list(panel)]
-        doubts["dim: may go undetected"] = too_dim(levels)[list(panel)]
     found = [[doubt for doubt, genes in doubts.items() if genes[place]] for place in range(len(panel))]
+    if (levels := profiles.levels) is not None and profiles.cells.single_cell:
+        bright, dim = _bright(levels), too_dim(levels)
+        for own, gene in zip(found, panel, strict=True):
+            peak, group = levels[:, gene].max(), profiles.groups.names[levels[:, gene].argmax()]
+            level = f" ({peak:,.{0 if peak >= 10 else 2}f} counts per cell in {group})" * bool(profiles.cells.counts)
+            if bright[gene] and peak > CROWDING_SHARE * np.median(levels.sum(1)):
+                own.append(f"very bright{level}: likely to crowd the image")
+            elif bright[gene]:
+                own.append(f"bright{level}: may crowd the image")
+            elif dim[gene]:
+                own.append(f"dim{level}: may not be detected")
     for doubts_of_gene, relatives in zip(found, close_paralogues(chosen), strict=True):
         if relatives:
             doubts_of_gene.append(f"named like {' and '.join(relatives)}: probes may bind a close paralogue")
@@ -191,12 +204,12 @@ def _stem(name: str) -> str:
     return (next(filter(None, match.groups())) if match else name).upper()
 
 
-def _very_bright(levels: np.ndarray) -> np.ndarray:
+def _bright(levels: np.ndarray) -> np.ndarray:
     if levels.shape[1] < FEWEST_GENES:
         return np.zeros(levels.shape[1], bool)
     # In a pool of a few hundred genes, many hold a fiftieth of some type's counts.
     peak = levels.max(0)
-    crowding = peak > max(VERY_BRIGHT_SHARE * np.median(levels.sum(1)), np.quantile(peak, 1 - BRIGHTEST))
+    crowding = peak > max(BRIGHT_SHARE * np.median(levels.sum(1)), np.quantile(peak, 1 - BRIGHTEST))
     return crowding | bright_everywhere(levels)
 
 

@@ -1,43 +1,42 @@
 """The genes that would add most to a panel, in order. Quicker than a search, and blind to a budget."""
 
 import numpy as np
+import torch
 
-from genepanel.data.split import Cells
-from genepanel.selection.methods.separation import Separation, separations
+from genepanel.selection.methods.confusion import Confusion
 from genepanel.selection.problem import Problem
 from genepanel.selection.protocol import highest
 from genepanel.selection.space import SearchSpace
-from genepanel.selection.type_pairs import distinctions
+from genepanel.selection.type_pairs import TypePairs
 
 SHORTLIST, STEPS_PER_SHORTLIST = 200, 16
 MOST_CELLS, MOST_GIVEN = 2000, 256
 
 
-def extend(space: SearchSpace, panel: list[int], count: int, cells: Cells | None = None) -> list[int]:
-    """By what they tell of types and conditions if there are any, and otherwise of all genes. May give fewer.
-
-    `cells` are some of the training cells, to go by those alone.
-    """
-    cells = cells or space.split.train
-    wanted = distinctions(cells.design, space.constraints.preferences.priorities)
-    problem = space.beyond(panel, bool(wanted), cells)
+@torch.inference_mode()
+def extend(space: SearchSpace, panel: list[int], count: int) -> list[int]:
+    """By what they tell of types and conditions if there are any, and otherwise of all genes. May give fewer."""
+    pairs = TypePairs.of(space.split.train.design, space.constraints.preferences.priorities)
+    problem = space.beyond(panel, pairs is not None)
     if (count := min(count, len(problem.candidates))) <= 0:
         return []
-    order = _separating(separations(problem, wanted, problem.assay), count) if wanted else _imputing(problem, count)
+    order = (
+        _separating(Confusion(problem, pairs, problem.allowance, count), count) if pairs else _imputing(problem, count)
+    )
     return problem.candidates[order].tolist()
 
 
-def _separating(terms: list[tuple[float, Separation]], count: int) -> list[int]:
+def _separating(confusion: Confusion, count: int) -> list[int]:
     order: list[int] = []
     while len(order) < count:
-        gains = sum(weight * term.screen(order).cpu().numpy() for weight, term in terms)
-        assert isinstance(gains, np.ndarray)
+        # Gains change slowly as the panel grows, so the next few winners are among today's best.
+        if renewed := len(order) % STEPS_PER_SHORTLIST == 0:
+            confusion.focus(None)
+        gains = confusion.screen(order).cpu().numpy()
         gains[order] = -np.inf
-        # A gain only shrinks as the panel grows, so the next few winners are among today's best.
-        rivals = highest(gains, min(SHORTLIST, len(gains) - len(order)))
-        for _ in range(min(STEPS_PER_SHORTLIST, count - len(order))):
-            gains = np.sum([weight * term.given_these(order).refit(rivals).cpu().numpy() for weight, term in terms], 0)
-            order.append(rivals.pop(int(gains.argmax())))
+        if renewed:
+            confusion.focus(np.array(highest(gains, SHORTLIST)))
+        order.append(int(gains.argmax()))
     return order
 
 

@@ -1,84 +1,169 @@
 """What an unlabelled measurement of the tissue says about the genes in it."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
+import torch
 
 from genepanel.assay.annotator import Annotator
-from genepanel.assay.measurement import Measurement
+from genepanel.assay.likelihood import mean_log1p
+from genepanel.assay.measurement import MOST_FITTED_CELLS, Measurement
+from genepanel.assay.moments import CELLS_FOR_HALF_TRUST, TypeMoments
+from genepanel.assay.profiles import TypeProfiles
+from genepanel.assay.settings import SAME_PLATFORM
 from genepanel.assay.typing_model import TypingModel
-from genepanel.data.profiles import Profiles
+from genepanel.data.clusters import cluster_cells
+from genepanel.data.folds import DEFAULT_FOLDS
+from genepanel.data.groups import Groups
 from genepanel.data.reference import Reference
 from genepanel.data.split import Split
 from genepanel.data.values import DESCRIPTIONS
 from genepanel.errors import GenepanelError, listing
 from genepanel.genes.matching import GeneIndex
-from genepanel.selection.contrast import TypeMoments
+from genepanel.messages import Messages
+from genepanel.seeds import derive_seed
+from genepanel.selection.type_pairs import TypePairs
 
 FEWEST_GENES, FEWEST_CELLS = 8, 30
-
-
-@dataclass(frozen=True)
-class PilotFindings:
-    genes: np.ndarray
-    """Columns of the sample, in rising order."""
-    failed: np.ndarray
-    """For each of `genes`."""
-    moments: TypeMoments
-    """Of the pilot's cells, by the type that each was given."""
-    cells: np.ndarray
-    """How many were given each type."""
+ABSENT_WORTH = 0.1  # of a type that the pilot does not show, as it may be in the next section
+MORE_CLUSTERS, CLUSTER_WORTH = 4, 0.4  # than there are types, and of a cluster beside a type
 
 
 @dataclass(frozen=True)
 class Pilot:
     name: str
     genes: np.ndarray
-    """In the order of its file, in which a shifted header shows."""
+    """Columns of the sample, in the order of the pilot's file, in which a shifted header shows."""
     counts: np.ndarray
-    """A sample of its cells × `genes`."""
+    """Some of its cells, in random order × `genes`."""
+    samples: np.ndarray
+    """For each cell, the measurement that it came from."""
     negative_counts: float
+    held_out: np.ndarray
+    """Flags the cells that only score a panel."""
 
     @classmethod
-    def of(cls, data: Reference, split: Split) -> "Pilot":
-        for name, values in ((data.name, data.values), (split.sample.name, split.sample.values)):
+    def of(cls, measured: Sequence[Reference], split: Split, messages: Messages) -> "Pilot":
+        """Of several measurements, it takes the genes that all have."""
+        for name, values in (
+            *((data.name, data.values) for data in measured),
+            (split.sample.name, split.sample.values),
+        ):
             if values != "counts":
                 raise GenepanelError(f"--pilot needs raw counts, but {name} holds {DESCRIPTIONS[values]}.")
-        matched = GeneIndex(split.sample.genes, split.sample.name, split.variances).match_probes(data.genes)
-        # A probe for several genes says nothing certain about any one of them.
-        probes = {column: genes for column, genes in matched.items() if len(genes) == 1}
-        if len(probes) < FEWEST_GENES:
-            raise GenepanelError(
-                f"--pilot needs {FEWEST_GENES} genes that the reference has too, but {data.name} has {len(probes)}. "
-                f"Its genes have names like {listing(list(data.genes.names[:3]))}."
-            )
-        measurement = Measurement(data, probes)
-        genes, counts = np.ravel(list(probes.values())), measurement.sample(split.seed)
-        if (cells := np.count_nonzero(counts.any(1))) < FEWEST_CELLS:
-            raise GenepanelError(f"--pilot needs {FEWEST_CELLS} cells with counts, but {data.name} has {cells}.")
-        return cls(
-            data.name,
-            genes,
-            counts[counts.any(1)],
-            measurement.negative_counts(split.seed) or 0.0,
-        )
+        index = GeneIndex(split.sample.genes, split.sample.name, split.variances)
+        measurements = [_measurement(data, index) for data in measured]
+        columns = [{genes[0]: place for place, genes in enumerate(one.probes.values())} for one in measurements]
+        genes = [gene for gene in columns[0] if all(gene in own for own in columns)]
+        name = listing([data.name for data in measured], 3)
+        if len(genes) < FEWEST_GENES:
+            raise GenepanelError(f"--pilot needs {FEWEST_GENES} genes in every sample, but {name} share {len(genes)}.")
+        if lacking := len(set().union(*columns)) - len(genes):
+            messages.note(f"Genes that only some of the pilot's samples measured count as not measured: {lacking:,}.")
 
-    def typed_by(self, profiles: Profiles, strict: bool) -> PilotFindings:
-        """By the training cells alone, so that a fold learns nothing of its test cells through the pilot."""
-        model = TypingModel.of(profiles.split, self.genes.tolist(), calibrated=False)
+        random, parts = np.random.default_rng(derive_seed(split.seed, "pilot")), []
+        for one, own in zip(measurements, columns, strict=True):
+            counts = one.sample(split.seed)[:, [own[gene] for gene in genes]]
+            if len(counts := counts[counts.any(1)]) < FEWEST_CELLS:
+                raise GenepanelError(
+                    f"--pilot needs {FEWEST_CELLS} cells with counts, but {one.data.name} has {len(counts)}."
+                )
+            parts.append(random.permutation(counts)[: MOST_FITTED_CELLS // len(measured)])
+        samples = np.repeat(np.arange(len(parts)), [len(part) for part in parts])
+        negative_counts = float(np.mean([one.negative_counts(split.seed) or 0.0 for one in measurements]))
+        return cls(name, np.array(genes), np.vstack(parts), samples, negative_counts, np.zeros(len(samples), bool))
+
+    @property
+    def sample_count(self) -> int:
+        return int(self.samples[-1]) + 1
+
+    def holding_out(self, fold: int, folds: int) -> "Pilot":
+        """Whole samples if there are several, and otherwise a share of the cells."""
+        units = self.samples if self.sample_count > 1 else np.arange(len(self.samples))
+        parts = min(max(folds, DEFAULT_FOLDS), units[-1] + 1)
+        return replace(self, held_out=units % parts == fold % parts)
+
+    def typed_by(self, split: Split, strict: bool) -> "TypedPilot":
+        """By the training cells of both, so that a fold learns nothing of its test cells."""
+        model = TypingModel.of(split, self.genes.tolist(), calibrated=False)
         assert model is not None
-        known = model.profiles.of_probes(self.genes[:, None].tolist())
-        annotator = Annotator.fit(known, self.counts, profiles.split.seed, nonspecific=self.negative_counts)
+        profiles, seen = model.profiles.of_probes(self.genes[:, None].tolist()), self.counts[~self.held_out]
+        annotator = Annotator.fit(profiles, seen, split.seed, nonspecific=self.negative_counts)
         if annotator.mismatch and strict:
             raise GenepanelError(f"the pilot ({self.name}) cannot be typed, as {annotator.mismatch}.")
-        labels, totals = annotator.label([self.counts], len(self.counts)), self.counts.sum(1, keepdims=True)
-        logs = np.log1p(self.counts * np.median(totals) / totals)
-        members = (labels.best == np.arange(len(annotator.types))[:, None]) & ~labels.unassigned
-        cells = members.sum(1)
-        shares = (members / cells.clip(1)[:, None]).astype(np.float32)
-        # A type without cells is given the tissue's mean, which makes no gene its marker.
-        found = np.where(cells[:, None] > 0, shares @ logs, logs.mean(0))
-        variances = (shares @ np.square(logs) - found**2).clip(0) + logs.var(0) / (cells[:, None] + 1) + 1e-3
-        order = np.argsort(self.genes)
-        moments = TypeMoments(found.astype(np.float32), variances.astype(np.float32), counted=True).of_genes(order)
-        return PilotFindings(self.genes[order], annotator.probes.failed[order], moments, cells)
+        labels = annotator.label([self.counts], len(self.counts))
+        types = Groups(annotator.types, np.where(labels.unassigned, -1, labels.best))
+        if not (seen_types := types[~self.held_out]).sizes().any():
+            raise GenepanelError(f"no cell of the pilot ({self.name}) matches a type of the reference.")
+        owners = np.array(annotator.types)[:, None] == np.array(profiles.types)
+        levels = annotator.efficiency * (owners @ profiles.means) / owners.sum(1)[:, None] + annotator.background
+        # A gene that hardly differs in the reference, and does so here, mostly follows the errors of the labels.
+        moments = TypeMoments.measured(np.log1p(seen), seen_types, mean_log1p(levels), annotator.used, SAME_PLATFORM)
+        clusters = _cluster_means(seen, annotator.used, len(types.names) + MORE_CLUSTERS, split.seed)
+        return TypedPilot(self, profiles, types, self.genes[annotator.probes.failed], moments, clusters)
+
+
+@dataclass(frozen=True)
+class TypedPilot:
+    pilot: Pilot
+    profiles: TypeProfiles
+    """The reference's, for the pilot's genes."""
+    types: Groups
+    """Of the pilot's cells, from all of its genes."""
+    failed: np.ndarray
+    """Columns of the sample."""
+    moments: TypeMoments
+    """With a row for each of `types`."""
+    clusters: np.ndarray
+    """The mean log counts of its own clusters, which owe nothing to the reference."""
+
+    @property
+    def genes(self) -> np.ndarray:
+        return self.pilot.genes
+
+    def columns(self, genes: Sequence[int] | np.ndarray) -> np.ndarray:
+        """The pilot's columns for those of these genes that it measured."""
+        places = {gene: place for place, gene in enumerate(self.genes.tolist())}
+        return np.array([places[gene] for gene in genes if gene in places], int)
+
+    def inform(self, genes: np.ndarray, predicted: TypeMoments, pairs: TypePairs) -> tuple[TypeMoments, np.ndarray]:
+        """The moments of these genes and the weights of the pairs, given the pilot.
+
+        A type that it hardly shows counts less. Its clusters become further groups, in case the labels are wrong.
+        """
+        if not len(measured := np.flatnonzero(np.isin(genes, self.genes))):
+            return predicted, pairs.weights
+        columns = self.columns(genes[measured])
+        moments = predicted.with_measured(measured, self.moments, columns, pairs.types)
+        clusters = np.tile(moments.means.mean(0), (len(self.clusters), 1))
+        clusters[:, measured] = self.clusters[:, columns]
+        cells = self.types[~self.pilot.held_out].sizes()[pairs.types]
+        presence = (cells + ABSENT_WORTH * CELLS_FOR_HALF_TRUST) / (cells + CELLS_FOR_HALF_TRUST)
+        # A group's mean weight with the others is what confusing it with a cluster costs.
+        importance = np.r_[presence * pairs.weights.mean(1) / pairs.weights.mean(), [CLUSTER_WORTH] * len(clusters)]
+        weights = pairs.weights.mean() * np.outer(importance, importance)
+        weights[: len(cells), : len(cells)] = pairs.weights * np.outer(presence, presence)
+        np.fill_diagonal(weights, 0)
+        return replace(moments, means=np.vstack([moments.means, clusters])), weights.astype(np.float32)
+
+
+def _cluster_means(counts: np.ndarray, used: np.ndarray, count: int, seed: int) -> np.ndarray:
+    """Clusters × genes. Genes that are not `used` have their overall mean."""
+    totals, logs = counts.sum(1, keepdims=True), np.log1p(counts)
+    values = np.log1p(counts[:, used] * np.median(totals) / totals)
+    values = (values - values.mean(0)) / (values.std(0) + 0.1)
+    (codes,) = cluster_cells(torch.from_numpy(values), [min(count, len(counts) // FEWEST_CELLS)], seed)
+    means = np.array([logs[codes == code].mean(0) for code in np.unique(codes)])
+    return np.where(used, means, logs.mean(0))
+
+
+def _measurement(data: Reference, index: GeneIndex) -> Measurement:
+    # A probe for several genes says nothing certain about any one of them.
+    probes = {column: genes for column, genes in index.match_probes(data.genes).items() if len(genes) == 1}
+    if len(probes) < FEWEST_GENES:
+        raise GenepanelError(
+            f"--pilot needs {FEWEST_GENES} genes that the reference has too, but {data.name} has {len(probes)}. "
+            f"Its genes have names like {listing(list(data.genes.names[:3]))}."
+        )
+    return Measurement(data, probes)

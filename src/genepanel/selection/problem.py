@@ -7,14 +7,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from genepanel.assay.settings import Allowance
 from genepanel.data.components import singular_vectors
 from genepanel.data.expression import Expression
 from genepanel.data.split import COMPONENTS, Cells
 from genepanel.models.linalg import solve_ridge
 from genepanel.selection.constraints import Preferences
-from genepanel.selection.contrast import Assay
 from genepanel.selection.feasibility import Limits
-from genepanel.selection.pilot import PilotFindings
+from genepanel.selection.pilot import TypedPilot
 
 MOST_GIVEN = 256
 RARE_TYPE_POWER = -0.35
@@ -31,7 +31,7 @@ class Problem:
     """What `--scale` divided each candidate by."""
     device: torch.device
     seed: int
-    assay: Assay
+    allowance: Allowance
     label_weight: float = 0
     k: int = 0
     """How many genes are to be chosen."""
@@ -43,8 +43,7 @@ class Problem:
     """Whether inputs and targets come with the linear effect of the included genes removed."""
     limits: Limits | None = None
     preferences: Preferences = field(default_factory=Preferences)
-    pilot: PilotFindings | None = None
-    """With a row for each type that has cells."""
+    pilot: TypedPilot | None = None
 
     def tensor(self, values: np.ndarray) -> Tensor:
         return torch.from_numpy(values).to(self.device)
@@ -53,6 +52,13 @@ class Problem:
     def variances(self) -> np.ndarray:
         """Of each candidate, before any scaling."""
         return self.cells.variances[self.candidates] * self.scaling**2
+
+    @property
+    def beyond_batch(self) -> np.ndarray | float:
+        """The share of each candidate's variance that the batch correction left."""
+        if self.cells.batches is None:
+            return 1.0
+        return (self.variances / self.cells.normalised.of_genes(self.candidates).variances().clip(1e-12)).clip(1e-3, 1)
 
     @property
     def total_variance(self) -> float:

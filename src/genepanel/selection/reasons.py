@@ -7,13 +7,11 @@ import numpy as np
 from genepanel.data.design import Design
 from genepanel.data.profiles import Profiles
 from genepanel.errors import listing
-from genepanel.selection.contrast import TypeMoments
 from genepanel.selection.space import SearchSpace
-from genepanel.selection.type_pairs import Distinction
 
 LEAST_CONTRAST, LEAST_ERRORS = 0.25, 3  # deviations within types, and standard errors
 RESTS_ON = 0.2  # of what the whole panel knows of a pair
-MOST_PAIRS, NAMED = 5, 3
+MOST_PAIRS, NAMED, RIVALS = 5, 3, 6
 STRONG_RESPONSE = 2.0  # deviations within a type
 PROGRAMME = 0.15  # correlation across cells
 
@@ -62,10 +60,12 @@ def _pairs(profiles: Profiles, panel: list[int]) -> list[list[tuple[str, str, bo
     sizes, means = moments.sizes[:, None], moments.means[:, panel].astype(np.float32)
     variances = (moments.squares[:, panel] / sizes).astype(np.float32)
     variances += variances.mean(0) / sizes  # a type of a few cells can seem to have none
-    priorities = np.ones(len(labels.names)) if targets is None else targets.astype(float)
-    distinction = Distinction(labels, priorities, "types" if targets is None else "targets")
-    rivals, shares = distinction.pairs(TypeMoments(means, variances, False))
-    higher, lower = np.repeat(np.arange(len(names)), rivals.shape[1])[shares > 0], rivals.ravel()[shares > 0]
+    points = means / np.sqrt(variances.mean(0)).clip(1e-12)
+    distances = np.square(points).sum(1) - 2 * points @ points.T
+    np.fill_diagonal(distances, np.inf)
+    wanted = np.arange(len(names)) if targets is None else np.flatnonzero(targets[labels.sizes() > 0])
+    rivals = np.argsort(distances[wanted], axis=1, kind="stable")[:, : min(RIVALS, len(names) - 1)]
+    higher, lower = wanted.repeat(rivals.shape[1]), rivals.ravel()
     gaps = means[higher] - means[lower]
     errors = np.sqrt(variances[higher] / sizes[higher] + variances[lower] / sizes[lower])
     contrast = gaps / np.sqrt((variances[higher] + variances[lower]) / 2).clip(1e-6)

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import torch
 
+from genepanel.assay.settings import OTHER_PLATFORM, SAME_PLATFORM
 from genepanel.compute import generator, resolve_device
 from genepanel.data.profiles import Profiles
 from genepanel.data.split import Cells, Split
@@ -17,9 +18,8 @@ from genepanel.messages import Messages
 from genepanel.options import SearchOptions
 from genepanel.seeds import derive_seed
 from genepanel.selection.constraints import Constraints, resolve_constraints
-from genepanel.selection.contrast import Assay
-from genepanel.selection.feasibility import limit_rows, panel_limits
-from genepanel.selection.pilot import Pilot, PilotFindings
+from genepanel.selection.feasibility import Limits, Reserve, find_panel, limit_rows, panel_limits
+from genepanel.selection.pilot import Pilot, TypedPilot
 from genepanel.selection.problem import Problem
 from genepanel.selection.top_markers import clearest_markers, top_markers
 
@@ -35,7 +35,7 @@ class SearchSpace:
     options: SearchOptions
     strict: bool
     """False in a fold, whose fewer cells may just break a constraint that all cells meet."""
-    pilot: PilotFindings | None
+    pilot: TypedPilot | None
 
     @classmethod
     def of(
@@ -48,15 +48,17 @@ class SearchSpace:
         pilot: Pilot | None = None,
     ) -> "SearchSpace":
         profiles = Profiles(split, split.train)
-        findings = pilot.typed_by(profiles, strict) if pilot and profiles.kind == "type" else None
-        failed = findings.genes[findings.failed].tolist() if findings else []
-        if pilot and findings:
+        typed = pilot.typed_by(split, strict) if pilot and profiles.kind == "type" else None
+        failed = typed.failed.tolist() if typed else []
+        if pilot and typed:
             messages.note(
-                f"The pilot ({pilot.name}) showed {len(pilot.genes):,} genes in {findings.cells.sum():,} typed cells."
-                + f" These failed there: {listing(list(split.sample.genes.names[failed]))}." * bool(failed)
+                f"The pilot ({pilot.name}) has {len(pilot.genes):,} of the reference's genes. "
+                f"{typed.types.sizes().sum():,} of its cells were typed and used."
+                + f" These probes failed there: {listing(list(split.sample.genes.names[failed]))}."
+                * bool(failed)
             )
         constraints = resolve_constraints(split, profiles, options, lists, messages, strict, failed)
-        return cls(split, profiles, constraints, options, strict, findings)
+        return cls(split, profiles, constraints, options, strict, typed)
 
     @property
     def device(self) -> torch.device:
@@ -83,8 +85,9 @@ class SearchSpace:
         """With just these as candidates, whether they are included, allowed or neither."""
         return self._posed(self.split.train, genes, label_weight)
 
-    def beyond(self, panel: list[int], guided: bool, cells: Cells) -> Problem:
+    def beyond(self, panel: list[int], guided: bool) -> Problem:
         """With this panel included, and without the limits on a panel as a whole."""
+        cells = self.split.train
         pool, names = self._candidates(cells, 0, 1, guided), pd.Index(self.split.sample.genes.names)
         problem = self._posed(cells, pool[~names[pool].isin(names[panel])], float(guided))
         return replace(problem, included=np.array(panel, int))
@@ -105,19 +108,28 @@ class SearchSpace:
                 f"genes already fit them exactly. The largest --k is {k - slots + rank}."
             )
 
-    def baselines(self, k: int) -> dict[str, list[int]]:
-        """Whole panels, which owe nothing to the included genes or to the method."""
-        variances = self.split.variances
-        pools = [self._by_variance(variances, pool) for pool in (*self.constraints.pools, variances > 0)]
-        # From a pool hardly larger than the panel, a baseline would be the panel again.
-        pool = next((pool for pool in pools if len(pool) >= 3 * k), pools[-1])
+    def baselines(self, k: int, among: np.ndarray | None = None) -> dict[str, list[int]]:
+        """Panels that a lab could make by hand under the same constraints. Empty if no k genes meet those."""
+        constraints, variances, train = self.constraints, self.split.variances, self.split.train
+        forced = constraints.forced if len(constraints.forced) < k else []
+        pool = self._by_variance(variances, constraints.allowed | np.isin(range(len(variances)), constraints.included))
+        pool, slots = pool[~np.isin(pool, forced)], k - len(forced)
+        pool = pool if among is None else pool[np.isin(pool, among)]
+        if len(pool) < slots:
+            return {}
         candidates = pool[: max(k, BASELINE_CANDIDATES)]
         # A lot for each gene, so that every fold draws much the same panel.
         lots = np.random.default_rng(derive_seed(self.options.seed, "random baseline")).random(len(variances))
-        panels = {"variance": candidates[:k], "random": candidates[np.argsort(lots[candidates])[:k]]}
-        if self.split.train.labels:
-            panels["markers"] = pool[top_markers(self.split.train, pool, k)]
-        return {name: genes.tolist() for name, genes in panels.items()}
+        orders = {"variance": candidates, "random": candidates[np.argsort(lots[candidates])]}
+        limited = self.options.budget is not None or self.options.min_markers
+        if train.labels:
+            orders["markers"] = pool[top_markers(train, pool, len(candidates) if limited else slots)]
+        if not limited:
+            return {name: [*forced, *order[:slots].tolist()] for name, order in orders.items()}
+        genes = np.unique(np.concatenate([*orders.values(), self._candidates(train, slots, k, bool(train.labels))]))
+        if (limits := find_panel(limit_rows(self.profiles, forced, self.options, genes, False), slots)) is None:
+            return {}
+        return {name: [*forced, *_first_within(limits, genes, order)] for name, order in orders.items()}
 
     def _posed(self, cells: Cells, candidates: np.ndarray, label_weight: float) -> Problem:
         needed = COPIES * 4 * len(cells) * (len(candidates) + len(self.constraints.included))
@@ -133,7 +145,9 @@ class SearchSpace:
             device=self.device,
             seed=self.options.seed,
             label_weight=label_weight,
-            assay=Assay(self.options.detection),
+            allowance=replace(
+                SAME_PLATFORM if self.options.in_situ else OTHER_PLATFORM, detection=self.options.detection
+            ),
             preferences=self.constraints.preferences,
             pilot=self.pilot,
         )
@@ -174,6 +188,18 @@ class SearchSpace:
                 parts.append(order[peaks <= 2 * options.budget / k][: options.max_candidates // 3])
                 parts.append(order[np.argsort(peaks, kind="stable")[:slots]])
         return np.unique(np.concatenate(parts))
+
+
+def _first_within(limits: Limits, genes: np.ndarray, order: np.ndarray) -> list[int]:
+    """The genes of `order` in turn, skipping any that would break the limits. Those are over `genes`."""
+    reserve, preference, taken = Reserve(limits), np.zeros(len(genes)), []
+    preference[np.searchsorted(genes, order)] = np.arange(len(order), 0, -1)
+    for _ in limits.witness:
+        (gene,) = reserve.allowed(preference, 1)
+        reserve.take(gene)
+        preference[gene] = -np.inf
+        taken.append(int(genes[gene]))
+    return taken
 
 
 def _rank(problem: Problem, genes: slice) -> int:

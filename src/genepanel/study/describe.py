@@ -198,7 +198,7 @@ def _describe_genes(
     pool = np.union1d(panel, [one.gene for own in backups for one in own]).astype(int)
     places = [np.searchsorted(pool, [one.gene for one in own]).tolist() for own in backups]
     importances = gene_importances(space.among(pool, label_weight), np.searchsorted(pool, panel).tolist(), places)
-    doubts = cautions(list(split.sample.genes.symbols), profiles.by_state.levels, panel)
+    doubts = cautions(list(split.sample.genes.symbols), profiles.by_state, panel)
     genes = [
         PanelGene(
             rank=place + 1,

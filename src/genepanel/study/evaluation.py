@@ -50,7 +50,7 @@ def evaluate_panels(
     panels = [panel_list(run), *panels] if run else panels
     # A run's constraints stay with its panel, so that it meets the same baselines, and its backups still obey them.
     stored = {name: value for name, value in (run.report.options if run else {}).items() if name in CONSTRAINTS}
-    searched = validated(SearchOptions, stored | dict(options))
+    searched = validated(SearchOptions, stored | options.model_dump(exclude_unset=True))
     lists = {option: [listed] for option, listed in stored_lists(run).items()} if run else {}
     with start_job(searched, progress) as job:
         ordered = panels[0].run if in_full and isinstance(panels[0], RunList) and panels[0].run.report.genes else None
@@ -98,7 +98,11 @@ class _Evaluation:
         scores = []
         for key, listed in self.lists.items():
             genes = list(names[self.columns[key]])
-            scores.append(panel_scores(table, key, genes) if table else PanelScores(name=key.panel, panel=genes))
+            scores.append(
+                panel_scores(table, key, genes, bool(study.whole.options.in_situ))
+                if table
+                else PanelScores(name=key.panel, panel=genes)
+            )
             scores[-1].may_have_seen_cells = planner.may_have_seen(listed)
             if key not in plans:
                 scores[-1].unscored_because = planner.why_unscored(listed)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import torch
 
-from genepanel.compute import limited_to, resolve_device
+from genepanel.compute import resolve_device
 from genepanel.data.folds import TEST, Folds
 from genepanel.data.groups import MISSING_GROUP
 from genepanel.data.reference import Reference
@@ -23,6 +23,7 @@ from genepanel.messages import Messages
 from genepanel.options import CHOOSING_LISTS, ReadOptions, SearchOptions
 from genepanel.readers.gene_sources import GeneSources
 from genepanel.readers.load import Data, Source, as_sources, load_reference
+from genepanel.readers.spatial import is_in_situ
 from genepanel.readers.table import STDIN
 from genepanel.run.lists import RunList
 from genepanel.run.replay import replay_sample
@@ -32,7 +33,6 @@ from genepanel.run.seen_cells import FoldPlanner, without_run
 from genepanel.runners import SERIAL
 from genepanel.scoring.thinned import Thinned
 from genepanel.selection.pilot import Pilot
-from genepanel.selection.size import recommend_k
 from genepanel.selection.space import SearchSpace
 from genepanel.study.study import Job, Study
 
@@ -51,14 +51,12 @@ def open_study(
     job: Job,
     earlier: Run | None = None,
     panels: Sequence[GeneList] = (),
-    measured: "Source | None" = None,
-    sized: bool = False,
+    measured: "Sequence[Source]" = (),
     naming: GeneSources | None = None,
 ) -> Study:
     """With `panels`, the folds suit those, and no constraint can refuse anything.
 
-    `measured` is a pilot. `sized` asks for a recommended k, which then stands in for auto. `naming` saves
-    reading the files of --annotation again.
+    `measured` are the samples of a pilot. `naming` saves reading the files of --annotation again.
     """
     messages, choosing = job.messages, not panels
     job.progress("Reading", 0)
@@ -68,6 +66,7 @@ def open_study(
     else:
         reference = load_reference(data, options, messages)
         sample = read_sample(reference, options, messages, None, job.runner, job.progress)
+    options = _with_platform(options, reference, messages)
     stored = earlier.read_nomenclature() if earlier else None
     sample = _with_annotation(sample, naming, lists, panels, stored, messages)
     planner = FoldPlanner(sample, options)
@@ -79,17 +78,14 @@ def open_study(
 
     split = preprocess(sample, sample.parts == TEST, options, messages)
     fold_threads = _fold_threads(sample, options, job)
-    pilot = recommended = None
-    if measured is not None:
-        pilot = Pilot.of(load_reference(measured, ReadOptions(), messages, sample.genes.names), split)
-    if sized:  # as if --k were auto, since the default rules yield to a large one
-        auto = options.model_copy(update={"k": "auto"})
-        with limited_to(1 if fold_threads else None):  # as in the search, which shares what this computes
-            recommended = recommend_k(SearchSpace.of(split, auto, joined, Messages(), True, pilot))
-    if getattr(options, "k", None) == "auto":
-        options = options.model_copy(update={"k": recommended})
-        messages.note(f"--k auto took {counted(recommended or 0, 'gene')}: more would add little in reference cells.")
-    whole = SearchSpace.of(split, options, joined, messages if choosing else Messages(), choosing, pilot)
+    pilot = None
+    if measured:
+        pilot = Pilot.of(
+            [load_reference(one, ReadOptions(), messages, sample.genes.names) for one in measured], split, messages
+        )
+        pilot = pilot.holding_out(0, 1) if options.withheld else pilot
+    heard = choosing and getattr(options, "k", None) != "auto"  # the rules are applied again once k is known
+    whole = SearchSpace.of(split, options, joined, messages if heard else Messages(), choosing, pilot)
 
     every_list = [listed for own in lists.values() for listed in own]
     folds = planner.folds((panels[:1] if earlier else panels) or every_list)
@@ -108,10 +104,20 @@ def open_study(
         may_have_seen_cells=may_have_seen_cells,
         saw_other_cells=any(map(planner.saw_other_cells, panels[:1] or every_list)),
         pilot=pilot,
-        recommended_k=recommended,
         thinned=Thinned(sample.raw, options.detection, options.seed),
         fold_threads=fold_threads,
     )
+
+
+def _with_platform(options: SearchOptions, reference: Reference, messages: Messages) -> SearchOptions:
+    """With `in_situ` decided, and the detection that follows from it."""
+    if (in_situ := options.in_situ) is None and (in_situ := is_in_situ(reference)):
+        messages.note(
+            f"{reference.name} looks like an in situ measurement, so the panel is designed and scored for that same "
+            "platform. For another platform, give --no-in-situ."
+        )
+    detection = 1.0 if in_situ and "detection" not in options.model_fields_set else options.detection
+    return options.model_copy(update={"in_situ": in_situ, "detection": detection})
 
 
 def _fold_threads(sample: Sample, options: SearchOptions, job: Job) -> int | None:

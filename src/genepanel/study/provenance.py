@@ -27,7 +27,8 @@ def provenance(
     parts = np.bincount(sample.parts, minlength=len(PARTS))
     parts[-1] = len(sample.reference_names) - len(sample)
     # With absolute paths, the run can be evaluated from any folder.
-    recorded = options.model_copy(update={name: _absolute(value) for name, value in options})
+    decided = study.whole.options.model_dump(include={"in_situ", "detection"})
+    recorded = options.model_copy(update={name: _absolute(value) for name, value in options} | decided)
     return {
         "options": recorded.model_dump(mode="json") | ({"split_by": folds.split_by} if folds.split_by else {}),
         "device": study.whole.device.type,

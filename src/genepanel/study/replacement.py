@@ -1,7 +1,5 @@
 """Replacing genes of a panel, and keeping the rest in place."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from genepanel.errors import UsageError
@@ -40,7 +38,6 @@ def replace_genes(
     (method,) = configure([settings.method], settings, lists)
     with start_job(settings, progress) as job:
         study = open_study(data, settings, lists, job, earlier, measured=settings.pilot, naming=naming)
-        study = replace(study, recommended_k=getattr(earlier.report, "recommended_k", None))
         names, kept = study.sample.genes.names, len(study.whole.constraints.included)
         found = substitutes(study.whole, len(panel))
         index = GeneIndex(study.sample.genes, study.sample.name, study.whole.split.variances)

@@ -27,6 +27,7 @@ from genepanel.study.describe import (
     find_equivalence,
 )
 from genepanel.study.provenance import gene_ids, provenance
+from genepanel.study.size import recommend_k, size_advice, with_automatic_size
 from genepanel.study.study import Job, Study
 
 
@@ -46,6 +47,8 @@ def select_panel(
     """`arrange` may put the delivered panel in another order."""
     # The number of threads can change a sum, and the panel must be the same with and without trials.
     with limited_to(1 if study.fold_threads else None):
+        if getattr(study.whole.options, "k", None) == "auto":
+            study = with_automatic_size(study, job)
         return _select(study, method, job, report, arrange)
 
 
@@ -61,7 +64,7 @@ def _select(study: Study, method: Method, job: Job, report: bool, arrange: Calla
         study, trials = _run_trials(study, method, options, key, choice, job)
     panel = choice.panel
     table = study.tabulate([outcome for trial in trials for outcome in trial.outcomes])
-    scores = panel_scores(table, key, []) if table else PanelScores(name=key.panel, panel=[])
+    scores = panel_scores(table, key, [], bool(options.in_situ)) if table else PanelScores(name=key.panel, panel=[])
     scores.panel = [*names[panel], *whole.constraints.unscored]
     scores.may_have_seen_cells, scores.unscored_because = study.may_have_seen_cells, study.unscored_because
     scores.by_siblings = table is not None and len(study.folds.searches) > 1
@@ -83,16 +86,19 @@ def _select(study: Study, method: Method, job: Job, report: bool, arrange: Calla
         **provenance(study, options, table, [trial.names for trial in trials] if table else [], messages),
         **dict(scores),
         stability=stability,
+        recommended_k=study.automatic_k,
         constraints=describe_constraints(whole, panel),
         lists={name: list(listed.genes) for name, listed in study.lists.items() if name != LOST},
         forced=[*names[whole.constraints.included], *whole.constraints.unscored],
-        recommended_k=study.recommended_k,
     )
     if table:
         baselines = baselines_of(whole, [len(panel)])
         figures.baselines = [panel_scores(table, other, names[genes]) for other, genes in baselines.items()]
         figures.differences = differences(table, ((key, other) for other in baselines))
         figures.warnings += score_warnings([figures], figures)
+        if size := recommend_k(figures.curve, whole):
+            figures.recommended_k = study.automatic_k or size
+            figures.size_advice = size_advice(figures.curve, whole, figures.recommended_k)
     run = Run(figures, split_table(study.sample, study.folds, panel), nomenclature=study.sample.genes.nomenclature)
     figures.gene_ids = gene_ids(study, [figures.panel, *figures.folds.panels])
     if report:
@@ -157,6 +163,6 @@ def _run_trial(shared: tuple[Study, Method, int, PanelKey, list[int]], fold: int
             panel = study.choose(method, k, fold, 1, lambda share: tick(share / 2)).panel
     except GenepanelError as error:
         return str(error)
-    outcomes = [] if study.unscored_because else study.score(fold, {key: panel}, [key.k])
+    outcomes = [] if study.unscored_because else study.score(fold, {key: panel}, [key.k], sized=True)
     names = [*study.sample.genes.names[panel], *space.constraints.unscored]
     return _Trial(panel, space.constraints.included, names, outcomes)

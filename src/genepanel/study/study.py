@@ -54,10 +54,11 @@ class Study:
     may_have_seen_cells: bool
     saw_other_cells: bool
     pilot: Pilot | None
-    recommended_k: int | None
     thinned: Thinned
     fold_threads: int | None
     """How many folds run side by side, with every search on one thread. None if searches use all threads."""
+    automatic_k: int | None = None
+    """What `--k auto` chose."""
     _latest: dict[int, SearchSpace] = field(default_factory=dict, init=False)
 
     @property
@@ -72,7 +73,8 @@ class Study:
             self._latest.clear()
             options, unheard = self.whole.options, Messages()
             split = preprocess(self.sample, self.folds.cells(fold), options, unheard)
-            space = SearchSpace.of(split, options, self.fold_lists[fold], unheard, False, self.pilot)
+            pilot = self.pilot and self.pilot.holding_out(fold, self.folds.count)
+            space = SearchSpace.of(split, options, self.fold_lists[fold], unheard, False, pilot)
             self._latest[fold] = space
         return space
 
@@ -95,8 +97,10 @@ class Study:
         space = self.space(fold)
         return Scorer(space.split, fold, self.thinned, space.options.recipe, space.device)
 
-    def score(self, fold: int, panels: Mapping[PanelKey, list[int]], baselines: Sequence[int]) -> list[Outcome]:
-        return score_fold(self.space(fold), self.scorer(fold), panels, baselines, self.recommended_k)
+    def score(
+        self, fold: int, panels: Mapping[PanelKey, list[int]], baselines: Sequence[int], sized: bool = False
+    ) -> list[Outcome]:
+        return score_fold(self.space(fold), self.scorer(fold), panels, baselines, sized)
 
     def tabulate(self, outcomes: Sequence[Outcome]) -> ScoreTable | None:
         return ScoreTable(outcomes, self.sample, self.whole.options.seed) if outcomes else None

@@ -9,18 +9,17 @@ from pydantic import Field
 from torch import Tensor
 
 from genepanel.data.clusters import cluster_cells
+from genepanel.data.design import Design
 from genepanel.data.groups import Groups
 from genepanel.runners import Tick
-from genepanel.selection.contrast import Assay
 from genepanel.selection.feasibility import Reserve
+from genepanel.selection.methods.confusion import Confusion
 from genepanel.selection.methods.reconstruction import Reconstruction
-from genepanel.selection.methods.separation import separations
 from genepanel.selection.problem import Problem
 from genepanel.selection.protocol import Ranking, Selector, highest
-from genepanel.selection.type_pairs import Distinction, distinctions
+from genepanel.selection.type_pairs import TypePairs
 
-SEPARATION = 5.5  # its worth beside reconstruction, at --label-weight 1
-BULK_CONDITION = 0.1  # bulk samples have little noise of their own, so a second gene of one response adds little
+TYPES_WORTH = 7.5  # beside reconstruction, at --label-weight 1
 TIE_BREAK = 0.01  # the worth of reconstruction in a panel for target types
 CLUSTERS, CELLS_PER_CLUSTER, FEWEST_TO_CLUSTER = 44, 35, 300
 RESOLUTIONS = (0.25, 1)
@@ -46,40 +45,43 @@ class ForwardRae(Selector):
 
     shortlist: int = Field(default=3, ge=1, le=64, description="Candidates refitted in full at each step.")
     cluster_weight: float = Field(default=0.5, ge=0, description="Like --label-weight, for clusters without labels.")
-    spill: float = Field(default=Assay.spill, ge=0, description="Share of its neighbours' counts that a cell takes in.")
-    drift: float = Field(default=Assay.drift, ge=0, description="How far tissue strays from the reference's levels.")
+    spill: float | None = Field(default=None, ge=0, description="Share of nearby cells' counts that a cell takes in.")
+    drift: float | None = Field(default=None, ge=0, description="How far tissue differs from the reference's levels.")
+    shrinkage: float | None = Field(default=None, ge=0, le=1, description="1 ignores the covariance of the genes.")
 
     @torch.inference_mode()
     def select(self, problem: Problem, k: int, seed: int, tick: Tick) -> Ranking:
         fitted = _with_fewer_cells(problem, max(FITTED_CELLS, 4 * k))
         reconstruction = Reconstruction(fitted, k, seed, fitted.with_focus(fitted.components))
         weight, notes = problem.label_weight, []
-        wanted = distinctions(problem.cells.design, problem.preferences.priorities) if weight else []
-        if not wanted and self.cluster_weight and len(problem.cells) >= FEWEST_TO_CLUSTER and problem.cells.single_cell:
-            # Coarse clusters give the markers that hold in tissue, and fine ones keep rare types in view.
-            finest = min(CLUSTERS, len(problem.cells) // CELLS_PER_CLUSTER)
-            counts = [round(share * finest) for share in RESOLUTIONS]
-            coarse, fine = cluster_cells(problem.inputs / problem.spread, counts, seed)
-            groupings = [Groups([""] * (c.max() + 1), c) for c in (coarse, problem.cells.rare_types.added_to(fine))]
-            wanted = [Distinction(groups, np.ones(len(groups.names))) for groups in groupings if len(groups.names) > 1]
-            weight = self.cluster_weight / len(counts)
-            notes.append(f"Clusters stood in for cell types, at {', '.join(map(str, counts))} clusters.")
-        # Most of a shallow reference's variance is noise, so types are weighed against the share that genes have
-        # in common. Otherwise one weight would mean something else in every reference.
-        weight *= SEPARATION * float(fitted.components.square().sum()) / reconstruction.total
-        assay = replace(problem.assay, spill=self.spill, drift=self.drift)
+        pairs = TypePairs.of(problem.cells.design, problem.preferences.priorities) if weight else None
+        if not pairs and self.cluster_weight and len(problem.cells) >= FEWEST_TO_CLUSTER and problem.cells.single_cell:
+            clusters = _clusters(problem, seed)
+            weight, pairs = self.cluster_weight, TypePairs.of(clusters)
+            notes.append(f"Clusters were used in place of cell types: {' and '.join(clusters.levels)}.")
         targeted = problem.cells.design.targets is not None and not problem.preferences.focus
         terms: list[tuple[float, Term]] = [(TIE_BREAK if targeted else 1, reconstruction)]
-        if not problem.cells.single_cell:
-            wanted = [
-                replace(one, worth=one.worth * BULK_CONDITION) if one.kind == "conditions" else one for one in wanted
-            ]
-        terms += [(weight * own, term) for own, term in separations(problem, wanted, assay)]
+        if pairs:
+            # Most of a shallow reference's variance is noise, so types are weighed against the share that genes have
+            # in common. Otherwise one weight would mean something else in every reference.
+            weight *= TYPES_WORTH * float(fitted.components.square().sum()) / reconstruction.total
+            given = self.model_dump(include={"spill", "drift", "shrinkage"}, exclude_none=True)
+            terms.append((weight, Confusion(problem, pairs, replace(problem.allowance, **given), k)))
         search = _Search(problem, reconstruction, terms, self.shortlist)
         panel = search.grow(k, lambda share: tick(0.6 * share))
         if 1 < k <= ONE_BY_ONE:
             panel = search.polish(panel, lambda share: tick(0.6 + 0.4 * share))
         return Ranking(panel, tuple(notes))
+
+
+def _clusters(problem: Problem, seed: int) -> Design:
+    """Coarse clusters give the markers that hold in tissue, and fine ones keep rare types in view."""
+    finest = min(CLUSTERS, len(problem.cells) // CELLS_PER_CLUSTER)
+    coarse, fine = cluster_cells(
+        problem.inputs / problem.spread, [round(share * finest) for share in RESOLUTIONS], seed
+    )
+    levels = {"coarse": coarse, "fine": problem.cells.rare_types.added_to(fine)}
+    return Design({f"{own.max() + 1} {name}": Groups([""] * (own.max() + 1), own) for name, own in levels.items()})
 
 
 def _with_fewer_cells(problem: Problem, most: int) -> Problem:
@@ -97,7 +99,8 @@ class _Search:
     ) -> None:
         self.problem, self.reconstruction, self.terms, self.shortlist = problem, reconstruction, terms, shortlist
         self.reserve = Reserve(problem.limits)
-        self.favour = problem.preferences.favour(problem.candidates)
+        # Where a batch raised a gene, it raised its noise too, and no correction removes that.
+        self.favour = problem.preferences.favour(problem.candidates) * problem.beyond_batch**2
         self.contenders: set[int] = set()
         self.ignored = np.zeros(len(problem.candidates), bool)
 

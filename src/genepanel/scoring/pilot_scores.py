@@ -1,0 +1,56 @@
+"""How well a panel repeats, in a pilot's held-out cells, the types that all of the pilot's genes give."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from genepanel.data.groups import Groups
+from genepanel.models.classifier import fit_logistic
+from genepanel.models.inputs import Standardiser
+from genepanel.scoring.forecast import annotate_with
+from genepanel.selection.space import SearchSpace
+
+FITTED_CELLS = 3000
+
+
+@dataclass(frozen=True)
+class PilotOutcome:
+    """Types are codes of the sample's labels, with an entry for each held-out cell that has one."""
+
+    truth: np.ndarray
+    by_panel: np.ndarray
+    """By logistic regression."""
+    by_markers: np.ndarray
+    """The same from as many top markers, chosen among the pilot's genes. Empty if those cannot meet the constraints."""
+    by_annotate: np.ndarray
+    measured: float
+    """The share of the panel's genes that the pilot has. Only those are used."""
+
+
+def score_in_pilot(space: SearchSpace, panel: Sequence[int], k: int) -> PilotOutcome | None:
+    typed, labels = space.pilot, space.split.sample.labels
+    if typed is None or labels is None or not len(columns := typed.columns(panel)):
+        return None
+    counts, held_out, seed = typed.pilot.counts, typed.pilot.held_out, space.split.seed
+    codes = {name: code for code, name in enumerate(labels.names)}
+    types = Groups(labels.names, np.array([*(codes[name] for name in typed.types.names), -1])[typed.types.codes])
+    if not (scored := held_out & (types.codes >= 0)).any():
+        return None
+
+    def classified(genes: np.ndarray) -> np.ndarray:
+        if not len(genes):
+            return np.zeros(0, int)
+        logs, weights = np.log1p(counts[:, genes]), np.ones(np.count_nonzero(~held_out))
+        standardiser = Standardiser.fit(logs[~held_out], weights, torch.device("cpu"))
+        classifier = fit_logistic(standardiser(logs[~held_out]), types[~held_out], weights, seed)
+        return classifier(standardiser(logs[scored])[None])[0].argmax(1).numpy()
+
+    markers = typed.columns(space.baselines(k, among=typed.genes).get("markers", []))
+    profiles, seen = typed.profiles.of_probes(columns[:, None].tolist()), counts[~held_out][:, columns]
+    best = annotate_with(profiles, seen[:: 1 + len(seen) // FITTED_CELLS], counts[scored][:, columns])
+    by_annotate = np.array([codes[name] for name in profiles.types])[best]
+    return PilotOutcome(
+        types.codes[scored], classified(columns), classified(markers), by_annotate, len(columns) / len(panel)
+    )

@@ -12,7 +12,7 @@ from typing_cases import FAMILY_OF, FINE, PAIRS, judge, panel, pilot_split
 import genepanel
 
 SIZES = (15, 30, 60)
-COVERAGE = 0.95  # of the other families' cases
+COVERAGE = 0.9  # of the other families' cases
 
 
 def case(name: str, k: int, basis: str, markers: bool) -> dict:

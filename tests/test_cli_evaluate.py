@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -36,7 +37,7 @@ def test_lists_side_by_side_from_a_file_and_a_pipe(cli, reference):
     assert markers["imputation"]["loss"] < noise["imputation"]["loss"]
     said = cli(*arguments, stdin="gene0\ngene3\ngene6\n")
     assert "noise.txt may have seen these cells" in " ".join(said.stdout.split())
-    assert "stdin beats noise.txt: balanced accuracy as assayed" in said.stdout
+    assert re.search(r"1 +stdin .* best\s+2 +noise.txt .* clearly worse", said.stdout)
     assert "noise.txt is no better than random" in said.stderr
     assert "stdin is no better" not in said.stderr
 

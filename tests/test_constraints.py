@@ -172,12 +172,12 @@ def test_a_focus_gene_is_imputed_well_without_being_measured():
     [
         ("--include a --exclude a", 1, "--include and --exclude clash over gene0, gene3"),
         ("--include a --max-mean 5", 1, "--include and --max-mean 5 clash over gene0, gene3"),
-        ("--include a --budget 5", 1, "included genes alone sum to"),
+        ("--include a --budget 5", 1, "they alone sum to"),
         ("--include a --k 1", 1, "--include has 2 genes"),
         ("--candidates a", 1, "--candidates rules out 58"),
         ("--min-mean 100", 1, "--min-mean 100 rules out 60"),
         ("--min-mean 3 --max-mean 2", 2, "is above --max-mean"),
-        ("--budget 0.1", 1, "--budget 0.1 in every type"),
+        ("--budget 0.1", 1, "no 3 genes fit --budget 0.1"),
         ("--min-markers 4", 1, "type 0 has 3"),
         ("--budget 9 --values linear", 1, "in raw counts"),
         ("--budget 9 --method greedy", 2, "greedy cannot honour --budget"),
@@ -212,7 +212,8 @@ def test_a_rescored_run_keeps_its_constraints_and_its_unscored_genes(cli, refere
     assert cli("replace", "b", panel.split()[0], "--out", "c").stdout.split()[1:] == panel.split()[1:]
     report = json.loads(Path("c/report.json").read_text())
     assert report["options"]["budget"] == 30
-    assert report["lists"]["exclude"] == ["gene0", "gene1", panel.split()[0]]
+    assert report["lists"]["exclude"] == ["gene0", "gene1"]
+    assert report["lists"]["drop"] == panel.split()[:1]
 
 
 def test_included_genes_do_not_pass_for_stability():

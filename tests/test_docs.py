@@ -37,6 +37,9 @@ def test_the_commands_of_a_page(cli, pages):
     planted_counts(cells=200, genes=40, seed=1).to_df().to_csv("measured.csv")
     listed("markers.txt", ["gene0", "gene3"])
     listed("pathway.txt", ["gene7", "gene20"])
+    listed("pathways.gmt", ["a\tx\tgene30\tgene31\tgene32"])
+    for name, genes in {"immune": [0, 3], "tumour": [0, 3, 6, 9], "multi-tissue": [20, 21]}.items():
+        listed(f"{name}.txt", [f"gene{gene}" for gene in genes])
     text = "".join((ROOT / f"{page}.md").read_text() for page in pages.split())
     blocks = re.findall(r"```(sh|python)\n(.*?)```", text, re.DOTALL)
     assert blocks
@@ -56,6 +59,11 @@ def test_the_commands_of_a_page(cli, pages):
             check_output(words, printed, adata)
             if target:
                 Path(target.strip()).write_text(printed)
+    if pages == "docs/recipes":
+        rows = zip(*(Path(name).read_text().splitlines() for name in ("ordered.csv", "revised.csv")), strict=True)
+        changed = [(old.split(","), new.split(",")) for old, new in rows if old != new]
+        assert [(old[0][:5], new[0][:6]) for old, new in changed] == [("gene0", "Blank-"), ("Blank", "gene38")]
+        assert all(old[2:] == new[2:] for old, new in changed)
 
 
 def check_output(words, printed, adata):
@@ -69,13 +77,24 @@ def check_output(words, printed, adata):
         assert "--include" not in words or panel[:2] == ["gene0", "gene3"]
         assert command == "select" or words[2] not in panel
         assert "--out" not in words or Path(options["--out"], "panel.txt").read_text() == printed
+    elif command == "revise":
+        assert options["--add"] in printed.split()
+        assert options["--drop"] not in printed.split()
+    elif command == "explain":
+        assert re.search("gene20: .*gene3: included", printed, re.DOTALL)
+    elif "tumour.txt" in words:
+        assert re.findall(r"^\d +(\S+)", printed, re.MULTILINE) == ["tumour.txt", "immune.txt", "multi-tissue.txt"]
     elif command == "export":
         assert set(re.findall(r"gene\d+", printed)) == set(Path(words[1], "panel.txt").read_text().split())
     elif command in ("annotate", "impute"):
         cells = anndata.read_h5ad(Path(printed.strip(), "cells.h5ad" * (command == "annotate")))
         assert (cells.obs["predicted_label"].to_numpy(str) == adata.obs["cell_type"].to_numpy(str)).mean() > 0.9
     else:
-        expected = {"inspect": r"200 samples × 40 genes", "evaluate": r"markers.txt +2 ", "compare": r"greedy\t10\t0\."}
+        expected = {
+            "inspect": r"200 samples × 40 genes",
+            "evaluate": r"markers.txt +2 of 2",
+            "compare": r"greedy\t10\t0\.",
+        }
         assert re.search(expected[command], printed)
 
 

@@ -194,7 +194,7 @@ def test_the_documented_orders_hold_only_rows_of_the_vendors_list(shared, cli):
     vendor = rows(gzip.decompress(Path("xenium_genes_with_probes.csv").read_bytes()).decode())
     human = {(row["Gene symbol"], row["Ensembl ID"]) for row in vendor if row["Species"] == "Homo sapiens"}
     order, add_on = (rows(Path(name).read_text()) for name in ("order.csv", "add-on.csv"))
-    assert (len(order), len(add_on)) == (50, 20)
+    assert (len(order), len(add_on)) == (50, 100)
     assert {(row["Gene"], row["Ensembl ID"]) for row in order + add_on} <= human
     assert [row["Gene"] for row in order if row["Force"]] == ["MS4A1", "IL7R", "NCAM1", "ITGAM", "CXCL8", "RACK1"]
     assert not np.isin([row["Gene"] for row in add_on], read_gene_list(Path("gene_panel.json")).genes).any()

@@ -57,6 +57,7 @@ def test_the_first_screen_answers_from_the_results(run):
         "size",
         "scores",
         "panel",
+        "requested",
         "pictures",
         "imputation",
         "stability",

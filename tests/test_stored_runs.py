@@ -34,7 +34,7 @@ def test_version_1_imputes_scores_and_mends(cli):
         assert report["folds"]["cells"] == [24]
         assert report["panels"][0]["imputation"]["loss"] == pytest.approx(stored["imputation"]["loss"], abs=0.03)
     assert cli("replace", "run", stored["panel"][0], "--out", "mended").stdout.split()[1:] == stored["panel"][1:]
-    assert json.loads(Path("mended/report.json").read_text())["schema_version"] == 2
+    assert json.loads(Path("mended/report.json").read_text())["schema_version"] == 3
 
 
 @pytest.mark.parametrize("run", [V1 / "run", *(V2 / run for run in V2_RUNS)], ids=["1", *V2_RUNS])

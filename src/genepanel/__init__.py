@@ -10,11 +10,13 @@ if TYPE_CHECKING:
     from genepanel.api.compare import compare
     from genepanel.api.evaluate import evaluate
     from genepanel.api.example import example
+    from genepanel.api.explain import explain
     from genepanel.api.export import export
     from genepanel.api.impute import impute
     from genepanel.api.inspect import inspect
     from genepanel.api.methods import methods
     from genepanel.api.replace import replace
+    from genepanel.api.revise import revise
     from genepanel.api.select import select
     from genepanel.estimator import PanelSelector
 
@@ -27,11 +29,13 @@ __all__ = [
     "compare",
     "evaluate",
     "example",
+    "explain",
     "export",
     "impute",
     "inspect",
     "methods",
     "replace",
+    "revise",
     "select",
 ]
 

@@ -21,7 +21,7 @@ from genepanel.errors import UsageError, suggestion
 MOST_PANEL_GENES = 20_000
 PAPER_TEST_FRACTION = 0.2
 BY_CELL = "none"
-LIST_OPTIONS = ("include", "exclude", "candidates", "prefer", "focus")
+LIST_OPTIONS = ("include", "exclude", "candidates", "prefer", "focus", "stock", "gene_sets")
 """Those that take gene lists. Each may be repeated, and its lists are joined."""
 
 Values = Literal["counts", "linear", "log", "scaled"]
@@ -34,7 +34,7 @@ class Options(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     @field_validator(
-        *("exclude_pattern", "type_weight", "set", "drop", "labels", "target_type", "annotation", "pilot"),
+        *("exclude_pattern", "type_weight", "set", "drop", "add", "labels", "target_type", "annotation", "pilot"),
         *LIST_OPTIONS,
         mode="before",
         check_fields=False,
@@ -125,6 +125,17 @@ class ReplaceOptions(MachineOptions, NamingOptions):
     """All that can change when genes of a run are replaced."""
 
 
+class ReviseOptions(ReplaceOptions):
+    """The revision"""
+
+    drop: list[str] = Field(default=[], description="Genes to take out, or a file that lists them.")
+    add: list[str] = Field(default=[], description="Genes to put in, or a file that lists them.")
+    k: PanelSize | None = Field(default=None, description="Fill or trim the panel to this size. Default: neither.")
+    budget: float | None = Field(default=None, gt=0, description="A new --budget. Default: that of the run.")
+    min_markers: int | None = Field(default=None, ge=0, description="A new --min-markers. Default: that of the run.")
+    ignore_missing: bool = Field(default=False, description="Add genes even if the reference lacks them.")
+
+
 class DataOptions(PrepareOptions, InputOptions):
     """All that leads from a file to preprocessed cells."""
 
@@ -158,7 +169,14 @@ class ConstraintOptions(Options):
     include: list[Path] = Field(
         default=[], description="Genes that must be in the panel. They count towards k. Repeatable."
     )
-    exclude: list[Path] = Field(default=[], description="Genes that must not be. Repeatable.")
+    stock: list[Path] = Field(
+        default=[], description="A stock panel to add to. Its genes do not count towards k, and are not printed."
+    )
+    gene_sets: list[Path] = Field(
+        default=[], description="Pathways or ligand-receptor pairs that must each have genes in the panel. Repeatable."
+    )
+    min_per_set: int = Field(default=1, ge=1, description="Fewest detectable genes from each of the --gene-sets.")
+    exclude: list[Path] = Field(default=[], description="Genes that must not be in the panel. Repeatable.")
     exclude_pattern: list[str] = Field(default=[], description="The same as a glob, such as 'HLA-*'. Repeatable.")
     candidates: list[Path] = Field(default=[], description="Choose only among these genes. Repeatable.")
     ignore_missing: bool = Field(default=False, description="Go on without listed genes that the data lacks.")
@@ -184,9 +202,9 @@ class ConstraintOptions(Options):
         return self
 
 
-CHOOSING_LISTS = ("include", "candidates", "prefer", "focus")
+CHOOSING_LISTS = ("include", "candidates", "prefer", "focus", "stock")
 """Those that bring genes into a panel, and would inflate its score if they were made from the scored cells."""
-PLANNING_OPTIONS = ("budget", "min_markers", "type_weight", "prefer", "focus")
+PLANNING_OPTIONS = ("budget", "min_markers", "type_weight", "prefer", "focus", "gene_sets")
 
 
 class SearchOptions(ConstraintOptions, EvaluateOptions):
@@ -234,6 +252,9 @@ class ExportOptions(DataOptions):
     )
     ids: bool = Field(default=False, description="list: Ensembl IDs in place of symbols.")
     bits: int | None = Field(default=None, ge=4, le=64, description="Codebook length. Default: the fewest that fit.")
+    codebook: Path | None = Field(
+        default=None, description="A codebook that was ordered earlier, whose genes keep their codewords."
+    )
     bit_names: list[str] = Field(default=[], description="merlin: your readoutName of each bit, with commas between.")
     channels: int | None = Field(
         default=None, ge=1, le=64, description="Colours in a round. Default: 3, or 2 for starfish."
@@ -257,6 +278,7 @@ class ExportOptions(DataOptions):
             "ids": ["list"],
             "bits": ["merlin", "starfish"],
             "bit_names": ["merlin"],
+            "codebook": ["merlin", "starfish", "rounds"],
             "channels": ["starfish", "rounds"],
         }.items():
             if getattr(self, name) and self.format not in formats:

@@ -1,15 +1,17 @@
 """From what a caller passes to what the core takes, and from its messages back to the caller."""
 
 import os
+import re
 import warnings
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from genepanel.errors import GenepanelError, GenepanelWarning, UsageError
-from genepanel.genes.lists import GeneList
+from genepanel.genes.lists import GeneList, join_lists
 from genepanel.options import LIST_OPTIONS, Options
 from genepanel.output.destination import OutputFile, OutputFolder
+from genepanel.readers.gene_list import read_gene_sets
 from genepanel.readers.load import Source
 from genepanel.readers.table import STDIN
 from genepanel.run.lists import RunList, panel_list, read_panel
@@ -52,7 +54,16 @@ def as_gene_list(name: str, genes: Genes) -> GeneList:
     names = [gene for group in genes.values() for gene in group] if isinstance(genes, Mapping) else list(genes)
     if not all(isinstance(gene, str) for gene in names):
         raise UsageError(f"{name} must hold gene names. Give several panels as a dict, by name.")
-    return GeneList(name, list(dict.fromkeys(map(str, names))))
+    groups = {str(group): list(own) for group, own in genes.items()} if isinstance(genes, Mapping) else {}
+    return GeneList(name, list(dict.fromkeys(map(str, names))), groups=groups)
+
+
+def as_named_genes(name: str, given: Any) -> GeneList:
+    """Names, with commas between or not, and any files that list more."""
+    items = [given] if is_path(given) else list(given)
+    files = [item for item in items if isinstance(item, os.PathLike) or (not item.isalnum() and Path(item).is_file())]
+    names = [gene for item in items if item not in files for gene in re.split(r"[,\s]+", item) if gene]
+    return join_lists([GeneList(name, list(dict.fromkeys(names))), *(read_panel(Path(file)) for file in files)])
 
 
 def take_lists(options: dict[str, Any], data: "Sequence[Source]") -> dict[str, list[GeneList]]:
@@ -60,7 +71,13 @@ def take_lists(options: dict[str, Any], data: "Sequence[Source]") -> dict[str, l
     given = {name: _separate_lists(options[name]) for name in LIST_OPTIONS if options.get(name) is not None}
     check_one_stdin(*data, options.get("metadata"), *(genes for lists in given.values() for genes in lists))
     options.update({name: list(filter(is_path, lists)) for name, lists in given.items()})
-    return {name: [as_gene_list(name, genes) for genes in lists] for name, lists in given.items()}
+    return {name: [_as_option(name, genes) for genes in lists] for name, lists in given.items()}
+
+
+def _as_option(name: str, genes: Genes) -> GeneList:
+    if name == "gene_sets" and isinstance(genes, str | os.PathLike):
+        return read_gene_sets(Path(genes))
+    return as_gene_list(name, genes)
 
 
 def _separate_lists(given: Any) -> list[Genes]:

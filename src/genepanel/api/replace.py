@@ -3,12 +3,13 @@
 from collections.abc import Iterable
 from typing import Any
 
-from genepanel.api.arguments import Input, PathLike, as_data, as_run, output_folder, warn
+from genepanel.api.arguments import Input, PathLike, as_data, as_named_genes, as_run, output_folder, warn
+from genepanel.genes.lists import GeneList
 from genepanel.messages import Progress, no_progress
-from genepanel.options import ReplaceOptions, validated
+from genepanel.options import ReplaceOptions, ReviseOptions, validated
 from genepanel.report.folders import RUN_FILES, write_run
 from genepanel.run.run import Run
-from genepanel.study.replacement import replace_genes
+from genepanel.study.revision import revise_panel
 
 
 def replace(
@@ -28,7 +29,8 @@ def replace(
     settings, earlier = validated(ReplaceOptions, options, str), as_run(run)
     moved = None if reference is None else as_data(reference)
     folder = output_folder(out, "replace", force, RUN_FILES, earlier, moved, settings)
-    result = replace_genes(earlier, [genes] if isinstance(genes, str) else list(genes), moved, settings, progress)
+    failed, revision = as_named_genes("the genes", genes), ReviseOptions(**settings.model_dump(exclude_unset=True))
+    result = revise_panel(earlier, failed, GeneList("", []), moved, revision, progress, with_substitutes=True)
     if folder:
         write_run(result, folder)
     warn(result.report.warnings)

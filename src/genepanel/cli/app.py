@@ -16,9 +16,9 @@ import typer
 from genepanel import __version__
 from genepanel.cleanup import clean_up_now
 from genepanel.cli.bench import annotate, export, impute
-from genepanel.cli.command import Debug
+from genepanel.cli.command import Debug, ListsCommand
 from genepanel.cli.console import emit
-from genepanel.cli.design import compare, evaluate, replace, select
+from genepanel.cli.design import compare, evaluate, explain, replace, revise, select
 from genepanel.cli.start import example, inspect, methods
 
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from malloc.h
@@ -31,12 +31,12 @@ app = typer.Typer(
 )
 PANELS = {
     "Start": (example, inspect),
-    "Design": (select, replace, evaluate, compare, methods),
+    "Design": (select, explain, revise, replace, evaluate, compare, methods),
     "To the bench and back": (export, annotate, impute),
 }
 for panel, functions in PANELS.items():
     for function in functions:
-        app.command(rich_help_panel=panel)(function)
+        app.command(cls=ListsCommand, rich_help_panel=panel)(function)
 
 
 def _show_version(wanted: bool) -> None:

@@ -5,11 +5,13 @@ import traceback
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Any, get_args, get_origin
 
 import typer
 from pydantic.fields import FieldInfo
+from typer.core import TyperCommand
 from typer.models import OptionInfo
 
 from genepanel.cli.console import complain
@@ -24,6 +26,24 @@ MovedData = Annotated[list[Path] | None, typer.Option("--data", help="Where the 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 Command = Callable[..., None]
+LIST_FLAGS = ("--drop", "--add")
+
+
+class ListsCommand(TyperCommand):
+    """Lets `--drop A B` stand for `--drop A --drop B`, once the first argument has been given."""
+
+    def parse_args(self, context: Any, args: list[str]) -> list[str]:
+        # With one argument, no value after these options can be a second one.
+        if not args or args[0].startswith("-") or sum(one.param_type_name == "argument" for one in self.params) > 1:
+            return super().parse_args(context, args)
+        spelled_out, option = [], ""
+        for before, argument in pairwise(["", *args]):
+            if argument.startswith("-"):
+                option = argument if argument in LIST_FLAGS else ""
+            elif option and before != option:
+                spelled_out.append(option)
+            spelled_out.append(argument)
+        return super().parse_args(context, spelled_out)
 
 
 def command(model: type[Options] = Options) -> Callable[[Command], Command]:

@@ -1,5 +1,6 @@
 """The commands that choose and score panels."""
 
+import json
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -10,7 +11,15 @@ import genepanel
 from genepanel.cli.command import AsJson, Force, MovedData, Quiet, References, command
 from genepanel.cli.console import command_line, emit, progress_bars, render, tell, warn_all
 from genepanel.messages import Progress
-from genepanel.options import CompareOptions, EvaluateOptions, ReplaceOptions, SelectOptions, validated
+from genepanel.options import (
+    CompareOptions,
+    EvaluateOptions,
+    MachineOptions,
+    ReplaceOptions,
+    ReviseOptions,
+    SelectOptions,
+    validated,
+)
 from genepanel.output.destination import OutputFolder, fresh_name
 
 if TYPE_CHECKING:
@@ -93,12 +102,55 @@ def replace(
         path = out or fresh_name(run.resolve().name, "replaced")
         return OutputFolder(path, "replace", force, paths_among(run, data, options))
 
-    failed = [name for gene in genes for name in gene.split(",") if name]
     deliver(
-        lambda progress: genepanel.replace(run, failed, **given, reference=data or None, progress=progress),
+        lambda progress: genepanel.replace(run, genes, **given, reference=data or None, progress=progress),
         folder,
         quiet,
     )
+
+
+@command(ReviseOptions)
+def revise(
+    given: dict[str, Any],
+    run: Annotated[Path, typer.Argument(help="The run folder of the panel.")],
+    out: Annotated[Path | None, typer.Option(help="The new run folder. Default: a fresh name.")] = None,
+    data: MovedData = None,
+    force: Force = False,
+    quiet: Quiet = False,
+) -> None:
+    """Drop and add genes under the same constraints. The other genes keep their codewords.
+
+    Example: genepanel revise run --drop LYZ FTL --add CD4 --k 50 --out run-2
+    """
+    options = validated(ReviseOptions, given)
+    from genepanel.api.arguments import paths_among
+
+    def folder() -> OutputFolder:
+        path = out or fresh_name(run.resolve().name, "revised")
+        return OutputFolder(path, "revise", force, paths_among(run, data, options, options.drop, options.add))
+
+    deliver(lambda progress: genepanel.revise(run, **given, reference=data or None, progress=progress), folder, quiet)
+
+
+@command(MachineOptions)
+def explain(
+    given: dict[str, Any],
+    run: Annotated[Path, typer.Argument(help="The run folder of the panel.")],
+    genes: Annotated[list[str], typer.Argument(help="Any genes of its reference.")],
+    data: MovedData = None,
+    as_json: AsJson = False,
+    quiet: Quiet = False,
+) -> None:
+    """Say where a gene is expressed, why it is in the panel or not, and what it adds.
+
+    Example: genepanel explain run Pvalb Sst
+    """
+    from genepanel.report.terminal import explanation_summary
+
+    with progress_bars(quiet) as progress:
+        found = genepanel.explain(run, genes, **given, reference=data or None, progress=progress)
+    records = json.dumps([one.model_dump(mode="json") for one in found], indent=1)
+    emit(f"{records}\n" if as_json else render(explanation_summary(found), stderr=False))
 
 
 @command(EvaluateOptions)

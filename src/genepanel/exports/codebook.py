@@ -33,16 +33,16 @@ Word = tuple[int, ...]
 
 
 def code_for(genes: int, bits: int | None = None) -> np.ndarray:
-    """Words × bits, with at least 5% of the words to spare. By default the fewest even bits that fit."""
+    """Words × bits. By default the fewest even bits that leave 5% of the words as blanks."""
     fitting = next((n for n in range(FEWEST_BITS, MOST_BITS + 1, 2) if capacity(n) >= genes), None)
     if fitting is None:
         raise GenepanelError(
             f"a codebook holds {capacity(MOST_BITS):,} genes at most, in {MOST_BITS} bits. Split the panel."
         )
-    if bits is not None and capacity(bits) < genes:
+    if bits is not None and len(packing(bits)) < genes:
         raise GenepanelError(
-            f"--bits {bits} holds {capacity(bits):,} genes beside {BLANK_SHARE:.0%} blanks, but the panel has "
-            f"{genes:,}. Use --bits {fitting}."
+            f"--bits {bits} has {len(packing(bits)):,} codewords, but the panel has {genes:,} genes. "
+            f"Use --bits {fitting}."
         )
     words = np.array(packing(bits or fitting))
     code = np.zeros((len(words), bits or fitting))
@@ -102,12 +102,17 @@ def assign_words(expression: np.ndarray, words: np.ndarray) -> np.ndarray:
     loads, free = np.zeros((len(expression), words.shape[1])), np.ones(len(words), bool)
     chosen = np.zeros(expression.shape[1], int)
     for gene in np.argsort(-expression.max(0), kind="stable"):
-        costs = words @ ((loads + expression[:, gene, None]) ** POWER - loads**POWER).sum(0)
-        chosen[gene] = np.where(free, costs, np.inf).argmin()
+        chosen[gene] = cheapest_word(loads, expression[:, gene], words, free)
         free[chosen[gene]] = False
         loads += np.outer(expression[:, gene], words[chosen[gene]])
     padded = np.pad(expression, ((0, 0), (0, int(free.sum()))))
     return _improve(padded, words, np.concatenate([chosen, np.flatnonzero(free)]))
+
+
+def cheapest_word(loads: np.ndarray, levels: np.ndarray, words: np.ndarray, free: np.ndarray) -> int:
+    """The free word that adds least to the brightest images. `loads` is types × bits, and `levels` one gene's."""
+    costs = words @ ((loads + levels[:, None]) ** POWER - loads**POWER).sum(0)
+    return int(np.where(free, costs, np.inf).argmin())
 
 
 def assign_rounds(expression: np.ndarray | None, genes: int, channels: int) -> np.ndarray:

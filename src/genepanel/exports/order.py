@@ -20,6 +20,7 @@ from genepanel.readers.gene_sources import GeneSources
 from genepanel.readers.load import Data, load_reference
 from genepanel.run.lists import RunList
 from genepanel.run.run import Run
+from genepanel.run.schema import EarlierPanel
 
 DESCRIBE_A_REFERENCE = set(DataOptions.model_fields) - {"annotation"}
 SHAPE_THE_WORDS = set(DataOptions.model_fields) - set(ReadOptions.model_fields)
@@ -60,6 +61,10 @@ class Order:
     """Types × genes, in mean counts."""
     nomenclature: Nomenclature | None = None
     """The one that named the genes, unless that was a run's own."""
+    earlier_panels: Sequence[EarlierPanel] = ()
+    """Those that it was revised from."""
+    stock: Sequence[str] = ()
+    """The genes that it is an add-on to."""
 
     def only(self, places: list[int]) -> "Order":
         expression = None if self.expression is None else self.expression[:, places]
@@ -200,7 +205,13 @@ def _of_run(
         genes, nomenclature = _annotated(run, genes, naming, options.coded, messages)
     _note_names(genes, messages)
     counts = mean_counts_of(run, data, given) if options.coded else None
-    return Order(genes, np.array(list(counts.values())) if counts else None, nomenclature)
+    return Order(
+        genes,
+        np.array(list(counts.values())) if counts else None,
+        nomenclature,
+        run.report.earlier_panels,
+        run.report.lists.get("stock", ()),
+    )
 
 
 def _annotated(

@@ -23,6 +23,11 @@ class GeneList:
     parts: "Sequence[GeneList]" = ()
     """The lists that it was joined from."""
 
+    @property
+    def sets(self) -> dict[str, list[str]]:
+        """Its groups, or the whole list as one."""
+        return self.groups or {self.name: list(self.genes)}
+
 
 def join_lists(lists: Sequence[GeneList]) -> GeneList:
     """Their genes in order, without repeats."""
@@ -32,5 +37,6 @@ def join_lists(lists: Sequence[GeneList]) -> GeneList:
         name=" + ".join(listed.name for listed in lists),
         genes=list(dict.fromkeys(gene for listed in lists for gene in listed.genes)),
         ids={gene: id for listed in reversed(lists) for gene, id in listed.ids.items()},
+        groups={name: genes for listed in lists for name, genes in listed.sets.items()},
         parts=lists,
     )

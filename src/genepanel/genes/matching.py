@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -90,12 +90,29 @@ class GeneIndex:
                 return max(columns, key=self.preference.__getitem__)
         return None
 
+    def covered_by(self, target: str) -> list[int]:
+        """The genes of a vendor's target such as FCGR3A/B."""
+        found = (self._find_written(gene) for gene in _covered(loose_name(target), self.lookups[1][1]) if gene)
+        return [column for column in found if column is not None]
+
+    def look_up(self, names: Sequence[str], ids: Mapping[str, str]) -> Matched:
+        """A target that covers several genes is replaced by them."""
+        found: dict[str, int | None] = {}
+        for name in names:
+            column = self.find(name, ids.get(name, ""))
+            covered = self.covered_by(name) if column is None else []
+            if covered:
+                found |= {self.genes.names[one]: one for one in covered}
+            else:
+                found[name] = column
+        return Matched(found)
+
     def match_probes(self, measured: Genes) -> dict[int, list[int]]:
         """From each column of a measurement, in rising order, to the genes that it measures.
 
         No gene is given two columns, and the surer kind of match comes first. A name in doubt matches nothing.
         """
-        (_, exact), (_, loose) = self.lookups
+        (_, exact), _ = self.lookups
 
         def by_id(name: str, id: str) -> list[int | None]:
             return [] if id.isdecimal() or not id else [self._find_written(id)]  # a number may only count the rows
@@ -108,7 +125,7 @@ class GeneIndex:
             return [self.find(name, "" if id.isdecimal() else id) if written is None else written]
 
         def as_several_genes(name: str, id: str) -> list[int | None]:
-            return [self._find_written(gene) for gene in _covered(loose_name(name), loose) if gene]
+            return list(self.covered_by(name))
 
         probes: dict[int, list[int]] = {}
         taken: set[int] = set()
@@ -120,13 +137,6 @@ class GeneIndex:
                         probes[column] = genes
                         taken.update(genes)
         return dict(sorted(probes.items()))
-
-    def distinct(self, listed: GeneList, names: Sequence[str]) -> list[str]:
-        """The first of those that are names of one gene."""
-        firsts: dict[str, str] = {}
-        for name in names:
-            firsts.setdefault(self.identify(name, listed.ids.get(name, "")).symbol or name, name)
-        return list(firsts.values())
 
     def find_all(self, names: Sequence[str]) -> list[int]:
         matched = Matched({name: self.find(name) for name in names})
@@ -148,7 +158,7 @@ class GeneIndex:
             raise GenepanelError(f"{doubtful[0]!r} in {listed.name} could be a gene or a note. Start a note with #.")
         warn_of_prose(listed.name, prose, messages)
         written = [name for name in (*listed.genes, *listed.prose) if name not in prose]
-        matched = Matched({name: self.find(name, listed.ids.get(name, "")) for name in written})
+        matched = self.look_up(written, listed.ids)
         if self.genes.nomenclature:
             self._note_aliases(matched, listed.name, messages)
             warn_of_wrong_ids(listed, self.genes.nomenclature, messages)

@@ -23,7 +23,20 @@ GENE_HEADERS = (
     *("gene", "genes", *SYMBOL_COLUMNS, "marker", "markers", "markergene", "markergenes", "nsforestmarkers"),
     *("marker1", "officialgenesymbol", "names", "name", "target", "targets", "feature", "features", *ID_COLUMNS),
 )
-GROUP_HEADERS = ("celltype", "cluster", "clustername", "cellname", "group", "type")
+GROUP_HEADERS = (
+    "celltype",
+    "cluster",
+    "clustername",
+    "cellname",
+    "group",
+    "type",
+    "set",
+    "geneset",
+    "pathway",
+    "term",
+    "gsname",
+)
+PARTNERS = [re.compile(rf"{side}s?(gene)?(symbol|name)?") for side in ("ligand", "receptor")]
 UNNAMED = ("x", "V1", "0")  # how R and pandas head a column that has no name
 PADDING = ("", "NA", "NaN", "#N/A")  # what R and pandas fill short columns with
 COMMENT = re.compile(r"\s+#(?!\d).*")  # "Cluster #3" is a name
@@ -46,7 +59,7 @@ def read_gene_list(path: Path) -> GeneList:
         path, part = next(((Path(file), rest) for file, rest in splits if Path(file).is_file()), (path, None))
     tables = read_tables(path)
     # Beside sheets with a gene column, one without is a page of notes.
-    tables = [table for table in tables if any(_gene_column(row) is not None for _, row in table.rows())] or tables
+    tables = [table for table in tables if any(gene_column(row) is not None for _, row in table.rows())] or tables
     found = [_read_table(table, path.name.lower().endswith((".gmt", ".gmt.gz"))) for table in tables]
     sheets = {table.sheet: list(one.genes) for table, one in zip(tables, found, strict=True) if table.sheet}
     groups = found[0].groups if len(found) == 1 and part not in sheets else sheets
@@ -68,7 +81,29 @@ def read_gene_list(path: Path) -> GeneList:
     named = [pair for pair in pairs if not ENSEMBL.fullmatch(pair[0])]
     prose = [line for one in found for line in one.prose]
     headers, whole = found[0].headers if part is None else (), len(dict(named)) >= NEARLY_ALL * len(genes)
-    return GeneList(name, genes, dict(pairs), headers, note, prose, pairs=pairs if whole else ())
+    groups = {group: _distinct(own) for group, own in groups.items() if part in (None, group)}
+    return GeneList(name, genes, dict(pairs), headers, note, prose, groups, pairs if whole else ())
+
+
+def read_gene_sets(path: Path) -> GeneList:
+    """As a gene list with groups. In a table of ligands and receptors, each row is a set."""
+    rows = [[cell.strip() for cell in cells] for _, cells in read_tables(path)[0].rows()] if path.is_file() else []
+    for line, header in enumerate(rows[:11]):
+        sides = [
+            next((place for place, cell in enumerate(header) if side.fullmatch(column_key(cell))), -1)
+            for side in PARTNERS
+        ]
+        if min(sides) >= 0:
+            shift = has_short_header(header, rows[line + 1 :])
+            pairs = (
+                [row[place + shift] for place in sides] for row in rows[line + 1 :] if len(row) > max(sides) + shift
+            )
+            # A complex is written as ITGA4_ITGB1 or ITGA4&ITGB1.
+            groups = {
+                " and ".join(pair): _distinct(re.split(r"[_&+,]\s*", "_".join(pair))) for pair in pairs if all(pair)
+            }
+            return GeneList(str(path), _distinct(gene for genes in groups.values() for gene in genes), groups=groups)
+    return replace(read_gene_list(path), note="", headers=())
 
 
 def _read_table(table: Table, gene_sets: bool) -> GeneList:
@@ -85,7 +120,7 @@ def _read_table(table: Table, gene_sets: bool) -> GeneList:
     if all(filled(row) == 1 and row[0] for row in rows):
         return _read_column([row[0] for row in rows])
     for line, (header, below) in enumerate(pairwise(rows[:11])):
-        if _gene_column(header) is not None and _gene_column(below) is None:
+        if gene_column(header) is not None and gene_column(below) is None:
             listed = _read_headed(header, rows[line + 1 :])
             return replace(listed, prose=[*(cell for row in rows[:line] for cell in row if cell), *listed.prose])
     content = [index for index, row in enumerate(rows) if filled(row) > 1 or not WORDS.fullmatch("".join(row))]
@@ -116,9 +151,7 @@ def _read_json(text: str, source: str) -> GeneList:
 
 def _read_column(cells: list[str]) -> GeneList:
     """A header may stand anywhere, as lists get pasted together."""
-    cells = [
-        cell for place, cell in enumerate(cells) if _gene_column([cell]) is None and (place or cell not in UNNAMED)
-    ]
+    cells = [cell for place, cell in enumerate(cells) if gene_column([cell]) is None and (place or cell not in UNNAMED)]
     plain = [index for index, cell in enumerate(cells) if not WORDS.fullmatch(cell) and not NOTE.fullmatch(cell)]
     edges = cells[: plain[0]] + cells[plain[-1] + 1 :] if plain else []
     kept = (cell for cell in cells if not (cell in edges and NOTE.fullmatch(cell)))
@@ -127,10 +160,10 @@ def _read_column(cells: list[str]) -> GeneList:
 
 def _read_bare(rows: list[list[str]], source: str) -> GeneList:
     columns = [list(column) for column in zip_longest(*rows, fillvalue="") if any(column)]
-    if len(rows) == 1 and _gene_column(rows[0]) is not None and any(map(_is_group_header, rows[0])):
+    if len(rows) == 1 and gene_column(rows[0]) is not None and any(map(_is_group_header, rows[0])):
         return GeneList("", [])  # the header of a marker table that has no rows
     if len(rows) <= 1 or len(columns) == 1:
-        cells = (cell for row in rows for cell in row if _gene_column([cell]) is None)
+        cells = (cell for row in rows for cell in row if gene_column([cell]) is None)
         return GeneList("", [gene for cell in cells for gene in _names(cell)])
     if has_short_header(rows[0], rows[1:2]) and all(map(is_number, rows[1][1:])):
         return GeneList("", [row[0] for row in rows[1:]])
@@ -186,7 +219,7 @@ def _names(cell: str) -> list[str]:
     return [name for name in names if name]
 
 
-def _gene_column(header: Sequence[str]) -> int | None:
+def gene_column(header: Sequence[str]) -> int | None:
     keys = [column_key(cell) for cell in header]
     return next((keys.index(key) for key in GENE_HEADERS if key in keys), None)
 
@@ -194,7 +227,7 @@ def _gene_column(header: Sequence[str]) -> int | None:
 def _read_headed(header: list[str], rows: list[list[str]]) -> GeneList:
     if has_short_header(header, rows):
         header = ["", *header]
-    keys, column = [column_key(cell) for cell in header], _gene_column(header)
+    keys, column = [column_key(cell) for cell in header], gene_column(header)
     assert column is not None
     width = max(map(len, [header, *rows]))
     rows = [row + [""] * (width - len(row)) for row in rows if row != header]

@@ -12,10 +12,22 @@ from genepanel.output.work_folder import remove_work, work_path
 from genepanel.papers.simulated import KINDS
 from genepanel.run.nomenclature import GENE_ANNOTATION, annotation_text
 from genepanel.run.run import SPLIT, Comparison, Run
-from genepanel.run.schema import PanelGene, Record, SelectReport, TrialPair
+from genepanel.run.schema import Change, PanelGene, Record, SelectReport, TrialPair
 
-PAGE, SCORES = "report.html", "scores.tsv"
-RUN_FILES = (PANEL, "panel.tsv", SCORES, "imputation.tsv", "stability.tsv", GENE_ANNOTATION, SPLIT, MODEL, PAGE, REPORT)
+PAGE, SCORES, CHANGES = "report.html", "scores.tsv", "changes.tsv"
+RUN_FILES = (
+    PANEL,
+    "panel.tsv",
+    SCORES,
+    "imputation.tsv",
+    "stability.tsv",
+    GENE_ANNOTATION,
+    SPLIT,
+    MODEL,
+    PAGE,
+    REPORT,
+    CHANGES,
+)
 CHARTS = (
     *("loss", "accuracy", "accuracy_against_loss", "time", "frequency", "elimination", "spread"),
     *("linear_models", "error_curve", *(f"wins_{kind}" for kind in KINDS)),
@@ -44,6 +56,10 @@ def run_files(result: Run) -> dict[str, bytes]:
     if isinstance(report, SelectReport):
         pairs = (list(pair.model_dump().values()) for pair in report.stability.pairs)
         texts["stability.tsv"] = as_tsv(["trial_a", "trial_b", *list(TrialPair.model_fields)[2:]], pairs)
+        if report.revision:
+            texts[CHANGES] = as_tsv(
+                list(Change.model_fields), (list(dict(one).values()) for one in report.revision.changes)
+            )
     files = {name: text.encode() for name, text in texts.items()}
     return with_report(files | ({MODEL: model_bytes(result.model)} if result.model else {}), report)
 

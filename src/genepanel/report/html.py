@@ -7,7 +7,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from genepanel.errors import counted
-from genepanel.report import panel_charts, prose
+from genepanel.report import panel_charts, prose, wording
 from genepanel.report.charts import Chart, drawing
 from genepanel.report.terminal import input_lines
 from genepanel.report.wording import (
@@ -44,6 +44,7 @@ def panel_page(result: Run) -> str:
     scored = [one for one in (*panels, *report.baselines) if one.imputation] if scores.imputation else []
     recommended = report.recommended_k if isinstance(report, SelectReport) else None
     advice = report.size_advice if isinstance(report, SelectReport) else None
+    purpose = "to add to a stock panel " * bool(report.stock)
     kind = plot_data.kind if plot_data else "type"
     undrawn = {
         "dots": panel_charts.dot_plots(plot_data.dots if plot_data else None, kind),
@@ -59,7 +60,7 @@ def panel_page(result: Run) -> str:
     return _render(
         "panel.html",
         report,
-        title=f"{counted(len(scores.panel), 'gene')} for {report.input.name}",
+        title=f"{counted(len(scores.panel), 'gene')} {purpose}for {report.input.name}",
         subtitle=f"Chosen by {scores.name}" if stability else f"The panel {scores.name}",
         answers=[
             prose.how_good(scores, scored[1:], report),
@@ -77,7 +78,11 @@ def panel_page(result: Run) -> str:
         size=describe_size(scores, report) if scores.curve else "",
         scored=scored,
         columns={name: path for name, path in COLUMNS.items() if scores.figure(path) is not None},
-        comparisons=[describe_difference(d) for d in report.differences if scored and d.score in decisive(scores)],
+        comparisons=[
+            describe_difference(d)
+            for d in report.differences
+            if len(panels) == 1 and scored and d.score in decisive(scores)
+        ],
         score_name=SCORE_NAMES[headline(scores)] if scored else "",
         stability=stability if stability and stability.pairs else None,
         constraints=report.constraints if isinstance(report, SelectReport) else [],
@@ -85,7 +90,29 @@ def panel_page(result: Run) -> str:
         charts=charts,
         kind=kind,
         accuracies=_accuracies(result),
+        **_second_round(result, [panel for panel in panels if panel.imputation]),
     )
+
+
+def _second_round(result: Run, panels: list[PanelScores]) -> dict[str, Any]:
+    """What a revision, an add-on or a choice between panels adds to the page."""
+    report, scores = result.report, result.scores
+    selection = report if isinstance(report, SelectReport) else None
+    start = selection.starting_point if selection and scores.imputation else None
+    revision = selection and selection.revision
+    ranking = wording.ranked_panels(panels, report) if len(panels) > 1 else []
+    return {
+        "revision": revision,
+        "revision_facts": wording.describe_revision(revision, report.options.get("budget")) if revision else [],
+        "stock": report.stock and wording.describe_stock(report.stock),
+        "start": start,
+        "change": start and wording.describe_starting_point(start, scores),
+        "recall_changes": wording.recall_changes(start, scores) if start else [],
+        "named_genes": selection.named_genes if selection else [],
+        "ranking": [(panel, wording.share_scored(panel), standing) for panel, standing in ranking],
+        "headline": headline(scores) if scores.imputation else None,
+        "recall_grid": wording.recall_grid([panel for panel, _ in ranking]) if ranking else {},
+    }
 
 
 def comparison_page(report: CompareReport, charts: list[Chart]) -> str:

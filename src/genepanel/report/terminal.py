@@ -17,21 +17,29 @@ from genepanel.report.wording import (
     describe_advice,
     describe_condition,
     describe_difference,
+    describe_explanation,
     describe_forecast,
     describe_levels,
     describe_pair,
     describe_pilot,
+    describe_revision,
     describe_scope,
     describe_size,
     describe_stability,
+    describe_starting_point,
+    describe_stock,
     describe_types,
     headline,
+    ranked_panels,
+    recall_grid,
     scores_by_donor,
+    share_scored,
 )
 from genepanel.run.schema import (
     AnnotateReport,
     CompareReport,
     EvaluateReport,
+    Explanation,
     Inspection,
     PanelReport,
     PanelScores,
@@ -51,7 +59,7 @@ COLUMNS = {
     "assayed\nloss": Score.ASSAYED_LOSS,
     "assayed\nbalanced": Score.ASSAYED_BALANCED_ACCURACY,
 }
-MOST_DONORS = 10
+MOST_DONORS, MOST_TYPES = 10, 60
 LEGEND = "Loss is the share of all genes' variance that the panel misses: lower is better. Higher is better elsewhere."
 ASSAYED = " Assayed scores use only the panel's own counts, thinned as FISH would detect them."
 
@@ -66,6 +74,12 @@ def select_summary(report: SelectReport) -> RenderableType:
     lines.append(("Panel", f"{counted(len(report.panel), 'gene')} by {report.name}: {listing(report.panel, 10)}"))
     if doubtful := [gene.gene for gene in report.genes if gene.cautions]:
         lines.append(("Cautions", f"{listing(doubtful, 10)}: the report's table of genes says why"))
+    lines += [("Stock panel", describe_stock(report.stock))] if report.stock else []
+    lines += describe_revision(report.revision, report.options.get("budget")) if report.revision else []
+    if report.starting_point and report.starting_point.imputation:
+        lines.append(("Change", describe_starting_point(report.starting_point, report)))
+    if named := [one.gene for one in report.named_genes]:
+        lines.append(("Not chosen", f"The labels name {listing(named, 6)}. The report says why the panel lacks them."))
     return Group(facts(lines), *(["", verdict([report], report)] if report.imputation else []))
 
 
@@ -77,35 +91,29 @@ def verdict(given: Sequence[PanelScores], report: PanelReport) -> RenderableType
     unscored = [("No score", f"{one.unscored_because}.") for one in given if one.unscored_because]
     if not (panels := [panel for panel in given if panel.imputation]):
         return facts(unscored)
-    score, targeted = headline(panels[0]), bool(report.options.get("target_type"))
-    lines = [
-        ("Forecast", f"{panel.name}: " * (len(panels) > 1) + describe_forecast(panel.forecast, targeted))
-        for panel in panels
-        if panel.forecast
-    ]
-    lines += [("Pilot", describe_pilot(panels[0].pilot))] if panels[0].pilot else []
+    if len(panels) > 1:
+        return Group(_ranking(panels, report), "", facts([("Scope", describe_scope(report, panels)), *unscored]))
+    (panel,), targeted = panels, bool(report.options.get("target_type"))
+    score_name = SCORE_NAMES[headline(panel)]
+    lines = [("Forecast", describe_forecast(panel.forecast, targeted))] if panel.forecast else []
+    lines += [("Pilot", describe_pilot(panel.pilot))] if panel.pilot else []
     lines += [("Scope", describe_scope(report, panels)), *unscored]
-    lines += [("Against", describe_difference(one)) for one in report.differences if one.score in decisive(panels[0])]
-    for panel in panels:
-        prefix = f"{panel.name}: " if len(panels) > 1 else ""
-        if typing := panel.best_typing:
-            lines.append(("Types", prefix + describe_types(typing, targeted)))
-        if levels := describe_levels(panel):
-            lines.append(("Levels", prefix + levels))
-        if condition := panel.best_view.condition:
-            lines.append(("Condition", prefix + describe_condition(condition, bool(panel.assayed))))
-        if by_donor := scores_by_donor(panel):
-            ranked = [
-                f"{donor}: {decimals(value)}" for donor, value in sorted(by_donor.items(), key=lambda item: item[1])
-            ]
-            shown = ranked if len(ranked) <= MOST_DONORS else [*ranked[:3], "…", *ranked[-3:]]
-            lines.append(("By donor", f"{prefix}{SCORE_NAMES[score]} of {', '.join(shown)}"))
-        if len(panel.curve) > 1:
-            points = (
-                f"{p.k}: {decimals(p.loss if p.balanced_accuracy is None else p.balanced_accuracy)}"
-                for p in panel.curve
-            )
-            lines.append(("By size", f"{prefix}{SCORE_NAMES[score]} at {', '.join(points)}"))
+    lines += [("Against", describe_difference(one)) for one in report.differences if one.score in decisive(panel)]
+    if typing := panel.best_typing:
+        lines.append(("Types", describe_types(typing, targeted)))
+    if levels := describe_levels(panel):
+        lines.append(("Levels", levels))
+    if condition := panel.best_view.condition:
+        lines.append(("Condition", describe_condition(condition, bool(panel.assayed))))
+    if by_donor := scores_by_donor(panel):
+        ranked = [f"{donor}: {decimals(value)}" for donor, value in sorted(by_donor.items(), key=lambda item: item[1])]
+        shown = ranked if len(ranked) <= MOST_DONORS else [*ranked[:3], "…", *ranked[-3:]]
+        lines.append(("By donor", f"{score_name} of {', '.join(shown)}"))
+    if len(panel.curve) > 1:
+        points = (
+            f"{p.k}: {decimals(p.loss if p.balanced_accuracy is None else p.balanced_accuracy)}" for p in panel.curve
+        )
+        lines.append(("By size", f"{score_name} at {', '.join(points)}"))
     if isinstance(report, SelectReport) and (size := report.recommended_k) and report.size_advice:
         lines.append(("Size", f"Recommended: {counted(size, 'gene')}. {describe_advice(report.size_advice, size)}"))
     elif panels[0].curve:
@@ -113,6 +121,30 @@ def verdict(given: Sequence[PanelScores], report: PanelReport) -> RenderableType
     lines += [("Confused", describe_pair(pair)) for pair in report.confused_pairs[:2]]
     legend = LEGEND + ASSAYED * bool(panels[0].assayed)
     return Group(score_table([*panels, *report.baselines]), Text(legend), "", facts(lines))
+
+
+def _ranking(panels: Sequence[PanelScores], report: PanelReport) -> RenderableType:
+    ranked, score = ranked_panels(panels, report), headline(panels[0])
+    shown = list(dict.fromkeys([score, Score.LOSS]))
+    table, grid = Table(box=None, pad_edge=False), Table(box=None, pad_edge=False)
+    for name in ("", "panel", "genes scored", *(SCORE_NAMES[one] for one in shown), "against the best"):
+        table.add_column(name, overflow="fold")
+    for rank, (panel, standing) in enumerate(ranked, 1):
+        table.add_row(
+            str(rank), Text(panel.name), share_scored(panel), *(decimals(panel.figure(one)) for one in shown), standing
+        )
+    grid.add_column("recall", overflow="fold")
+    for rank in range(1, len(ranked) + 1):
+        grid.add_column(f"panel {rank}", justify="right")
+    recalls = recall_grid([panel for panel, _ in ranked])
+    for name, row in list(recalls.items())[:MOST_TYPES]:
+        grid.add_row(Text(name), *("" if recall is None else f"{recall:.2f}" for recall in row))
+    more = [f"The report (--out) has the other {len(recalls) - MOST_TYPES:,} types."] * (len(recalls) > MOST_TYPES)
+    return Group(table, "", grid, *more) if recalls else table
+
+
+def explanation_summary(found: Sequence[Explanation]) -> RenderableType:
+    return Group(*(Group(Text(f"{one.gene}: {one.status}", "bold"), facts(describe_explanation(one))) for one in found))
 
 
 def compare_summary(report: CompareReport) -> RenderableType:

@@ -9,14 +9,17 @@ from genepanel.run.schema import (
     ConditionScores,
     ConfusedPair,
     Difference,
+    Explanation,
     Forecast,
     PanelReport,
     PanelScores,
     PilotScores,
     Report,
+    Revision,
     Score,
     SizeAdvice,
     Stability,
+    Stock,
     TypeRecall,
 )
 
@@ -278,3 +281,105 @@ def describe_stability(stability: Stability) -> str:
         f"{describe_recurrence(stability)} Between the {len(stability.trials)} trials, which differ in "
         f"{stability.trials_differ_in}, Jaccard is {stability.jaccard:.2f}."
     )
+
+
+def describe_revision(revision: Revision, budget: float | None) -> list[tuple[str, str]]:
+    lines = [
+        (kind.capitalize(), listing(genes, 20))
+        for kind in ("dropped", "added")
+        if (genes := [one.gene for one in revision.changes if one.change == kind])
+    ]
+    if revision.load_before is not None and revision.load_after is not None:
+        limit = f", against a budget of {budget:g}" if budget else ""
+        loads = f"{revision.load_before:.3g} before, and {revision.load_after:.3g} now"
+        lines.append(("Load", f"Counts per cell in the fullest type: {loads}{limit}."))
+    freed = f" Freed: those of {listing(list(revision.freed_codewords), 10)}." * bool(revision.freed_codewords)
+    return [*lines, ("Codewords", f"Every kept gene keeps its codeword, round and channel.{freed}")]
+
+
+def describe_stock(stock: Stock) -> str:
+    scored = stock.genes - len(stock.unscored)
+    lacking = f" The reference lacks {listing(stock.unscored, 5)}." * bool(stock.unscored)
+    return f"{scored:,} of its {stock.genes:,} genes ({percent(scored / stock.genes)}) could be scored.{lacking}"
+
+
+def recall_changes(before: PanelScores, after: PanelScores) -> list[tuple[str, float, float]]:
+    """Each type with its recall before and after, the largest change first."""
+    if not before.best_typing or not after.best_typing:
+        return []
+    earlier = {one.type: one.recall for one in before.best_typing.recall}
+    rows = [(one.type, earlier[one.type], one.recall) for one in tested_types(after.best_typing) if one.type in earlier]
+    return sorted(rows, key=lambda row: -abs(row[2] - row[1]))
+
+
+def describe_starting_point(before: PanelScores, after: PanelScores) -> str:
+    score = headline(after)
+    now, then = (decimals(own.figure(score)) for own in (after, before))
+    text = f"{SCORE_NAMES[score].capitalize()} is {now}, and {then} for {before.name}."
+    moved = [
+        f"{name} {percent(old)} to {percent(new)}"
+        for name, old, new in recall_changes(before, after)[:4]
+        if abs(new - old) >= 0.02
+    ]
+    return text + f" Recall changes most for: {', '.join(moved)}." * bool(moved)
+
+
+def describe_explanation(one: Explanation) -> list[tuple[str, str]]:
+    unit = " counts per cell" * (one.load_with is not None)
+    levels = [f"{name} {level:.3g}" for name, level in one.expression.items() if level or not unit]
+    marks = f" It marks {listing(one.marks, 4)}." * bool(one.marks)
+    lines = [("Why", one.reason), ("Expression", f"Mean{unit}: {', '.join(levels) or 'none'}.{marks}")]
+    subject = "It adds" if one.status in ("chosen", "included") else "Adding it would give"
+    effects = [
+        f"{own.difference:+.3f} in {SCORE_NAMES[own.score]} "
+        f"(95% interval {own.interval[0]:+.3f} to {own.interval[1]:+.3f})"
+        for own in one.effects
+    ]
+    gains = [f"{name} ({gain:+.2f})" for name, gain in one.recall_gains.items()]
+    if effects:
+        lines.append(
+            (
+                "Effect",
+                f"{subject} {' and '.join(effects)}." + f" Recall rises most for {listing(gains)}." * bool(gains),
+            )
+        )
+    if one.load_with is not None and one.status != "stock":
+        lines.append(
+            (
+                "Load",
+                f"The fullest type has {one.load_without:.3g} counts per cell without it, "
+                f"and {one.load_with:.3g} with it.",
+            )
+        )
+    return lines + [("Cautions", "; ".join(one.cautions))] * bool(one.cautions)
+
+
+def ranked_panels(panels: Sequence[PanelScores], report: PanelReport) -> list[tuple[PanelScores, str]]:
+    """Best first, each with how it stands against the best."""
+    score = headline(panels[0])
+    ranked = sorted(panels, key=lambda one: one.figure(score), reverse=score != Score.LOSS)
+    gaps = {frozenset((one.first, one.second)): one for one in report.differences if one.score == score}
+    standings = ["best"]
+    for panel in ranked[1:]:
+        gap = gaps.get(frozenset((ranked[0].name, panel.name)))
+        standings.append(
+            "not comparable" if gap is None else "clearly worse" if direction(gap) else "no clear difference"
+        )
+    return list(zip(ranked, standings, strict=True))
+
+
+def share_scored(panel: PanelScores) -> str:
+    listed = len(panel.panel) + len(panel.missing)
+    return f"{len(panel.panel):,} of {listed:,} ({percent(len(panel.panel) / listed)})"
+
+
+def recall_grid(panels: Sequence[PanelScores]) -> dict[str, list[float | None]]:
+    """By type, the recall of each panel. The types on which the panels differ most come first."""
+    recalls = [
+        {one.type: one.recall for one in panel.best_typing.recall} if panel.best_typing else {} for panel in panels
+    ]
+    spreads = {
+        name: max(own.get(name, recall) for own in recalls) - min(own.get(name, recall) for own in recalls)
+        for name, recall in recalls[0].items()
+    }
+    return {name: [own.get(name) for own in recalls] for name in sorted(spreads, key=lambda name: -spreads[name])}

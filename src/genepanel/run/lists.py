@@ -7,6 +7,7 @@ from pathlib import Path
 
 from genepanel.errors import GenepanelError, listing
 from genepanel.genes.lists import GeneList
+from genepanel.options import flag
 from genepanel.output.manifest import PANEL
 from genepanel.readers.gene_list import read_gene_list
 from genepanel.run.run import Run, is_run_folder, read_run
@@ -43,9 +44,10 @@ def stored_lists(run: Run) -> dict[str, RunList]:
     by_fold = folds.lists or [{}] * len(folds.panels)
     return {
         option: RunList(
-            f"--{option} of {run.name}",
+            f"{flag(option)} of {run.name}",
             genes,
             run.report.gene_ids,
+            groups={one.name: one.genes for one in run.report.gene_sets} if option == "gene_sets" else {},
             run=run,
             by_fold=[one.get(option, genes) for one in by_fold],
         )

@@ -11,7 +11,7 @@ from genepanel import __version__
 from genepanel.assay.verdicts import FAILURES
 from genepanel.options import Values
 
-SCHEMA_VERSION = 2
+SCHEMA_VERSION = 3
 
 
 Interval = tuple[float, float]
@@ -233,6 +233,10 @@ class PanelScores(Scores):
     may_have_seen_cells: bool = False
     """Whether it rests on a list of unknown origin, which may have been chosen from the scored cells."""
     unscored_because: str | None = None
+    missing: list[str] = []
+    """Genes of a given list that the reference lacks, and that were not scored."""
+    broken_constraints: list[str] = []
+    """Those of a run that it was scored beside."""
 
     def figure(self, score: Score) -> Any:
         """None if this panel has no such score."""
@@ -287,6 +291,29 @@ class PanelGene(BaseModel):
     biotype: str = ""
     chromosome: str = ""
     transcript_length: int | None = None
+    detectable_in: list[str] = []
+    """The types with enough counts of it, highest first."""
+
+
+class Explanation(BaseModel):
+    """Why a gene is in a panel, or why it is not."""
+
+    gene: str
+    status: Literal["chosen", "included", "stock", "excluded", "not chosen"]
+    reason: str
+    expression: dict[str, float]
+    """The mean in its highest types: counts in a cell, if the reference has counts."""
+    marks: list[str]
+    covered_by: dict[str, float] = {}
+    """The panel's genes that correlate best with it across cells."""
+    cautions: list[str] = []
+    effects: list[Difference] = []
+    """The scores of the panel with this gene, less those without it."""
+    recall_gains: dict[str, float] = {}
+    """The same for the recall of the types that gain most."""
+    load_with: float | None = None
+    """The panel's mean counts in the type that has most, with this gene."""
+    load_without: float | None = None
 
 
 class Replacement(BaseModel):
@@ -294,6 +321,44 @@ class Replacement(BaseModel):
     new: str
     substitute: bool
     """Whether the new gene has the old one's pattern. Otherwise it only fills its place."""
+
+
+class Change(BaseModel):
+    gene: str
+    change: Literal["added", "dropped"]
+    reason: str
+
+
+class Revision(BaseModel):
+    changes: list[Change]
+    load_before: float | None
+    """The panel's mean counts in the type that has most."""
+    load_after: float | None
+    freed_codewords: dict[str, str]
+    """Of the dropped genes, at the default number of bits."""
+
+
+class EarlierPanel(BaseModel):
+    """All that its codebook follows from."""
+
+    genes: list[str]
+    mean_counts: dict[str, list[float]]
+
+
+class Stock(BaseModel):
+    genes: int
+    unscored: list[str]
+    """Those that the reference lacks."""
+
+
+class GeneSet(BaseModel):
+    name: str
+    genes: list[str]
+    needed: int
+    """Fewer than were asked for, if it has too few detectable genes."""
+    in_panel: list[str]
+    detectable_in: dict[str, list[str]]
+    """For each of its genes that the reference has, the types that show it."""
 
 
 class ConstraintUse(BaseModel):
@@ -405,6 +470,10 @@ class PanelReport(Report):
     """By type or cluster: the mean counts of the whole panel in a cell."""
     mean_counts: dict[str, list[float]] | None = {}
     """By type or cluster, for each of `genes`. A codebook rests on these alone. None if they were never stored."""
+    earlier_panels: list[EarlierPanel] = []
+    """Those that it was revised from, oldest first. Their genes keep their codewords."""
+    stock: Stock | None = None
+    gene_sets: list[GeneSet] = []
     lists: dict[str, list[str]] = {}
     """The gene lists of the options, as they were read. Of a long list of candidates, those that the data has."""
     gene_ids: dict[str, str] = {}
@@ -428,6 +497,11 @@ class SelectReport(PanelScores, PanelReport):
     """The size at which `curve` levels off."""
     size_advice: SizeAdvice | None = None
     replacements: list[Replacement] = []
+    revision: Revision | None = None
+    starting_point: PanelScores | None = None
+    """The panel before a revision, or the stock panel alone."""
+    named_genes: list[Explanation] = []
+    """Genes that the labels name, and that the panel lacks."""
     constraints: list[ConstraintUse] = []
 
 

@@ -1,7 +1,7 @@
 """Which cells an earlier run saw, and folds in which no gene list has seen the cells that it is scored on."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -155,7 +155,7 @@ class FoldPlanner:
         # A stand-in can serve only a fold that has a search of its own.
         if any(fold is not None for fold in theirs) and (folds.searches == [None] or not listed.by_fold):
             return None
-        return [plain if fold is None else GeneList(listed.name, listed.by_fold[fold], listed.ids) for fold in theirs]
+        return [plain if fold is None else replace(plain, genes=listed.by_fold[fold]) for fold in theirs]
 
     def why_unscored(self, listed: GeneList) -> str:
         assert isinstance(listed, RunList)
@@ -206,4 +206,6 @@ def _first_cell_with_same_name(sample: Sample) -> np.ndarray:
 
 
 def without_run(listed: GeneList) -> GeneList:
-    return GeneList(listed.name, listed.genes, listed.ids) if isinstance(listed, RunList) else listed
+    return (
+        GeneList(listed.name, listed.genes, listed.ids, groups=listed.groups) if isinstance(listed, RunList) else listed
+    )

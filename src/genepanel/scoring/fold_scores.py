@@ -33,12 +33,12 @@ def score_fold(
     outcomes, given = [], len(space.constraints.forced) * sized
     for place, (key, genes) in enumerate([*panels.items(), *baselines_of(space, baselines).items()]):
         further: list[int] | None = None
-        if place < MOST_CURVES if key in panels else key.k == max(baselines):
+        if place < MOST_CURVES if key.role == "panel" else key not in panels and key.k == max(baselines):
             further = [] if place else extend(space, genes, _further(space, key.k, sized))
         own = scorer.score(key, genes, further, by_gene=not place, given=given if given < key.k else 0)
         outcomes += own
-        if key in panels:
-            own[0].in_pilot = score_in_pilot(space, genes, key.k)
+        if key.role == "panel":
+            own[0].in_pilot = score_in_pilot(space, space.measured(genes), key.k)
             outcomes += [] if space.options.in_situ else scorer.forecast(key, genes)
     if baselines and (train := space.split.train).labels:
         varying = np.flatnonzero(space.split.variances > 0)

@@ -12,11 +12,14 @@ from genepanel.seeds import derive_seed
 
 Basis = Literal["simulation", "pilot", "in situ reference"]
 KEPT: dict[Basis, tuple[float, float]] = {
-    "simulation": (0.58, 0.97),
-    "pilot": (0.6, 1.0),
-    "in situ reference": (0.8, 1.1),
+    "simulation": (0.58, 0.93),
+    "pilot": (0.61, 1.03),
+    "in situ reference": (0.9, 1.17),
 }
-"""The range of the real balanced accuracy over the score, both counted from chance. See benchmarks/forecast.py."""
+"""The range of the real balanced accuracy over the score, both counted from chance.
+
+From benchmarks/forecast.py. The last rests on two data sets, and so reaches lower than they did.
+"""
 
 PEAK_COUNTS, EFFICIENCY_SPREAD, SPILL, DRIFT = 3.0, 0.8, 0.5, 0.4  # of a simulated tissue
 DRAWS, FITTED_CELLS = 2, 600

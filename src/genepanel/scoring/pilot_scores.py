@@ -47,7 +47,9 @@ def score_in_pilot(space: SearchSpace, panel: Sequence[int], k: int) -> PilotOut
         classifier = fit_logistic(standardiser(logs[~held_out]), types[~held_out], weights, seed)
         return classifier(standardiser(logs[scored])[None])[0].argmax(1).numpy()
 
-    markers = typed.columns(space.baselines(k, among=typed.genes).get("markers", []))
+    markers = typed.columns(
+        space.measured(own) if (own := space.baselines(k, among=typed.genes).get("markers")) else []
+    )
     profiles, seen = typed.profiles.of_probes(columns[:, None].tolist()), counts[~held_out][:, columns]
     best = annotate_with(profiles, seen[:: 1 + len(seen) // FITTED_CELLS], counts[scored][:, columns])
     by_annotate = np.array([codes[name] for name in profiles.types])[best]

@@ -65,7 +65,11 @@ class Outcome:
 
 
 class Scorer:
-    def __init__(self, split: Split, fold: int, thinned: Thinned, recipe: Recipe, device: torch.device) -> None:
+    def __init__(
+        self, split: Split, fold: int, thinned: Thinned, recipe: Recipe, device: torch.device, stock: Sequence[int] = ()
+    ) -> None:
+        """`stock` genes are measured beside every panel."""
+        self.stock = list(stock)
         self.split, self.fold, self.thinned, self.recipe, self.device = split, fold, thinned, recipe, device
         self.levels, self.imputations = list(split.cells.design.levels), Imputations(split, recipe)
         self.views: list[View] = ["reference", "assayed"] if split.cells.counts else ["reference"]
@@ -83,10 +87,11 @@ class Scorer:
 
         The curve starts after the first `given` genes, which were not chosen.
         """
+        points = [] if further is None else _curve_points(key, given, len(panel) + len(further))
         ranking, outcomes = [*panel, *(further or [])], []
-        points = [] if further is None else _curve_points(key, given, len(ranking))
+        panel = self._with_stock(panel)
         for view in self.views:
-            measured, corrected = self._values(ranking, view)
+            measured, corrected = self._values(self._with_stock(ranking), view)
             # Only the reference's own values give a curve of the loss.
             imputing = corrected if view == "reference" else corrected.part(panel)
             basis, inputs = self.imputations.shared_basis(imputing), imputing.inputs(panel, self.device)
@@ -109,12 +114,12 @@ class Scorer:
     def _impute_point(
         self, point: PanelKey, values: PanelValues, ranking: list[int], basis: SharedBasis | None
     ) -> Outcome:
-        inputs = values.inputs(ranking[: point.leading], self.device)
+        inputs = values.inputs(self._with_stock(ranking[: point.leading]), self.device)
         prediction, _ = self.imputations.predict(inputs, basis, CURVE_UNITS)
         return replace(self._start(point, "reference"), ratios={"loss": self.imputations.loss(prediction)})
 
     def _type_point(self, point: PanelKey, values: PanelValues, ranking: list[int], view: View) -> Outcome:
-        inputs = values.inputs(ranking[: point.leading], self.device)
+        inputs = values.inputs(self._with_stock(ranking[: point.leading]), self.device)
         outcome = self._start(point, view)
         outcome.predicted, outcome.ratios = self._predict(inputs, self.levels[-1:]), self._cluster_accuracy(inputs)
         outcome.conditions = None if self.levels else self._conditions(inputs)
@@ -137,7 +142,9 @@ class Scorer:
 
     def forecast(self, key: PanelKey, panel: Sequence[int]) -> list[Outcome]:
         """Cell types alone, in simulated tissue."""
-        predicted = predict_in_tissue(self.split, panel, derive_seed(self.split.seed, "forecast", self.fold))
+        predicted = predict_in_tissue(
+            self.split, self._with_stock(panel), derive_seed(self.split.seed, "forecast", self.fold)
+        )
         if predicted is None:
             return []
         return [replace(self._start(key, "simulated tissue"), predicted={self.levels[-1]: predicted})]
@@ -156,6 +163,9 @@ class Scorer:
         )
         predicted = self._predict(replace(genes, train=train, test=test), self.levels[-1:], "fast")
         return replace(self._start(CEILING, view), predicted=predicted)
+
+    def _with_stock(self, panel: Sequence[int]) -> list[int]:
+        return list(dict.fromkeys([*self.stock, *panel]))
 
     def _start(self, key: PanelKey, view: View) -> Outcome:
         return Outcome(key, view, self.fold, np.flatnonzero(self.split.held_out))

@@ -58,7 +58,7 @@ def with_substitutes(space: SearchSpace, k: int) -> SearchSpace:
 def _look_alikes(space: SearchSpace, genes: Sequence[int], panel: list[int]) -> Iterator[list[Backup]]:
     profiles, cells, names = space.profiles, space.split.train, pd.Index(space.split.sample.genes.names)
     eligible = space.constraints.allowed & ~names.isin(names[panel]) & (space.split.variances > 0)
-    limits = limit_rows(profiles, [], space.options, np.arange(len(names)), space.strict)
+    limits = limit_rows(profiles, space.constraints, [], space.options, np.arange(len(names)), space.strict)
     # On both scales, since logs flatten what counts show, and under every condition as well as pooled.
     patterns = [own.means for own in dict.fromkeys([profiles, profiles.by_state])]
     patterns += [profiles.counts] if cells.counts else []

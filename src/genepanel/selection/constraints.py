@@ -1,6 +1,7 @@
 """From the design options to the genes that must be, may be and cannot be in the panel."""
 
 import re
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from fnmatch import translate
@@ -10,16 +11,22 @@ import pandas as pd
 
 from genepanel.data.groups import Groups
 from genepanel.data.profiles import Profiles
+from genepanel.data.sample import Sample
 from genepanel.data.split import Split
-from genepanel.errors import GenepanelError, UsageError, listing, suggestion
+from genepanel.errors import GenepanelError, UsageError, counted, listing, suggestion
 from genepanel.genes.lists import GeneList
 from genepanel.genes.matching import GeneIndex, Matched
 from genepanel.genes.names import NO_SYMBOL, share, split_name
 from genepanel.messages import Messages
-from genepanel.options import LIST_OPTIONS, ConstraintOptions, flag
+from genepanel.options import ConstraintOptions, flag
 from genepanel.selection.gene_filters import apply_rules, default_rules, matching
 
-LOST = "lost"  # among the gene lists, beside those of the options
+# The gene lists of a revision, beside those of the options.
+ADDED, DROPPED = "add", "drop"  # by the user, in this revision or an earlier one
+BEFORE, KEPT, LOST = "before", "kept", "lost"
+UNSTORED = (BEFORE, KEPT, LOST)
+DEFAULT_RULES = "the default that --keep-abundant lifts"
+DETECTABLE = 0.1  # mean counts in a cell of some type
 NEAR_TIE = 1.15  # a preferred gene wins unless another gains this many times as much
 
 
@@ -38,6 +45,15 @@ class Preferences:
 
 
 @dataclass(frozen=True)
+class WantedSet:
+    name: str
+    genes: list[int]
+    usable: list[int]
+    """Those that are detectable, and may be in the panel."""
+    needed: int
+
+
+@dataclass(frozen=True)
 class Constraints:
     """Genes are columns of the sample."""
 
@@ -48,9 +64,20 @@ class Constraints:
     """Those of them that the user insists on. A revision also includes the genes that it keeps."""
     unscored: list[str]
     """Included genes that the reference lacks."""
+    stock: list[int]
+    """Measured beside the panel, and no part of it."""
+    unscored_stock: list[str]
     preferences: Preferences
+    sets: list[WantedSet]
+    rules: dict[str, np.ndarray]
+    """The genes that each of the user's options rules out."""
+    default_rules: dict[str, np.ndarray]
     removed: dict[str, int]
     """How many genes each constraint ruled out, in the order applied."""
+    before: list[int]
+    """The panel that is being revised."""
+    kept: list[int]
+    """What is left of it. If there are too many to include, the search chooses among them."""
     lost: list[int]
     """Genes that are to be replaced by substitutes."""
 
@@ -68,7 +95,92 @@ def resolve_constraints(
     failed_in_pilot: list[int],
 ) -> Constraints:
     """`lists` are by the name of their option. Unless `strict`, an included gene overrules any rule."""
-    sample = split.sample
+    sample, names = split.sample, pd.Series(split.sample.genes.names)
+    _check_counts(sample, options, strict)
+    index = GeneIndex(sample.genes, sample.name, split.variances) if lists else None
+    found = defaultdict(lambda: Matched({}), _match(index, lists, options, messages, strict) if index else {})
+
+    def named(*options: str) -> np.ndarray:
+        """Features that share a symbol share its probes, and so its fate."""
+        return names.isin(names[[gene for option in options for gene in found[option].columns]]).to_numpy()
+
+    def outside_stock(*options: str) -> list[int]:
+        in_stock = named("stock")
+        return list(dict.fromkeys(gene for option in options for gene in found[option].columns if not in_stock[gene]))
+
+    rules = _rules(sample, profiles, options, {option: named(option) for option in lists}, messages)
+    # A fold of an included run may hold a gene that the run itself does not.
+    withdrawn = named(DROPPED) if strict else named(DROPPED, "exclude")
+    withdrawn_names = {_identity(index, name) for name in found[DROPPED].missing}
+    for option in ("include", KEPT, ADDED):
+        listed = found[option].found.items()
+        found[option] = Matched(
+            {
+                name: at
+                for name, at in listed
+                if (_identity(index, name) not in withdrawn_names if at is None else not withdrawn[at])
+            }
+        )
+    forced, kept = outside_stock("include", ADDED), outside_stock(KEPT)
+    if repeated := list(names[forced][names[forced].duplicated()]):
+        raise GenepanelError(
+            f"--include has two features called {listing(repeated)}. A panel takes one; drop the other."
+        )
+    for rule, broken in rules.items():
+        overruled = rule == "--candidates" or rule.startswith("--exclude-pattern")
+        if strict and not overruled and (clash := [names[gene] for gene in outside_stock("include") if broken[gene]]):
+            raise GenepanelError(f"--include and {rule} clash over {listing(clash)}. Drop one of the two.")
+    missing = [name for option in (KEPT, "include", ADDED) for name in found[option].missing]
+    unscored = list({_identity(index, name): name for name in reversed(missing)}.values())
+    unscored, included = sorted(unscored, key=missing.index), outside_stock(KEPT, "include", ADDED)
+    trimmed = KEPT in lists and len(included) + len(unscored) > options.largest_k
+    included = forced if trimmed else included
+
+    allowed, removed = ~named("stock") & ~names.isin(names[included]).to_numpy(), {}
+    applied = rules | ({"an earlier revision": named(DROPPED)} if DROPPED in lists else {})
+    if failed_in_pilot:
+        applied["--pilot"] = names.isin(names[failed_in_pilot]).to_numpy() & ~named("prefer")
+    left_out: dict[str, np.ndarray] = {}
+    if not options.keep_abundant:
+        candidates = allowed & ~np.any([split.variances <= 0, *applied.values()], 0)
+        left_out = _apply_defaults(profiles, candidates, named("prefer"), options.largest_k - len(included), messages)
+    for rule, broken in (applied | ({DEFAULT_RULES: np.any(list(left_out.values()), 0)} if left_out else {})).items():
+        removed[rule], allowed = int((allowed & broken).sum()), allowed & ~broken
+    if trimmed:
+        allowed = np.isin(range(len(names)), kept) & ~np.isin(range(len(names)), forced)
+
+    usable = (allowed | named("stock", BEFORE, "include", ADDED)) & (split.variances > 0)
+    return Constraints(
+        allowed=allowed,
+        included=included,
+        forced=forced,
+        unscored=unscored,
+        stock=found["stock"].columns,
+        unscored_stock=found["stock"].missing,
+        preferences=Preferences(_priorities(sample.labels, options), found["prefer"].columns, found["focus"].columns),
+        sets=_wanted_sets(index, lists["gene_sets"], usable, profiles, options, messages)
+        if index and "gene_sets" in lists
+        else [],
+        rules=applied,
+        default_rules=left_out,
+        removed=removed,
+        before=found[BEFORE].columns,
+        kept=kept,
+        lost=found[LOST].columns,
+    )
+
+
+def _identity(index: GeneIndex | None, name: str) -> str:
+    """The same for all names of a gene that the reference lacks."""
+    return (index and index.identify(name).symbol) or name
+
+
+def detectable(profiles: Profiles) -> np.ndarray:
+    """Groups × genes. Without counts, there is no level at which a gene would be missed."""
+    return profiles.counts >= DETECTABLE if profiles.cells.counts else np.ones(profiles.means.shape, bool)
+
+
+def _check_counts(sample: Sample, options: ConstraintOptions, strict: bool) -> None:
     for name in ("min_mean", "max_mean", "budget"):
         if getattr(options, name) is not None and sample.values != "counts":
             raise GenepanelError(f"{flag(name)} is in raw counts, but {sample.name} has none. Leave it out.")
@@ -76,33 +188,35 @@ def resolve_constraints(
             raise GenepanelError(
                 f"{flag(name)} needs a cell's whole counts, and this matrix has a part. Check --layer."
             )
-    index = GeneIndex(sample.genes, sample.name, split.variances) if lists else None
-    found = {
-        name: index.match(
-            genes, options.ignore_missing or not strict, messages, name != "candidates" or not strict, name == "include"
-        )
-        for name, genes in lists.items()
-        if index
-    }
-    columns = {name: found.get(name, Matched({})).columns for name in LIST_OPTIONS}
-    names, included = pd.Series(sample.genes.names), columns["include"]
-    if repeated := list(names[included][names[included].duplicated()]):
-        raise GenepanelError(
-            f"--include has two features called {listing(repeated)}. A panel takes one; drop the other."
-        )
 
-    def named(option: str) -> np.ndarray:
-        """Features that share a symbol share its probes, and so its fate."""
-        return names.isin(names[columns[option]]).to_numpy()
 
-    rules = {"--exclude": named("exclude")} if "exclude" in lists else {}
-    if "candidates" in lists:
-        rules["--candidates"] = ~named("candidates") & ~named("include")
+def _match(
+    index: GeneIndex, lists: Mapping[str, GeneList], options: ConstraintOptions, messages: Messages, strict: bool
+) -> dict[str, Matched]:
+    found = {}
+    for name, listed in lists.items():
+        # The lists of an earlier run were checked when it was made.
+        if name == "gene_sets" or BEFORE in lists:
+            found[name] = index.look_up(listed.genes, listed.ids)
+        elif name == "stock":  # no reference has every gene of a vendor's panel, and the report counts the others
+            found[name] = index.match(listed, True, Messages(), not strict)
+        else:
+            lenient, kept = options.ignore_missing or not strict, name == "include"
+            found[name] = index.match(listed, lenient, messages, name != "candidates" or not strict, kept)
+    return found
+
+
+def _rules(
+    sample: Sample, profiles: Profiles, options: ConstraintOptions, named: Mapping[str, np.ndarray], messages: Messages
+) -> dict[str, np.ndarray]:
+    rules = {"--exclude": named["exclude"]} if "exclude" in named else {}
+    if "candidates" in named:
+        rules["--candidates"] = ~named["candidates"]
     for pattern in options.exclude_pattern:
         spellings = dict.fromkeys([pattern, split_name(pattern)[0], pattern.replace(".", "-")])
         glob = re.compile("|".join(map(translate, spellings)), re.I)
-        matches = matching(glob, list(names)) | matching(glob, list(sample.genes.symbols))
-        rules[f"--exclude-pattern {pattern}"] = matches & ~named("include")
+        matches = matching(glob, list(sample.genes.names)) | matching(glob, list(sample.genes.symbols))
+        rules[f"--exclude-pattern {pattern}"] = matches
         if not matches.any():
             messages.warn(f"--exclude-pattern {pattern} matches no gene.")
     if options.min_mean is not None:
@@ -114,44 +228,49 @@ def resolve_constraints(
         rules[f"--min-length {options.min_length}"] = lengths < options.min_length
         if np.isinf(lengths).all():
             raise GenepanelError("--min-length needs an --annotation that has lengths, such as a GTF.")
-    for rule, broken in rules.items():
-        if not strict and rule == "--exclude":  # a sibling of an included run may hold what the run does not
-            included = [gene for gene in included if not broken[gene]]
-        if strict and (clash := [names[gene] for gene in included if broken[gene]]):
-            raise GenepanelError(f"--include and {rule} clash over {listing(clash)}. Drop one of the two.")
-    if failed_in_pilot:
-        rules["--pilot"] = names.isin(names[failed_in_pilot]).to_numpy() & ~named("include") & ~named("prefer")
-    if not options.keep_abundant:
-        defaults = default_rules(
-            sample.genes, profiles.by_state.levels, profiles.response.sum((0, 1)) > 0, split.cells.single_cell
-        )
-        candidates = ~np.any([named("include"), split.variances <= 0, *rules.values()], 0)
-        left_out, notes = apply_rules(defaults, candidates, named("prefer"), options.largest_k - len(included))
-        if left_out:
-            rules["the default that --keep-abundant lifts"] = np.any(list(left_out.values()), 0)
-        for note in notes:
-            messages.note(note)
-        if share(list(names), NO_SYMBOL) > 0.5 and not all(map(str.isdecimal, names)):
-            messages.warn(
-                f"The genes of {sample.name} have IDs and no symbols ({listing(list(names), 2)}), so mitochondrial, "
-                "ribosomal, sex and stress genes could not be recognised. Give --annotation for their symbols."
-            )
+    return rules
 
-    allowed, removed = ~named("include"), {}
-    for rule, broken in rules.items():
-        removed[rule], allowed = int((allowed & broken).sum()), allowed & ~broken
-    unscored = index.distinct(lists["include"], found["include"].missing) if index and "include" in found else []
-    lost = found[LOST].columns if LOST in found else []
-    preferences = Preferences(_priorities(sample.labels, options), columns["prefer"], columns["focus"])
-    return Constraints(
-        allowed,
-        included,
-        included,
-        unscored,
-        preferences,
-        removed,
-        lost,
-    )
+
+def _apply_defaults(
+    profiles: Profiles, candidates: np.ndarray, asked: np.ndarray, places: int, messages: Messages
+) -> dict[str, np.ndarray]:
+    sample, responsive = profiles.split.sample, profiles.response.sum((0, 1)) > 0
+    defaults = default_rules(sample.genes, profiles.by_state.levels, responsive, profiles.split.cells.single_cell)
+    left_out, notes = apply_rules(defaults, candidates, asked, places)
+    for note in notes:
+        messages.note(note)
+    names = list(sample.genes.names)
+    if share(names, NO_SYMBOL) > 0.5 and not all(map(str.isdecimal, names)):
+        messages.warn(
+            f"The genes of {sample.name} have IDs and no symbols ({listing(names, 2)}), so mitochondrial, "
+            "ribosomal, sex and stress genes could not be recognised. Give --annotation for their symbols."
+        )
+    return left_out
+
+
+def _wanted_sets(
+    index: GeneIndex,
+    listed: GeneList,
+    usable: np.ndarray,
+    profiles: Profiles,
+    options: ConstraintOptions,
+    messages: Messages,
+) -> list[WantedSet]:
+    usable, sets = usable & detectable(profiles.by_state).any(0), []
+    for name, genes in listed.sets.items():
+        columns = index.look_up(genes, listed.ids).columns
+        own = [gene for gene in columns if usable[gene]]
+        sets.append(WantedSet(name, columns, own, min(options.min_per_set, len(own))))
+    if not any(one.genes for one in sets):
+        raise GenepanelError(
+            f"no gene of {listed.name} ({listing(listed.genes, 3)}) is in {index.source}. Check the species."
+        )
+    if short := [f"{one.name} ({one.needed})" for one in sets if one.needed < options.min_per_set]:
+        messages.warn(
+            f"These gene sets have fewer than {counted(options.min_per_set, 'gene')} that can be detected and "
+            f"are allowed, so the panel takes those that they have: {listing(short)}."
+        )
+    return sets
 
 
 def _priorities(labels: Groups | None, options: ConstraintOptions) -> np.ndarray | None:

@@ -141,9 +141,12 @@ def apply_rules(
     return left_out, notes
 
 
+def singular(description: str) -> str:
+    return re.sub(r"\b(gene|pseudogene|name|date)s\b", r"\1", description).replace("that are", "that is")
+
+
 def _counted(genes: np.ndarray, description: str) -> str:
-    one = re.sub(r"\b(gene|pseudogene|name|date)s\b", r"\1", description).replace("that are", "that is")
-    return f"{genes.sum():,} {one if genes.sum() == 1 else description}"
+    return f"{genes.sum():,} {singular(description) if genes.sum() == 1 else description}"
 
 
 def cautions(names: Sequence[str], profiles: Profiles, panel: Sequence[int]) -> list[list[str]]:

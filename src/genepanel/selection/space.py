@@ -1,6 +1,6 @@
 """The genes that a search may choose among on one set of training cells, posed as a problem."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -18,7 +18,7 @@ from genepanel.messages import Messages
 from genepanel.options import SearchOptions
 from genepanel.seeds import derive_seed
 from genepanel.selection.constraints import Constraints, resolve_constraints
-from genepanel.selection.feasibility import Limits, Reserve, find_panel, limit_rows, panel_limits
+from genepanel.selection.feasibility import Limits, Reserve, broken_limits, find_panel, limit_rows, panel_limits
 from genepanel.selection.pilot import Pilot, TypedPilot
 from genepanel.selection.problem import Problem
 from genepanel.selection.top_markers import clearest_markers, top_markers
@@ -61,9 +61,26 @@ class SearchSpace:
         return cls(split, profiles, constraints, options, strict, typed)
 
     @property
+    def is_limited(self) -> bool:
+        """Whether there is a limit on the panel as a whole."""
+        return bool(self.options.budget is not None or self.options.min_markers or self.constraints.sets)
+
+    @property
     def device(self) -> torch.device:
         """That of the machine which asks, since a cluster's workers may differ from the client."""
         return resolve_device(self.options.device)
+
+    def measured(self, panel: Sequence[int]) -> list[int]:
+        """With any stock panel."""
+        return list(dict.fromkeys([*self.constraints.stock, *panel]))
+
+    def broken_by(self, panel: list[int], exempt: Collection[int] = ()) -> list[str]:
+        """In words, the user's constraints that this panel breaks. `exempt` genes count only towards its limits."""
+        names, broken = self.split.sample.genes.names, []
+        for rule, ruled_out in self.constraints.rules.items():
+            if genes := [names[gene] for gene in panel if ruled_out[gene] and gene not in exempt]:
+                broken.append(f"{rule} (it rules out {listing(genes, 5)})")
+        return broken + broken_limits(self.profiles, self.constraints, self.options, panel)
 
     def problem(self, k: int, label_weight: float, validated: bool = False) -> Problem:
         """`validated` keeps the validation cells apart from those that are fitted."""
@@ -74,10 +91,14 @@ class SearchSpace:
         if (states := cells.design.states) and np.count_nonzero(states.sizes()) < 2:  # the fold holds all the others
             label_weight = 0
         problem = self._posed(cells, self._candidates(cells, slots, k, label_weight > 0), label_weight)
-        included, names = constraints.included, self.split.sample.genes.names
-        limits = limit_rows(self.profiles, included, self.options, problem.candidates, self.strict)
-        if limits:
-            limits = panel_limits(limits, self.profiles, names, constraints, self.options, problem.candidates, slots)
+        limits = limit_rows(
+            self.profiles, constraints, constraints.included, self.options, problem.candidates, self.strict
+        )
+        if limits and constraints.before and not self.strict:  # the user's edit was made to fit the delivered panel
+            limits = find_panel(limits, slots)
+        elif limits:
+            limits = panel_limits(limits, self.profiles, constraints, self.options, problem.candidates, slots)
+        included = self.measured(constraints.included)
         validation = train[self.split.validation] if validated else None
         return replace(problem, k=slots, included=np.array(included, int), limits=limits, validation=validation)
 
@@ -90,7 +111,7 @@ class SearchSpace:
         cells = self.split.train
         pool, names = self._candidates(cells, 0, 1, guided), pd.Index(self.split.sample.genes.names)
         problem = self._posed(cells, pool[~names[pool].isin(names[panel])], float(guided))
-        return replace(problem, included=np.array(panel, int))
+        return replace(problem, included=np.array(self.measured(panel), int))
 
     def pool_size(self, label_weight: float) -> int:
         """How many genes a panel is drawn from, which sets what agreement between trials is due to chance."""
@@ -121,18 +142,20 @@ class SearchSpace:
         # A lot for each gene, so that every fold draws much the same panel.
         lots = np.random.default_rng(derive_seed(self.options.seed, "random baseline")).random(len(variances))
         orders = {"variance": candidates, "random": candidates[np.argsort(lots[candidates])]}
-        limited = self.options.budget is not None or self.options.min_markers
+        limited = self.is_limited
         if train.labels:
             orders["markers"] = pool[top_markers(train, pool, len(candidates) if limited else slots)]
         if not limited:
             return {name: [*forced, *order[:slots].tolist()] for name, order in orders.items()}
         genes = np.unique(np.concatenate([*orders.values(), self._candidates(train, slots, k, bool(train.labels))]))
-        if (limits := find_panel(limit_rows(self.profiles, forced, self.options, genes, False), slots)) is None:
+        if (
+            limits := find_panel(limit_rows(self.profiles, constraints, forced, self.options, genes, False), slots)
+        ) is None:
             return {}
         return {name: [*forced, *_first_within(limits, genes, order)] for name, order in orders.items()}
 
     def _posed(self, cells: Cells, candidates: np.ndarray, label_weight: float) -> Problem:
-        needed = COPIES * 4 * len(cells) * (len(candidates) + len(self.constraints.included))
+        needed = COPIES * 4 * len(cells) * (len(candidates) + len(self.measured(self.constraints.included)))
         if needed > free_memory():
             raise GenepanelError(
                 f"{len(cells):,} cells × {len(candidates):,} candidates need about {needed / 2**30:.0f} GiB, more than "
@@ -174,6 +197,7 @@ class SearchSpace:
                 f"--k {k} needs {slots:,} candidates, but --max-candidates is {options.max_candidates}. Raise it."
             )
         wanted = [*constraints.preferences.preferred, *constraints.preferences.focus]
+        wanted += [gene for one in constraints.sets for gene in one.usable]
         wanted += self.pilot.genes.tolist() if self.pilot else []
         parts = [order[: options.max_candidates], order[np.isin(order, wanted)]]
         if len(order) > options.max_candidates:
@@ -186,7 +210,7 @@ class SearchSpace:
             if options.budget is not None:  # the most variable genes are also the brightest
                 peaks = self.profiles.by_state.counts[:, order].max(0)
                 parts.append(order[peaks <= 2 * options.budget / k][: options.max_candidates // 3])
-                parts.append(order[np.argsort(peaks, kind="stable")[:slots]])
+                parts.append(order[np.argsort(peaks, kind="stable")[: 3 * slots]])
         return np.unique(np.concatenate(parts))
 
 

@@ -14,9 +14,11 @@ from genepanel.run.schema import (
     ConfusedPair,
     ConstraintUse,
     EvaluateReport,
+    GeneSet,
     PanelGene,
     SelectReport,
     Stability,
+    Stock,
     TrialPair,
 )
 from genepanel.run.scores import ceiling
@@ -25,6 +27,7 @@ from genepanel.scoring.pairs import Remedies, confused_pairs
 from genepanel.scoring.scorer import PanelKey, View
 from genepanel.scoring.table import ScoreTable
 from genepanel.selection.backups import find_backups
+from genepanel.selection.constraints import DETECTABLE
 from genepanel.selection.gene_filters import cautions, record_cautions
 from genepanel.selection.genes_to_add import extend
 from genepanel.selection.importance import gene_importances, linear_gains
@@ -34,7 +37,7 @@ from genepanel.selection.stability import Equivalence, pairwise_agreement, selec
 from genepanel.selection.trials import Choice
 from genepanel.study.study import Study
 
-ROLE_COMPONENTS, GENES_TO_ADD = 15, 10
+ROLE_COMPONENTS, GENES_TO_ADD, MOST_TYPES_NAMED = 15, 10, 10
 
 
 def find_equivalence(space: SearchSpace, panel: list[int], trials: Sequence[list[int]]) -> Equivalence:
@@ -104,6 +107,8 @@ def complete(
         counts = np.pad(space.profiles.by_state.counts[:, panel], ((0, 0), (0, len(space.constraints.unscored))))
         report.mean_counts = dict(zip(space.profiles.by_state.groups.names, counts.tolist(), strict=True))
         report.loads = _loads(space, panel)
+    report.stock, report.gene_sets = describe_stock(space), _describe_sets(space, panel)
+    panel = space.measured(panel)
     views: dict[str, View] = {"": "reference", "assayed_": "assayed"}
     source = "test" if report.folds.one_split else "folds"
     accuracies = {
@@ -166,7 +171,15 @@ def describe_limits(
     if typed is None or sample.labels is None:
         return
     allowed = space.constraints.allowed
-    remedies = Remedies(space.split, study.folds, panel, fold_panels, allowed, study.thinned, table)
+    remedies = Remedies(
+        space.split,
+        study.folds,
+        space.measured(panel),
+        list(map(space.measured, fold_panels)),
+        allowed,
+        study.thinned,
+        table,
+    )
     for pair in confused_pairs(table, typed, sample.labels, sample.design.targets):
         first, second = (sample.labels.names[code] for code in pair.types)
         one = ConfusedPair(
@@ -189,15 +202,18 @@ def _describe_genes(
     space: SearchSpace, panel: list[int], label_weight: float, frequency: dict[int, float], in_role: dict[int, float]
 ) -> list[PanelGene]:
     split, profiles, constraints = space.split, space.profiles, space.constraints
-    names, cells, included = split.sample.genes.names, split.train, set(constraints.included)
-    gains = linear_gains(cells, panel)
+    names, cells, included = split.sample.genes.names, split.train, set(constraints.forced)
+    measured, stock = space.measured(panel), len(space.measured(panel)) - len(panel)
+    gains = linear_gains(cells, measured)[stock:]
     expression = (
         cells.weights @ cells.counts.columns(panel) / cells.weights.sum() if cells.counts else split.mean[panel]
     )
     backups, roles = find_backups(space, panel), describe_roles(space, panel)
-    pool = np.union1d(panel, [one.gene for own in backups for one in own]).astype(int)
+    pool = np.union1d(measured, [one.gene for own in backups for one in own]).astype(int)
     places = [np.searchsorted(pool, [one.gene for one in own]).tolist() for own in backups]
-    importances = gene_importances(space.among(pool, label_weight), np.searchsorted(pool, panel).tolist(), places)
+    importances = gene_importances(
+        space.among(pool, label_weight), np.searchsorted(pool, measured).tolist(), [[]] * stock + places
+    )[stock:]
     doubts = cautions(list(split.sample.genes.symbols), profiles.by_state, panel)
     genes = [
         PanelGene(
@@ -219,6 +235,7 @@ def _describe_genes(
             separates=roles[place].separates,
             reason=roles[place].reason,
             swap_costs=importances[place].swap_costs,
+            detectable_in=_detectable_in(space, column),
         )
         for place, column in enumerate(panel)
     ]
@@ -229,9 +246,39 @@ def _describe_genes(
     ]
 
 
+def _detectable_in(space: SearchSpace, gene: int) -> list[str]:
+    if not (profiles := space.profiles.by_state).cells.counts:
+        return []
+    counts = profiles.counts[:, gene]
+    return [profiles.groups.names[code] for code in np.argsort(-counts, kind="stable") if counts[code] >= DETECTABLE]
+
+
+def describe_stock(space: SearchSpace) -> Stock | None:
+    stock, unscored = space.constraints.stock, space.constraints.unscored_stock
+    return Stock(genes=len(stock) + len(unscored), unscored=unscored) if stock else None
+
+
+def _describe_sets(space: SearchSpace, panel: list[int]) -> list[GeneSet]:
+    names, measured = space.split.sample.genes.names, set(space.measured(panel))
+    return [
+        GeneSet(
+            name=one.name,
+            genes=list(names[one.genes]),
+            needed=one.needed,
+            in_panel=[names[gene] for gene in one.genes if gene in measured],
+            detectable_in={names[gene]: _detectable_in(space, gene)[:MOST_TYPES_NAMED] for gene in one.genes},
+        )
+        for one in space.constraints.sets
+    ]
+
+
 def _loads(space: SearchSpace, panel: list[int]) -> dict[str, float]:
     return dict(
-        zip(space.profiles.by_state.groups.names, space.profiles.by_state.counts[:, panel].sum(1).tolist(), strict=True)
+        zip(
+            space.profiles.by_state.groups.names,
+            space.profiles.by_state.counts[:, space.measured(panel)].sum(1).tolist(),
+            strict=True,
+        )
     )
 
 
@@ -251,11 +298,11 @@ def describe_constraints(space: SearchSpace, panel: list[int]) -> list[Constrain
         earlier = f"{uses[rule].effect}; " if rule in uses else ""
         uses[rule] = ConstraintUse(constraint=rule, effect=earlier + effect, slack=slack)
 
-    if constraints.included or constraints.unscored:
-        chosen = len(panel) - len(constraints.included)
+    if constraints.forced or constraints.unscored:
+        chosen = len(panel) - len(constraints.forced)
         add(
             "--include",
-            f"{counted(len(constraints.included) + len(constraints.unscored), 'gene')}, and {chosen:,} chosen",
+            f"{counted(len(constraints.forced) + len(constraints.unscored), 'gene')}, and {chosen:,} chosen",
             chosen,
         )
     if options.min_mean is not None or options.max_mean is not None:
@@ -270,12 +317,15 @@ def describe_constraints(space: SearchSpace, panel: list[int]) -> list[Constrain
         group, load = max(_loads(space, panel).items(), key=lambda item: item[1])
         add(f"--budget {options.budget:g}", f"the fullest is {group}, at {load:.4g}", options.budget - load)
     if options.min_markers:
-        markers = np.count_nonzero(profiles.contrast[:, panel], axis=1)
+        markers = np.count_nonzero(profiles.contrast[:, space.measured(panel)], axis=1)
         effect = f"{profiles.groups.names[markers.argmin()]} has the fewest, {markers.min()}"
         add(f"--min-markers {options.min_markers}", effect, markers.min() - options.min_markers)
     for option, genes in (("--prefer", constraints.preferences.preferred), ("--focus", constraints.preferences.focus)):
         if genes:
             add(option, f"the panel has {len(set(genes) & set(panel)):,} of its {counted(len(genes), 'gene')}")
+    if constraints.sets:
+        held = [len(set(one.usable) & set(space.measured(panel))) for one in constraints.sets]
+        add("--gene-sets", f"each of {counted(len(held), 'set')} has {min(held)} or more detectable genes in the panel")
     if options.type_weight:
         add("--type-weight", ", ".join(options.type_weight))
     return list(uses.values())

@@ -21,7 +21,7 @@ from genepanel.run.scores import differences, panel_scores
 from genepanel.run.seen_cells import split_table
 from genepanel.scoring.fold_scores import baselines_of
 from genepanel.scoring.scorer import Outcome, PanelKey
-from genepanel.study.describe import complete, describe_limits
+from genepanel.study.describe import complete, describe_limits, describe_stock
 from genepanel.study.opening import open_study
 from genepanel.study.provenance import gene_ids, provenance
 from genepanel.study.study import Study, start_job
@@ -104,6 +104,10 @@ class _Evaluation:
                 else PanelScores(name=key.panel, panel=genes)
             )
             scores[-1].may_have_seen_cells = planner.may_have_seen(listed)
+            scores[-1].missing = self.matches[key].missing
+            if self.earlier and (broken := study.whole.broken_by(self.columns[key], study.whole.constraints.forced)):
+                scores[-1].broken_constraints = broken
+                self.messages.warn(f"{key.panel} breaks a constraint of {self.earlier.name}: {'; '.join(broken)}.")
             if key not in plans:
                 scores[-1].unscored_because = planner.why_unscored(listed)
                 self.messages.warn(f"There is no held-out score: {scores[-1].unscored_because}.")
@@ -120,6 +124,7 @@ class _Evaluation:
         )
         if self.earlier:
             report.options, report.lists = self.earlier.report.options | report.options, self.earlier.report.lists
+        report.stock = describe_stock(study.whole)
         if table:
             baselines = baselines_of(study.whole, sizes)
             report.baselines = [panel_scores(table, key, names[genes]) for key, genes in baselines.items()]
@@ -139,7 +144,7 @@ class _Evaluation:
             describe_limits(report, self._on(folds), self.columns[first], fold_panels, table, first)
         if in_full:
             progress("Describing the panel", 0)
-            constraints = replace(study.whole.constraints, included=[], unscored=self.matches[first].missing)
+            constraints = replace(study.whole.constraints, included=[], forced=[], unscored=self.matches[first].missing)
             space, label_weight = replace(study.whole, constraints=constraints), float(bool(options.labels))
             result.plot_data = plot_data(space.profiles, study.sample, self.columns[first])
             complete(result, space, self.columns[first], label_weight, table, first)
@@ -161,6 +166,7 @@ class _Evaluation:
             )
         result.report.genes = [gene.model_copy(update={"rank": rank}) for rank, gene in enumerate(genes, 1)]
         result.report.mean_counts = mean_counts
+        result.report.earlier_panels = listed.run.report.earlier_panels if isinstance(listed, RunList) else []
 
     def _forced(self, listed: GeneList) -> list[str]:
         """Those that the panel's own run was told to include, by their names here."""

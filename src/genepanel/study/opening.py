@@ -32,6 +32,7 @@ from genepanel.run.schema import Input
 from genepanel.run.seen_cells import FoldPlanner, without_run
 from genepanel.runners import SERIAL
 from genepanel.scoring.thinned import Thinned
+from genepanel.selection.constraints import ADDED, KEPT
 from genepanel.selection.pilot import Pilot
 from genepanel.selection.space import SearchSpace
 from genepanel.study.study import Job, Study
@@ -132,7 +133,7 @@ def _fold_threads(sample: Sample, options: SearchOptions, job: Job) -> int | Non
 def _choosing_lists(lists: Lists) -> list[GeneList]:
     return [
         listed
-        for option in CHOOSING_LISTS
+        for option in (*CHOOSING_LISTS, KEPT, ADDED)
         for listed in lists.get(option, ())
         if option != "candidates" or len(listed.genes) < FEWEST_IN_A_CATALOGUE
     ]

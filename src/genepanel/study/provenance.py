@@ -15,7 +15,7 @@ from genepanel.options import DataOptions
 from genepanel.readers.table import STDIN
 from genepanel.run.schema import FoldSummary
 from genepanel.scoring.table import ScoreTable
-from genepanel.selection.constraints import LOST
+from genepanel.selection.constraints import UNSTORED
 from genepanel.study.study import Study
 
 
@@ -72,7 +72,11 @@ def _describe_folds(study: Study, table: ScoreTable | None, panels: Sequence[lis
         folds.donors = table.donors
         folds.intervals_from = "donors" if table.resamples_donors else "cells"
         folds.lists = [
-            {option: list(own.genes) for option, own in lists.items() if option != LOST and own != study.lists[option]}
+            {
+                option: list(own.genes)
+                for option, own in lists.items()
+                if option not in UNSTORED and own != study.lists[option]
+            }
             for lists in study.fold_lists
         ]
     return folds

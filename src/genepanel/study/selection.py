@@ -16,7 +16,7 @@ from genepanel.run.seen_cells import split_table
 from genepanel.runners import Threads, Tick
 from genepanel.scoring.fold_scores import baselines_of
 from genepanel.scoring.scorer import Outcome, PanelKey
-from genepanel.selection.constraints import LOST
+from genepanel.selection.constraints import UNSTORED
 from genepanel.selection.registry import Method
 from genepanel.selection.trials import Choice
 from genepanel.study.describe import (
@@ -26,6 +26,7 @@ from genepanel.study.describe import (
     describe_stability,
     find_equivalence,
 )
+from genepanel.study.explanation import explain_named_genes
 from genepanel.study.provenance import gene_ids, provenance
 from genepanel.study.size import recommend_k, size_advice, with_automatic_size
 from genepanel.study.study import Job, Study
@@ -88,13 +89,15 @@ def _select(study: Study, method: Method, job: Job, report: bool, arrange: Calla
         stability=stability,
         recommended_k=study.automatic_k,
         constraints=describe_constraints(whole, panel),
-        lists={name: list(listed.genes) for name, listed in study.lists.items() if name != LOST},
-        forced=[*names[whole.constraints.included], *whole.constraints.unscored],
+        lists={name: list(listed.genes) for name, listed in study.lists.items() if name not in UNSTORED},
+        forced=[*names[whole.constraints.forced], *whole.constraints.unscored],
     )
     if table:
         baselines = baselines_of(whole, [len(panel)])
         figures.baselines = [panel_scores(table, other, names[genes]) for other, genes in baselines.items()]
-        figures.differences = differences(table, ((key, other) for other in baselines))
+        if start := _starting_point(study):
+            figures.starting_point = panel_scores(table, start, names[whole.constraints.before])
+        figures.differences = differences(table, ((key, other) for other in (start, *baselines) if other))
         figures.warnings += score_warnings([figures], figures)
         if size := recommend_k(figures.curve, whole):
             figures.recommended_k = study.automatic_k or size
@@ -105,9 +108,18 @@ def _select(study: Study, method: Method, job: Job, report: bool, arrange: Calla
         job.progress("Describing the panel", 0)
         run.plot_data = plot_data(whole.profiles, study.sample, panel)
         complete(run, whole, panel, method.label_weight, table, key, repeats, equivalence)
+        figures.named_genes = explain_named_genes(whole, panel)
         if table:
             describe_limits(figures, study, panel, [trial.panel for trial in trials], table, key)
     return run
+
+
+def _starting_point(study: Study) -> PanelKey | None:
+    """What a revision or an add-on is compared with."""
+    constraints = study.whole.constraints
+    if constraints.before:
+        return PanelKey("the panel before", "baseline", len(constraints.before))
+    return PanelKey("the stock panel alone", "baseline", 0) if constraints.stock else None
 
 
 def _deliver(study: Study, method: Method, options: SelectOptions, job: Job, report: bool) -> Choice:
@@ -115,7 +127,7 @@ def _deliver(study: Study, method: Method, options: SelectOptions, job: Job, rep
     trials = options.trials if report or not method.selector.refits else 1
     constraints, selector, messages = study.whole.constraints, method.selector, job.messages
     included, slots = constraints.included, constraints.free_slots(options.largest_k)
-    if not slots and not included:
+    if not slots and not included and not constraints.stock:
         raise GenepanelError(f"{study.sample.name} has none of the included genes, and --k leaves room for no other.")
     choice = study.choose(method, options.largest_k, None, trials, partial(job.progress, "Choosing genes"), job.runner)
     if options.condition and not (method.label_weight and selector.plans):
@@ -124,7 +136,7 @@ def _deliver(study: Study, method: Method, options: SelectOptions, job: Job, rep
         messages.note(f"The labels guided the choice, with weight {method.label_weight:g}.")
     elif options.labels:
         messages.note("The labels did not guide the choice. They only add cell-type scores.")
-    if included and slots and selector.included == "ignored":
+    if (included or constraints.stock) and slots and selector.included == "ignored":
         messages.note(f"{method.name} takes no account of included genes, so it may repeat what they tell.")
     for note in choice.notes:
         messages.note(note)
@@ -163,6 +175,7 @@ def _run_trial(shared: tuple[Study, Method, int, PanelKey, list[int]], fold: int
             panel = study.choose(method, k, fold, 1, lambda share: tick(share / 2)).panel
     except GenepanelError as error:
         return str(error)
-    outcomes = [] if study.unscored_because else study.score(fold, {key: panel}, [key.k], sized=True)
+    starts = {start: space.constraints.before} if (start := _starting_point(study)) else {}
+    outcomes = [] if study.unscored_because else study.score(fold, {key: panel} | starts, [key.k], sized=True)
     names = [*study.sample.genes.names[panel], *space.constraints.unscored]
     return _Trial(panel, space.constraints.included, names, outcomes)

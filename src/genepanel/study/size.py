@@ -81,7 +81,7 @@ def with_automatic_size(study: Study, job: Job) -> Study:
         space = SearchSpace.of(split, options, study.lists, Messages(), False, study.pilot)
         ranking = [*whole.constraints.included, *extend(space, whole.constraints.included, longest_curve(space))]
         if len(ranking) > given:
-            scorer = Scorer(split, fold, thinned, "fast", space.device)
+            scorer = Scorer(split, fold, thinned, "fast", space.device, space.constraints.stock)
             outcomes += scorer.score(key, ranking[: key.k], ranking[key.k :], structure=False, given=given)
     curve = size_curve(ScoreTable(outcomes, sample, options.seed), key) if outcomes else []
     k = recommend_k(curve, whole) or max(1, given + len(whole.constraints.unscored))
@@ -109,7 +109,7 @@ def _hill_curve(sizes: np.ndarray, scores: np.ndarray, at: np.ndarray) -> np.nda
 
 
 def _nearest_allowed(added: int, given: int, space: SearchSpace) -> int:
-    if space.options.budget is not None or space.options.min_markers:
+    if space.is_limited:
         sizes = {max(1, round(added * 1.25**step)) for step in range(-20, 8)}
         for size in sorted(sizes, key=lambda size: abs(np.log(size / added))):
             with suppress(GenepanelError):

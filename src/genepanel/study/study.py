@@ -84,18 +84,22 @@ class Study:
         """Run one of `folds.searches`. `trials` and `runner` serve a single split, which has no other trials."""
         seed, space = self.whole.options.seed, with_substitutes(self.space(search), k)
         if isinstance(self.folds, SingleSplit):
-            return choose_with_trials(method, space, k, trials, tick, runner)
-        if search is None:
-            problem = pose(method, space, k, self.folds.search_share)
-            return choose(method.selector, problem, derive_seed(seed, "panel"), tick)
-        return choose(method.selector, pose(method, space, k), derive_seed(seed, "trial", search), tick)
+            choice = choose_with_trials(method, space, k, trials, tick, runner)
+        elif search is None:
+            choice = choose(
+                method.selector, pose(method, space, k, self.folds.search_share), derive_seed(seed, "panel"), tick
+            )
+        else:
+            choice = choose(method.selector, pose(method, space, k), derive_seed(seed, "trial", search), tick)
+        stock = len(space.constraints.stock)
+        return replace(choice, panel=choice.panel[stock:], trials=[trial[stock:] for trial in choice.trials])
 
     def only(self, folds: list[int]) -> "Study":
         return replace(self, folds=self.folds.only(folds), fold_lists=[self.fold_lists[fold] for fold in folds])
 
     def scorer(self, fold: int) -> Scorer:
         space = self.space(fold)
-        return Scorer(space.split, fold, self.thinned, space.options.recipe, space.device)
+        return Scorer(space.split, fold, self.thinned, space.options.recipe, space.device, space.constraints.stock)
 
     def score(
         self, fold: int, panels: Mapping[PanelKey, list[int]], baselines: Sequence[int], sized: bool = False

@@ -1,0 +1,93 @@
+"""Which gene has which codeword, or which channel of a round. A gene that was ordered before never moves."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from genepanel.errors import GenepanelError, counted, listing
+from genepanel.exports.codebook import assign_rounds, assign_words, cheapest_word, code_for
+from genepanel.run.schema import EarlierPanel
+
+
+@dataclass(frozen=True)
+class Assignment:
+    """A row is a codeword, or in a plan of rounds a channel of a round."""
+
+    genes: list[str]
+    """For each row, its gene, or empty if it is free."""
+    former: list[str]
+    """For each row, the dropped gene that had it last, or empty."""
+    words: np.ndarray | None
+    """Rows × bits. None for rounds."""
+
+    @classmethod
+    def of_words(cls, panels: Sequence[EarlierPanel], bits: int | None) -> "Assignment":
+        """`panels` are a first design and its revisions. The first one sets the code."""
+        genes, expression = panels[0].genes, _expression(panels[0])
+        code = code_for(len(genes), bits)
+        words = code[assign_words(np.ones((1, len(genes))) if expression is None else expression, code)]
+        return cls([*genes, *[""] * (len(words) - len(genes))], [""] * len(words), words)._through(panels[1:])
+
+    @classmethod
+    def of_rounds(cls, panels: Sequence[EarlierPanel], channels: int) -> "Assignment":
+        rounds = assign_rounds(_expression(panels[0]), len(panels[0].genes), channels)
+        genes = [panels[0].genes[gene] for gene in np.argsort(rounds, kind="stable")]
+        return cls(genes, [""] * len(genes), None)._through(panels[1:])
+
+    def _through(self, panels: Sequence[EarlierPanel]) -> "Assignment":
+        return self.revised(panels[0])._through(panels[1:]) if panels else self
+
+    def revised(self, panel: EarlierPanel, also_kept: Collection[str] = ()) -> "Assignment":
+        """A dropped gene's codeword is given out last, because its probes may still be in the pool."""
+        kept = {*panel.genes, *also_kept}
+        genes = [gene if gene in kept else "" for gene in self.genes]
+        former = [
+            old if now or not before else before
+            for old, before, now in zip(self.former, self.genes, genes, strict=True)
+        ]
+        new = [gene for gene in panel.genes if gene not in set(genes)]
+        for gene in [gene for gene in new if gene in former and not genes[former.index(gene)]]:
+            row = former.index(gene)
+            genes[row], former[row] = gene, ""
+            new.remove(gene)
+        if self.words is None:
+            for gene in new:
+                genes, former = (genes, former) if "" in genes else ([*genes, ""], [*former, ""])
+                genes[genes.index("")] = gene
+            return replace(self, genes=genes, former=former)
+
+        free = np.array([not gene for gene in genes]) & self.words.any(1)
+        if len(new) > free.sum():
+            raise GenepanelError(
+                f"the codebook has {counted(int(free.sum()), 'free codeword')}, but {len(new):,} genes are new "
+                f"({listing(new, 5)}). Drop genes, or order all probes again with more --bits."
+            )
+        expression = _expression(panel)
+        levels = dict(
+            zip(panel.genes, np.ones((len(panel.genes), 1)) if expression is None else expression.T, strict=True)
+        )
+        loads = sum(
+            np.outer(levels[gene], word) for gene, word in zip(genes, self.words, strict=True) if gene in levels
+        )
+        loads = np.zeros((len(levels[panel.genes[0]]), self.words.shape[1])) + loads
+        unused = np.array([not gene for gene in former])
+        for gene in sorted(new, key=lambda gene: -levels[gene].max()):
+            row = cheapest_word(loads, levels[gene], self.words, free & unused if (free & unused).any() else free)
+            genes[row], free[row] = gene, False
+            loads += np.outer(levels[gene], self.words[row])
+        return replace(self, genes=genes, former=former)
+
+    @property
+    def freed(self) -> dict[str, int]:
+        """The row of each dropped gene that no other gene took."""
+        return {old: row for row, (old, now) in enumerate(zip(self.former, self.genes, strict=True)) if old and not now}
+
+    @property
+    def reused(self) -> dict[str, str]:
+        """For each gene that took the row of a dropped one, that gene."""
+        return {now: old for old, now in zip(self.former, self.genes, strict=True) if old and now}
+
+
+def _expression(panel: EarlierPanel) -> np.ndarray | None:
+    return np.array(list(panel.mean_counts.values())) if panel.mean_counts else None

@@ -1,0 +1,185 @@
+"""A panel's codewords or rounds, in the layouts that decoding tools take."""
+
+import json
+from collections import Counter
+from dataclasses import dataclass
+from itertools import count
+
+import numpy as np
+
+from genepanel.errors import GenepanelError, UsageError, counted, listing
+from genepanel.exports.assignment import Assignment
+from genepanel.exports.codebook import BLANK_SHARE, peak, random_peak
+from genepanel.exports.order import Order
+from genepanel.genes.features import Genes
+from genepanel.genes.matching import GeneIndex
+from genepanel.messages import Messages
+from genepanel.options import ExportOptions
+from genepanel.output.tsv import as_tsv
+from genepanel.readers.codebook import Codebook, read_codebook
+from genepanel.run.schema import EarlierPanel
+
+ROUND_CHANNELS, STARFISH_CHANNELS = 3, 2
+
+
+@dataclass(frozen=True)
+class Coded:
+    book: Codebook
+    rows: list[int]
+    """For each gene of the order, its row."""
+
+
+def format_codebook(order: Order, options: ExportOptions, messages: Messages) -> str:
+    coded = assign_codes(order, options, messages)
+    if options.format == "rounds":
+        return rounds_table(coded)
+    return merlin_codebook(coded.book) if options.format == "merlin" else starfish_codebook(coded.book)
+
+
+def assign_codes(order: Order, options: ExportOptions, messages: Messages) -> Coded:
+    by_rounds, keys = options.format == "rounds", _keys(order)
+    counts = {} if order.expression is None else {str(type): row.tolist() for type, row in enumerate(order.expression)}
+    panel = EarlierPanel(genes=keys, mean_counts=counts)
+    earlier = read_codebook(options.codebook) if options.codebook else None
+    channels = (
+        options.channels or (earlier and earlier.channels) or (ROUND_CHANNELS if by_rounds else STARFISH_CHANNELS)
+    )
+    if earlier:
+        assignment = _keeping(earlier, order, panel, options, messages)
+    elif by_rounds:
+        assignment = Assignment.of_rounds([*order.earlier_panels, panel], channels)
+    else:
+        assignment = Assignment.of_words([*order.earlier_panels, panel], options.bits)
+    if order.stock and not earlier:
+        messages.warn("These are the add-on's genes alone. To avoid the stock panel's codewords, give its --codebook.")
+    rows = [assignment.genes.index(key) for key in keys]
+    _report(assignment, order, rows, channels, options.seed, messages)
+
+    first_size = len([*order.earlier_panels, panel][0].genes)
+    names, ids = _row_names(assignment, earlier, first_size)
+    for gene, row in zip(order.genes, rows, strict=True):
+        if not names[row]:
+            names[row], ids[row] = gene.name, gene.id
+    bit_names = options.bit_names or (earlier.bit_names if earlier else [])
+    return Coded(Codebook("", names, ids, assignment.words, bit_names, channels), rows)
+
+
+def _keys(order: Order) -> list[str]:
+    """The names by which a run's earlier panels know the genes. Features that share one are numbered."""
+    seen, keys = Counter[str](), []
+    for gene in order.genes:
+        seen[gene.written] += 1
+        keys.append(gene.written if seen[gene.written] == 1 else f"{gene.written} ({seen[gene.written]})")
+    return keys
+
+
+def _keeping(
+    book: Codebook, order: Order, panel: EarlierPanel, options: ExportOptions, messages: Messages
+) -> Assignment:
+    if (book.words is None) != (options.format == "rounds"):
+        kind, formats = ("a plan of rounds", "rounds") if book.words is None else ("a codebook", "merlin or starfish")
+        raise UsageError(f"{book.source} is {kind}, so it needs --format {formats}.")
+    bits = None if book.words is None else book.words.shape[1]
+    for name, given, own in (("--bits", options.bits, bits), ("--channels", options.channels, book.channels)):
+        if given and own and given != own:
+            raise UsageError(f"{book.source} was made with {name} {own}, which cannot change. Leave it out.")
+    keys = [*panel.genes, *order.stock, *panel.genes]
+    names = [*(gene.name for gene in order.genes), *order.stock, *(gene.written for gene in order.genes)]
+    ids = [*(gene.id for gene in order.genes), *[""] * (len(keys) - len(order.genes))]
+    index = GeneIndex(
+        Genes(np.array(names, object), np.array(ids, object)).described_by(order.nomenclature), "the panel"
+    )
+    found = [None if book.is_blank(row) else index.find(name, book.ids[row]) for row, name in enumerate(book.names)]
+    if all(place is None for place in found):
+        raise GenepanelError(f"{book.source} has no gene of the panel. Its genes are {listing(book.names, 3)}.")
+    genes = [
+        "" if book.is_blank(row) else book.names[row] if place is None else keys[place]
+        for row, place in enumerate(found)
+    ]
+    kept = len(set(genes) & set(panel.genes))
+    messages.note(f"{counted(kept, 'gene')} kept from {book.source}, and {len(panel.genes) - kept:,} new.")
+    return Assignment(genes, [""] * len(genes), book.words).revised(panel, order.stock)
+
+
+def _row_names(assignment: Assignment, earlier: Codebook | None, first_size: int) -> tuple[list[str], list[str]]:
+    """Of the blanks, and of the rows that an earlier file has unchanged. Others are empty. A blank keeps its number."""
+    rows = len(assignment.genes)
+    names, ids = [""] * rows, [""] * rows
+    unused = (name for number in count(1) if (name := f"Blank-{number}") not in (earlier.names if earlier else ()))
+    for row, (gene, former) in enumerate(zip(assignment.genes, assignment.former, strict=True)):
+        if earlier and row < len(earlier.names) and not former and earlier.is_blank(row) == (not gene):
+            names[row], ids[row] = earlier.names[row], earlier.ids[row]
+        elif not gene and assignment.words is not None:
+            names[row] = ids[row] = next(unused) if earlier else f"Blank-{(row - first_size) % rows + 1}"
+    return names, ids
+
+
+def _report(
+    assignment: Assignment, order: Order, rows: list[int], channels: int, seed: int, messages: Messages
+) -> None:
+    if (words := assignment.words) is None:
+        rounds = np.array(rows) // channels
+        image, own, every = "round", *[np.eye(rounds.max() + 1)[rounds]] * 2
+    else:
+        image, own, every, blanks = "bit", words[rows], words, assignment.genes.count("")
+        messages.note(f"{words.shape[1]} bits: {counted(len(words) - blanks, 'gene')} and {counted(blanks, 'blank')}.")
+        if blanks < BLANK_SHARE * len(words):
+            left = f"Only {blanks} of {len(words):,} codewords are blanks" if blanks else "No blanks are left"
+            messages.warn(
+                f"{left}, so the rate of false detections cannot be measured well. More --bits would leave some."
+            )
+        if reused := [f"{new} has that of {old}" for new, old in assignment.reused.items()]:
+            messages.warn(
+                f"No blank was left, so codewords are used again: {listing(reused)}. "
+                "The old probes must be out of the pool."
+            )
+        if freed := list(assignment.freed):
+            messages.note(
+                f"The codewords of {listing(freed)} are now blanks. They show counts if those probes stay in the pool."
+            )
+    if order.expression is None:
+        messages.note("Without counts, bright genes could not be spread out. For a bare list, --data gives them.")
+    elif order.expression.any():
+        ours, chance = peak(order.expression, own), random_peak(order.expression, every, seed)
+        messages.note(
+            f"The brightest {image} of any cell type has {ours:.3g} counts a cell, against {chance:.3g} for a random "
+            f"assignment ({ours / chance - 1:+z.0%})."
+        )
+
+
+def merlin_codebook(book: Codebook) -> str:
+    assert book.words is not None
+    bits = book.words.shape[1]
+    if len(book.bit_names) not in (0, bits):
+        raise UsageError(
+            f"--bit-names has {len(book.bit_names)} names, and the codebook {bits} bits. Name {bits}, or give "
+            f"--bits {len(book.bit_names)}, which changes the codewords."
+        )
+    rows = (
+        [name, id, *word] for name, id, word in zip(book.names, book.ids, book.words.astype(int).tolist(), strict=True)
+    )
+    return as_tsv(["name", "id", *(book.bit_names or (f"bit{bit + 1}" for bit in range(bits)))], rows, ",")
+
+
+def starfish_codebook(book: Codebook) -> str:
+    assert book.words is not None
+    channels = book.channels or STARFISH_CHANNELS
+    mappings = [
+        {
+            "codeword": [{"r": bit // channels, "c": bit % channels, "v": 1} for bit in np.flatnonzero(word).tolist()],
+            "target": name,
+        }
+        for name, word in zip(book.names, book.words, strict=True)
+    ]
+    return json.dumps({"version": "0.0.0", "mappings": mappings}, indent=1) + "\n"
+
+
+def rounds_table(coded: Coded) -> str:
+    book, channels = coded.book, coded.book.channels or ROUND_CHANNELS
+    ranks = {row: rank for rank, row in enumerate(coded.rows, 1)}
+    rows = (
+        [row // channels + 1, row % channels + 1, name, book.ids[row], ranks.get(row)]
+        for row, name in enumerate(book.names)
+        if name
+    )
+    return as_tsv(["round", "channel", "gene", "gene_id", "rank"], rows)

@@ -1,7 +1,9 @@
 PYTHON ?= python3
+NEWEST_PYTHON ?= python3.12
 BIN := .venv/bin
+MAIN_TESTS := annotate cli_evaluate cli_select experiments export formats impute second_round stored_runs
 
-.PHONY: demo test install
+.PHONY: demo test test-newest install
 
 install: .venv/installed
 
@@ -19,3 +21,9 @@ test: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/pytest --numprocesses 2 --dist worksteal
+
+# Before a release: the main commands, with no version pinned.
+test-newest:
+	$(NEWEST_PYTHON) -m venv .venv-newest
+	.venv-newest/bin/pip install --quiet --upgrade --upgrade-strategy eager --editable . pytest pytest-xdist
+	.venv-newest/bin/pytest --numprocesses 2 $(addprefix tests/test_,$(addsuffix .py,$(MAIN_TESTS)))

@@ -28,7 +28,7 @@ def on_test_cells(name: str, k: int) -> float:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", nargs="+", default=[*SETS, *FINE, "breast_xenium", "colon_merfish_wall"])
+    parser.add_argument("--only", nargs="+", default=[*SETS, *FINE])
     warnings.simplefilter("ignore")
     rows = []
     for name in parser.parse_args().only:

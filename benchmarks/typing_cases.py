@@ -14,7 +14,11 @@ from genepanel.assay.annotator import Annotator
 from genepanel.assay.calibration import Calibration
 from genepanel.assay.profiles import TypeProfiles
 from genepanel.assay.settings import Settings
-from genepanel.readers.spatial import find_positions
+from genepanel.data.reference import Positions
+from genepanel.messages import Messages
+from genepanel.options import CellOptions
+from genepanel.readers.cell_layout import find_layout
+from genepanel.readers.load import load_reference
 
 sys.path.append(str(BENCHMARK))
 from tissue_judge import TissueJudge, markers
@@ -121,6 +125,13 @@ def reference(name: str, k: int, without: str | None) -> tuple[sparse.csr_matrix
     return values, codes, TypeProfiles.fit(values, codes, types.tolist(), range(measured.shape[1]))
 
 
+@cache
+def positions(name: str, sample: str) -> Positions | None:
+    tissue, messages = samples(name)[sample].tissue.copy(), Messages()
+    tissue.obs = tissue.obs.drop(columns=["cell_type", "author_type"], errors="ignore")
+    return find_layout(load_reference(tissue, CellOptions(), messages), CellOptions(), messages).positions
+
+
 @dataclass(frozen=True)
 class Case:
     name: str
@@ -146,7 +157,7 @@ class Case:
         profiles = replace(profiles, means=profiles.means[:, :-1].astype(float))
         fitted = measured[np.random.default_rng(0).permutation(len(measured))[:fitted_cells]]
         annotator = Annotator.fit(profiles, fitted, 0, calibration, settings=settings)
-        labels = annotator.label([measured], len(measured), find_positions(own.tissue.obs, {}))
+        labels = annotator.label([measured], len(measured), positions(self.name, self.sample))
 
         best = np.array(annotator.types)[labels.best]
         known = np.isin(own.truth, own.types) & (own.truth != self.without)

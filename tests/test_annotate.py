@@ -16,7 +16,7 @@ import genepanel
 from genepanel.data import matrix
 from genepanel.genes.features import Genes
 from genepanel.genes.matching import GeneIndex
-from genepanel.readers.spatial import find_positions
+from genepanel.readers.coordinates import find_coordinates
 
 GENES = [f"gene{j}" for j in range(24)]
 pytestmark = pytest.mark.filterwarnings("ignore::genepanel.GenepanelWarning")
@@ -61,7 +61,7 @@ def test_the_folder_and_the_page(cli, run, monkeypatch):
     table.to_csv("tissue.csv")
     assert cli("annotate", run, "tissue.csv", "--out", "out").stdout == "out\n"
     cells, probes = (pd.read_csv(f"out/{name}.tsv", sep="\t") for name in ("cells", "probes"))
-    assert list(cells) == ["cell", "predicted_label", "best_label", "confidence", "population"]
+    assert list(cells) == ["cell", "predicted_label", "best_label", "confidence", "population", "sample"]
     assert list(cells["cell"]) == list(table.index)
     assert (cells["best_label"] == measured.obs["truth"].to_numpy()[::-1]).mean() > 0.98
     empty = cells.set_index("cell").loc["cell5"]
@@ -174,14 +174,6 @@ def test_neighbours_help_within_a_field_and_spare_scattered_cells(reference):
     assert right(result, measured)[clear].mean() > 0.95
 
 
-def test_fields_that_tile_one_slide_are_one_section():
-    cells = pd.DataFrame(
-        {"center_x": np.arange(100) % 10, "center_y": np.arange(100) // 10, "fov": np.arange(100) // 50}
-    )
-    assert find_positions(cells, {}).section_columns == []
-    assert find_positions(cells.assign(center_y=cells["center_y"] % 5), {}).section_columns == ["fov"]
-
-
 def test_probes_are_matched_once_and_may_cover_several_genes():
     def matched(measured, known):
         genes = [
@@ -273,7 +265,7 @@ def test_real_folders_have_a_place_for_every_cell(shared, vendor):
         )
         options = ReadOptions(metadata=Path("cells.csv.gz"))
     messages = Messages()
-    places = find_positions(load_reference(source, options, messages).samples, {}).places
+    places = find_coordinates(load_reference(source, options, messages).samples, {})[1]
     assert np.isfinite(places).all()
     assert not messages.warnings
 

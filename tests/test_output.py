@@ -189,3 +189,12 @@ for size in (0, 500, 3000, 10_000, 30_000, 60_000, 100_000):
         assert result.stdout.splitlines() == ["cannot write to full: File too large. Choose another --out."] * 14
         assert not result.stderr
         assert set(Path().iterdir()) == before
+
+
+def test_what_a_compiled_library_prints_stays_out_of_the_result():
+    program = (
+        "import os, sys, genepanel; from genepanel.cli.app import main; "
+        "genepanel.export = lambda *_, **__: os.write(1, b'solver log') and 'GENE\\n'; "
+        "sys.argv = ['genepanel', 'export', 'panel.txt']; main()"
+    )
+    assert subprocess.run([sys.executable, "-c", program], capture_output=True).stdout == b"GENE\n"

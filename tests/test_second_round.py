@@ -304,3 +304,21 @@ def test_an_included_gene_can_be_dropped_under_another_spelling():
     assert "gene50" not in revised.panel
     assert "was required by --include" in revised.report.warnings[0]
     assert "gene50" not in revise(revised, k=12).panel
+
+
+def test_a_revised_add_on_keeps_its_codewords_beside_the_stock_codebook():
+    stock = ["gene0", "gene3", "gene40"]
+    Path("stock.csv").write_text(genepanel.export(stock, "merlin", bits=12))
+    first = select(CELLS, k=6, stock=stock, **FULL)
+    second = revise(first, drop=first.panel[0], add="gene50", k=5)
+    Path("ordered.csv").write_text(genepanel.export(first, "merlin", codebook="stock.csv"))
+    before = codes(first, codebook="stock.csv")
+    for after in (codes(second, codebook=name) for name in ("stock.csv", "ordered.csv")):
+        assert all(after[gene] == before[gene] for gene in (*stock, *second.panel[:-1]))
+        assert after["gene50"] not in [before[gene] for gene in first.panel]
+
+
+def test_a_trimmed_panel_keeps_its_backups_and_baselines(run):
+    trimmed = revise(run, k=6).report
+    assert all(set(gene.backups) - set(run.panel) for gene in trimmed.genes)
+    assert len(set(trimmed.baselines[1].panel) - set(run.panel)) > 3

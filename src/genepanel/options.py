@@ -20,7 +20,7 @@ from genepanel.errors import UsageError, suggestion
 
 MOST_PANEL_GENES = 20_000
 PAPER_TEST_FRACTION = 0.2
-BY_CELL = "none"
+NONE = BY_CELL = "none"
 LIST_OPTIONS = ("include", "exclude", "candidates", "prefer", "focus", "stock", "gene_sets")
 """Those that take gene lists. Each may be repeated, and its lists are joined."""
 
@@ -79,6 +79,27 @@ class ReadOptions(NamingOptions):
         return None
 
 
+class CellOptions(ReadOptions):
+    """The measured cells"""
+
+    cell_id: str | None = Field(default=None, description="Column that names the cells. Default: from the values.")
+    coordinates: list[str] = Field(default=[], description="Columns as X,Y, a key of obsm, or none. Default: found.")
+    sections: list[str] = Field(
+        default=[], description="Column within whose groups coordinates hold, or none. Default: where they overlap."
+    )
+    samples: str | None = Field(default=None, description="Column that says which sample a cell is from, or none.")
+
+    @property
+    def columns(self) -> list[str]:
+        return [*super().columns, *filter(None, (self.cell_id, *self.coordinates, *self.sections, self.samples))]
+
+    @field_validator("coordinates", "sections", mode="before")
+    @classmethod
+    def _split_columns(cls, given: Any) -> list[str]:
+        parts = [given] if isinstance(given, str) else given
+        return [name.strip() for part in parts for name in str(part).split(",") if name.strip()]
+
+
 class InputOptions(ReadOptions):
     """Types, batches and donors"""
 
@@ -92,13 +113,17 @@ class InputOptions(ReadOptions):
 
     @property
     def columns(self) -> list[str]:
-        return [name for name in (*self.labels, self.condition, self.batch, self.split_by) if name]
+        return [*super().columns, *filter(None, (*self.labels, self.condition, self.batch, self.split_by))]
 
     @model_validator(mode="after")
     def _targets_are_types(self) -> "InputOptions":
         if self.target_type and not self.labels:
             raise ValueError("--target-type needs --labels")
         return self
+
+
+class InspectOptions(InputOptions, CellOptions):
+    """All that says how a reference or a measurement is read."""
 
 
 class PrepareOptions(Options):
@@ -288,7 +313,7 @@ class ExportOptions(DataOptions):
         return self
 
 
-class ImputeOptions(MachineOptions, ReadOptions):
+class ImputeOptions(MachineOptions, CellOptions):
     """Imputing"""
 
     seed: int = Field(default=0, ge=0, description="Seed of the sample of cells that detection is estimated from.")
@@ -298,7 +323,7 @@ class ImputeOptions(MachineOptions, ReadOptions):
     drop: list[str] = Field(default=[], description="A panel gene whose probe failed, to refit without. Repeatable.")
 
 
-class AnnotateOptions(ReadOptions):
+class AnnotateOptions(CellOptions):
     """The reference"""
 
     labels: list[str] = Field(default=[], description="Column of the reference that holds cell types. Repeatable.")

@@ -1,12 +1,12 @@
 """From measured tissue to cell types and a verdict on each probe."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from genepanel.api.arguments import (
     Input,
     PathLike,
+    as_data,
     as_run_or_data,
-    as_source,
     check_one_stdin,
     output_folder,
     warn,
@@ -20,13 +20,10 @@ from genepanel.tissue.annotation import (
     annotate_tissue,
 )
 
-if TYPE_CHECKING:
-    from anndata import AnnData
-
 
 def annotate(
     reference: "Input | Run",
-    measured: "AnnData | PathLike",
+    measured: Input,
     *,
     out: PathLike | None = None,
     force: bool = False,
@@ -34,11 +31,11 @@ def annotate(
     command_line: str | None = None,
     **options: Any,
 ) -> Annotation:
-    """Type the cells of a measurement by a run, or by a reference with `labels`, and judge its probes."""
-    settings, source = validated(AnnotateOptions, options, str), as_source(measured)
-    check_one_stdin(reference, source, settings.metadata, settings.reference_metadata)
+    """Type the cells of one or several samples by a run, or by a reference with `labels`, and judge the probes."""
+    settings, sources = validated(AnnotateOptions, options, str), as_data(measured)
+    check_one_stdin(reference, *sources, settings.metadata, settings.reference_metadata)
     known = as_run_or_data(reference)
-    folder = output_folder(out, "annotate", force, FILES, known, source, settings)
-    annotation = annotate_tissue(known, source, settings, folder, progress, command_line)
+    folder = output_folder(out, "annotate", force, FILES, known, sources, settings)
+    annotation = annotate_tissue(known, sources, settings, folder, progress, command_line)
     warn(annotation.report.warnings)
     return annotation

@@ -1,13 +1,13 @@
 """The model fitted to one measurement, and the labels that follow from it. Shapes: N cells, T profiles, G probes."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from scipy.special import logsumexp, softmax
 
 from genepanel.assay.calibration import Calibration
-from genepanel.assay.estimation import estimate_detection, with_floor
+from genepanel.assay.estimation import estimate_detection, sample_composition, with_floor
 from genepanel.assay.likelihood import as_shares
 from genepanel.assay.mismatch import find_mismatch
 from genepanel.assay.neighbours import neighbour_log_odds
@@ -22,7 +22,7 @@ from genepanel.data.reference import Positions
 from genepanel.errors import GenepanelError
 
 UNCALIBRATED = Calibration(2.5)  # for an older run: about the median that references give
-FEWEST_COUNTS = 3
+FEWEST_COUNTS, COMPOSITION_CELLS = 3, 20_000
 LOW_SHARE = 0.05  # of the median cell's counts
 
 
@@ -35,13 +35,26 @@ class Labels:
     confidence: np.ndarray
     too_few_counts: np.ndarray
     populations: np.ndarray
-    """The population that the reference lacks, counted from 0 with the largest first, or -1."""
+    """The population that the reference lacks, counted from 0, or -1."""
+    refused: np.ndarray
+    """Whether its sample cannot be typed."""
     coarser: list[np.ndarray] = field(default_factory=list)
     """For each coarser level, the confidence that the best type is right at that level."""
 
     @property
     def unassigned(self) -> np.ndarray:
-        return self.too_few_counts | (self.populations >= 0)
+        return self.too_few_counts | (self.populations >= 0) | self.refused
+
+    @classmethod
+    def joined(cls, parts: Sequence["Labels"], rows: Sequence[np.ndarray]) -> "Labels":
+        """From the labels of these rows. The largest population becomes the first."""
+        order = np.argsort(np.concatenate(rows))
+        columns = zip(
+            *((p.best, p.confidence, p.too_few_counts, p.populations, p.refused, *p.coarser) for p in parts),
+            strict=True,
+        )
+        best, confidence, too_few, populations, refused, *coarser = (np.concatenate(own)[order] for own in columns)
+        return cls(best, confidence, too_few, _by_size(populations), refused, coarser)
 
 
 @dataclass(frozen=True)
@@ -119,16 +132,25 @@ class Annotator:
     def types(self) -> list[str]:
         return list(dict.fromkeys(self.profiles.types))
 
-    def label(self, blocks: Iterable[np.ndarray], cells: int, positions: Positions | None = None) -> Labels:
-        """`blocks` are the counts of all cells, in pieces."""
-        platform, prior = self.platform, self.platform.label_prior
-        likelihood = np.empty((cells, len(prior)), np.float32)
+    def label(
+        self, blocks: Iterable[np.ndarray], cells: int, positions: Positions | None = None, depth: float | None = None
+    ) -> Labels:
+        """`blocks` are the counts of all cells, in pieces.
+
+        One of several samples gives its `depth` relative to them all, and gets a composition of its own.
+        """
+        platform = self.platform
+        likelihood = np.empty((cells, len(platform.composition)), np.float32)
         totals, populations, start = np.empty(cells, np.float32), np.empty(cells, int), 0
         for block in blocks:
             rows, counts = slice(start, start := start + len(block)), block[:, self.used]
-            likelihood[rows] = platform.log_likelihood(counts)
+            likelihood[rows] = platform.log_likelihood(counts, depth or 1.0)
             totals[rows] = counts.sum(1)
             populations[rows] = self.populations[self.clusters.assign(np.where(self.probes.failed, 0, block))]
+        if depth is not None:
+            composition = sample_composition(likelihood[:: 1 + cells // COMPOSITION_CELLS], platform.composition)
+            platform = replace(platform, composition=composition)
+        prior = platform.label_prior
         if positions is not None:
             posterior = np.empty(likelihood.shape, np.float16)  # half the memory, and precise enough for a mean of ten
             for span in spans(*likelihood.shape):
@@ -136,27 +158,27 @@ class Annotator:
             for placed, log_odds in neighbour_log_odds(posterior, positions):
                 likelihood[placed] += platform.regime.neighbour_weight * log_odds
 
-        decided = [self._decide(likelihood[span], prior, totals[span]) for span in spans(*likelihood.shape)]
+        decided = [self._decide(likelihood[span], platform, totals[span]) for span in spans(*likelihood.shape)]
         best, *confidences = (np.concatenate(part) for part in zip(*decided, strict=True))
         too_few = totals < self.fewest_counts
-        populations = np.zeros_like(populations) if self.mismatch else populations
-        populations[too_few] = -1
-        blind = (totals == 0) | (self.mismatch is not None)
+        refused = np.full(cells, self.mismatch is not None)
+        populations[too_few | refused] = -1
+        blind = (totals == 0) | refused
         for confidence, names in zip(confidences, (self.profiles.types, *self.profiles.parents), strict=True):
             confidence[populations >= 0] *= self.settings.unmatched_confidence
             confidence[blind] = 1 / len(set(names))
-        return Labels(best, confidences[0], too_few, _by_size(populations), confidences[1:])
+        return Labels(best, confidences[0], too_few, populations, refused, confidences[1:])
 
-    def _decide(self, likelihood: np.ndarray, prior: np.ndarray, totals: np.ndarray) -> list[np.ndarray]:
+    def _decide(self, likelihood: np.ndarray, platform: Platform, totals: np.ndarray) -> list[np.ndarray]:
         """Each cell's best type, and the confidence in it at each level. A type may have several profiles."""
         places = {name: place for place, name in enumerate(self.types)}
         owners = np.array([places[name] for name in self.profiles.types])
-        log_odds = likelihood + prior
+        log_odds = likelihood + platform.label_prior
         if len(places) < len(owners):
             log_odds = np.column_stack([logsumexp(log_odds[:, owners == place], 1) for place in places.values()])
         best = log_odds.argmax(1)
         first_profile = np.unique(owners, return_index=True)[1][best]
-        probabilities = self.calibration.probabilities(likelihood, totals, self.platform.composition, self.settings)
+        probabilities = self.calibration.probabilities(likelihood, totals, platform.composition, self.settings)
         levels = (np.unique(names, return_inverse=True)[1] for names in (self.profiles.types, *self.profiles.parents))
         return [best, *(np.sum(probabilities, 1, where=level == level[first_profile, None]) for level in levels)]
 

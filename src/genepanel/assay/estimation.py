@@ -21,6 +21,15 @@ def estimate_composition(posterior: np.ndarray) -> np.ndarray:
     return as_shares(posterior.sum(0) + 0.1)
 
 
+def sample_composition(likelihood: np.ndarray, overall: np.ndarray) -> np.ndarray:
+    """Of one of several samples. It leans on their `overall` composition as much as on a few cells of each type."""
+    composition = overall
+    for _ in range(3):
+        cells = softmax(likelihood + np.log(composition, dtype=np.float32), 1).sum(0)
+        composition = as_shares(cells + FEW_CELLS * len(overall) * overall)
+    return composition
+
+
 def type_means(posterior: np.ndarray, values: np.ndarray) -> np.ndarray:
     return posterior.T @ values / posterior.sum(0)[:, None].clip(1e-9)
 

@@ -1,12 +1,14 @@
 """A measurement, with its probes matched to the genes of a reference."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from genepanel.assay.annotator import Annotator, Labels
+from genepanel.assay.profiles import TypeProfiles
 from genepanel.assay.typing_model import TypingModel
 from genepanel.data.matrix import spans
 from genepanel.data.reference import CONTROLS, Positions, Reference
@@ -15,7 +17,24 @@ from genepanel.messages import Progress
 from genepanel.seeds import derive_seed
 
 FITTED_VALUES, MOST_FITTED_CELLS = 20_000_000, 20_000
+FEWEST_SAMPLED = 300
 NEGATIVE_PROBE = re.compile("NegControlProbe|NegPrb|Negative", re.I)
+
+
+def negative_counts(data: Reference, seed: int, cells: np.ndarray | None = None) -> float | None:
+    """The mean count of the typical negative control in a cell, or in one of these. None if there is no control."""
+    features = data.features
+    if features is None or not len(controls := np.flatnonzero(np.isin(features.kinds, CONTROLS))):
+        return None
+    # A negative probe shows nonspecific binding too, and a blank codeword only errors of decoding.
+    probes = [column for column in controls if NEGATIVE_PROBE.match(features.genes.names[column])]
+    rows = _drawn(np.arange(data.matrix.shape[0]) if cells is None else cells, MOST_FITTED_CELLS, seed)
+    counts = features.matrix.take(rows)[:, probes or controls]
+    return float(np.median(np.nan_to_num(np.ravel(counts.mean(0))).clip(0)))
+
+
+def _drawn(rows: np.ndarray, most: int, seed: int) -> np.ndarray:
+    return np.sort(np.random.default_rng(derive_seed(seed, "tissue")).permutation(rows)[:most])
 
 
 @dataclass(frozen=True)
@@ -28,37 +47,28 @@ class Measurement:
     def names(self) -> np.ndarray:
         return self.data.genes.names[list(self.probes)]
 
+    def profiles(self, model: TypingModel) -> TypeProfiles:
+        return model.profiles.of_probes(list(self.probes.values()))
+
     def fit(self, model: TypingModel, seed: int) -> Annotator:
-        profiles = model.profiles.of_probes(list(self.probes.values()))
-        return Annotator.fit(profiles, self.sample(seed), seed, model.calibration, self.negative_counts(seed) or 0.0)
+        nonspecific = negative_counts(self.data, seed) or 0.0
+        return Annotator.fit(self.profiles(model), self.sample(seed), seed, model.calibration, nonspecific)
 
-    def sample(self, seed: int) -> np.ndarray:
-        """Cells × probes, of as many cells as a fit needs."""
-        return self._counts(self._sampled_rows(seed))
+    def sample(self, seed: int, cells: np.ndarray | None = None, share: float = 1) -> np.ndarray:
+        """Cells × probes: as many of all cells, or of these, as a fit needs. With `share`, a part of so many."""
+        most = max(FEWEST_SAMPLED, int(share * min(MOST_FITTED_CELLS, FITTED_VALUES // len(self.probes))))
+        return self._counts(_drawn(np.arange(self.data.matrix.shape[0]) if cells is None else cells, most, seed))
 
-    def negative_counts(self, seed: int) -> float | None:
-        """The mean count in a cell of the typical negative control. None if the measurement has none."""
-        features = self.data.features
-        if features is None or not len(controls := np.flatnonzero(np.isin(features.kinds, CONTROLS))):
-            return None
-        # A negative probe shows nonspecific binding too, and a blank codeword only errors of decoding.
-        probes = [column for column in controls if NEGATIVE_PROBE.match(features.genes.names[column])]
-        counts = features.matrix.take(self._sampled_rows(seed))[:, probes or controls]
-        return float(np.median(np.nan_to_num(np.ravel(counts.mean(0))).clip(0)))
-
-    def _sampled_rows(self, seed: int) -> np.ndarray:
-        rows = np.random.default_rng(derive_seed(seed, "tissue")).permutation(self.data.matrix.shape[0])
-        return np.sort(rows[: min(MOST_FITTED_CELLS, FITTED_VALUES // len(self.probes))])
+    def blocks(self, cells: np.ndarray, types: int, tick: Callable[[float], None]) -> Iterator[np.ndarray]:
+        """The counts of these cells, in pieces that are small enough to type."""
+        for span in spans(len(cells), max(len(self.probes), 4 * types)):
+            tick(span.start / len(cells))
+            yield self._counts(cells[span])
 
     def label(self, annotator: Annotator, positions: Positions | None, progress: Progress) -> Labels:
-        cells = self.data.matrix.shape[0]
-
-        def blocks() -> Iterator[np.ndarray]:
-            for span in spans(cells, max(len(self.probes), 4 * len(annotator.profiles.types))):
-                progress("Typing cells", span.start / cells)
-                yield self._counts(np.arange(span.start, span.stop))
-
-        return annotator.label(blocks(), cells, positions)
+        cells = np.arange(self.data.matrix.shape[0])
+        blocks = self.blocks(cells, len(annotator.profiles.types), partial(progress, "Typing cells"))
+        return annotator.label(blocks, len(cells), positions)
 
     def _counts(self, rows: np.ndarray) -> np.ndarray:
         counts = self.data.matrix.take(rows)[:, list(self.probes)].toarray()

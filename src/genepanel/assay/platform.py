@@ -108,10 +108,10 @@ class Platform:
         own = 1 - self.background / self.baseline[types]
         return random.poisson(expected * (own * variation + 1 - own)).astype(np.float32)
 
-    def log_likelihood(self, counts: np.ndarray) -> np.ndarray:
-        """N × T, up to a constant for each cell."""
+    def log_likelihood(self, counts: np.ndarray, depth: float = 1.0) -> np.ndarray:
+        """N × T, up to a constant for each cell. `depth` is that of their sample, over that of the fitted cells."""
         weights, offsets = self._discriminant
-        gaussian = np.log1p(counts) @ weights - offsets
+        gaussian = np.log1p(counts / np.float32(depth)) @ weights - offsets
         binomial = count_likelihood(counts, self.expected, self.ambient, self.regime)
         return np.float32(self.regime.count_weight) * binomial + np.float32(1 - self.regime.count_weight) * gaussian
 

@@ -69,6 +69,10 @@ def main() -> None:
         if signal.getsignal(number) is not signal.SIG_IGN:  # as Ctrl-C is in a background job
             signal.signal(number, _stop)
     sys.stderr = sys.stderr or Path(os.devnull).open("w")  # noqa: SIM115  (None if the caller closed it)
+    if sys.stdout:  # compiled libraries, such as the HiGHS solver, print to descriptor 1, where the result goes
+        sys.stdout = os.fdopen(os.dup(1), "w", encoding=sys.stdout.encoding, errors=sys.stdout.errors)
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+        atexit.register(sys.stdout.flush)
     # Importing torch makes a million lasting objects. Tracing them at start and exit costs a second.
     gc.set_threshold(2_000_000)
     atexit.register(gc.freeze)

@@ -45,7 +45,9 @@ def annotate(
     reference: Annotated[
         Path, typer.Argument(metavar="RUN_OR_REFERENCE", help="A run folder, or a labelled reference.")
     ],
-    measured: Annotated[Path, typer.Argument(help="The experiment's counts, or the instrument's output folder.")],
+    measured: Annotated[
+        list[Path], typer.Argument(help="The counts or the output folder of each sample, or of a run.")
+    ],
     out: Annotated[Path, typer.Option(help="The folder to write.")],
     force: Force = False,
     quiet: Quiet = False,

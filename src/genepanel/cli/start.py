@@ -9,7 +9,7 @@ import typer
 import genepanel
 from genepanel.cli.command import AsJson, Force, Quiet, References, command
 from genepanel.cli.console import emit, render, tell, warn_all
-from genepanel.options import InputOptions, validated
+from genepanel.options import InspectOptions, validated
 
 
 @command()
@@ -27,13 +27,13 @@ def example(
     tell(f"Try: genepanel select {shlex.quote(str(path))} --k 20 --labels lineage", quiet)
 
 
-@command(InputOptions)
+@command(InspectOptions)
 def inspect(given: dict[str, Any], data: References, as_json: AsJson = False, quiet: Quiet = False) -> None:
     """Say what a file holds, how it will be read, and how to select from it.
 
     Example: genepanel inspect brain.h5ad
     """
-    validated(InputOptions, given)
+    validated(InspectOptions, given)
     from genepanel.report.terminal import inspection_summary
 
     found = genepanel.inspect(data, **given)

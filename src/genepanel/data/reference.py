@@ -93,3 +93,6 @@ class Positions:
     """Cells × 2 or 3. NaN where unknown."""
     sections: np.ndarray
     section_columns: list[str]
+
+    def __getitem__(self, cells: np.ndarray) -> "Positions":
+        return Positions(self.places[cells], self.sections[cells], self.section_columns)

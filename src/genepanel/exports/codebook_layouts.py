@@ -83,8 +83,10 @@ def _keeping(
     for name, given, own in (("--bits", options.bits, bits), ("--channels", options.channels, book.channels)):
         if given and own and given != own:
             raise UsageError(f"{book.source} was made with {name} {own}, which cannot change. Leave it out.")
-    keys = [*panel.genes, *order.stock, *panel.genes]
-    names = [*(gene.name for gene in order.genes), *order.stock, *(gene.written for gene in order.genes)]
+    others = list(dict.fromkeys([*order.stock, *(gene for one in order.earlier_panels for gene in one.genes)]))
+    others = [gene for gene in others if gene not in panel.genes]
+    keys = [*panel.genes, *others, *panel.genes]
+    names = [*(gene.name for gene in order.genes), *others, *(gene.written for gene in order.genes)]
     ids = [*(gene.id for gene in order.genes), *[""] * (len(keys) - len(order.genes))]
     index = GeneIndex(
         Genes(np.array(names, object), np.array(ids, object)).described_by(order.nomenclature), "the panel"
@@ -96,9 +98,15 @@ def _keeping(
         "" if book.is_blank(row) else book.names[row] if place is None else keys[place]
         for row, place in enumerate(found)
     ]
-    kept = len(set(genes) & set(panel.genes))
-    messages.note(f"{counted(kept, 'gene')} kept from {book.source}, and {len(panel.genes) - kept:,} new.")
-    return Assignment(genes, [""] * len(genes), book.words).revised(panel, order.stock)
+    kept = len(set(genes) & {*panel.genes, *order.stock})
+    messages.note(f"{counted(kept, 'gene')} kept from {book.source}, and {len(set(panel.genes) - set(genes)):,} new.")
+    # The file may be older than the last order, as a stock panel's is. The panels since then are replayed on it.
+    panels, ordered = [*order.earlier_panels, panel], set(genes) - {"", *order.stock}
+    likeness = [len(ordered & set(one.genes)) / len(ordered | set(one.genes)) for one in panels]
+    assignment = Assignment(genes, [""] * len(genes), book.words)
+    for one in panels[int(np.argmax(likeness)) :]:
+        assignment = assignment.revised(one, [*order.stock, *(ordered & set(panel.genes))])
+    return assignment
 
 
 def _row_names(assignment: Assignment, earlier: Codebook | None, first_size: int) -> tuple[list[str], list[str]]:
@@ -125,9 +133,7 @@ def _report(
         messages.note(f"{words.shape[1]} bits: {counted(len(words) - blanks, 'gene')} and {counted(blanks, 'blank')}.")
         if blanks < BLANK_SHARE * len(words):
             left = f"Only {blanks} of {len(words):,} codewords are blanks" if blanks else "No blanks are left"
-            messages.warn(
-                f"{left}, so the rate of false detections cannot be measured well. More --bits would leave some."
-            )
+            messages.warn(f"{left}, so the rate of false detections cannot be measured well.")
         if reused := [f"{new} has that of {old}" for new, old in assignment.reused.items()]:
             messages.warn(
                 f"No blank was left, so codewords are used again: {listing(reused)}. "

@@ -29,6 +29,7 @@ from genepanel.readers.load import Data, load_reference
 from genepanel.run.replay import locate_data
 from genepanel.run.run import Run
 
+WHOLE_TRANSCRIPTOME = 10_000  # genes
 READING = ("layer", "genes_in", "values", "metadata", "labels")
 
 MEMBERS = ("matrix.mtx.gz", "features.tsv.gz", "barcodes.tsv.gz", "annotations.csv")
@@ -66,6 +67,12 @@ def export_reference(
         messages.note("Fractional counts were rounded.")
         counts = sparse.csr_matrix((whole, counts.indices, counts.indptr), counts.shape)
     genes = _identified(reference.genes.described_by(nomenclature), np.ravel(counts.sum(0)), reference.name, messages)
+    if len(genes) < WHOLE_TRANSCRIPTOME:
+        messages.warn(
+            f"The archive holds only {counted(len(genes), 'gene')}, which is a part of the transcriptome. The designer "
+            "can judge only those genes, and will underestimate each cell's total. Give the unfiltered reference if "
+            "you have it."
+        )
     barcodes = make_index_unique(pd.Index(reference.samples.index[rows].astype(str)))
     types = [labels.names[code] for code in labels.codes[rows]]
     out.write(lambda path: write_archive(path, counts[:, list(genes)], list(genes.values()), list(barcodes), types))

@@ -52,6 +52,9 @@ class GeneIndex:
 
     def find(self, name: str, id: str = "") -> int | None:
         """The ID beside a name tells apart features that share a symbol, and finds a gene that was renamed."""
+        own = (column for column in self.lookups[0][1].get(name, ()) if id and self.genes.ids[column] == id)
+        if (column := next(own, None)) is not None:  # even if another gene shares the ID
+            return column
         by_id = self._find_written(id) if id else None
         if by_id is not None and self.genes.names[by_id] == name:
             return by_id
@@ -223,11 +226,22 @@ def likely_typos(typed: str, known: np.ndarray) -> list[str]:
         if sorted(own) == sorted(family) or any(own == family[:i] + family[i + 1 :] for i in range(len(family)))
     ]
     looks = set(map(look, [typed, *meant]))
-    return list(dict.fromkeys(name for name in known if look(name) in looks))[:3]
+    # CD8 is a protein, whose genes are CD8A and CD8B.
+    subunits = [
+        name for name in known if typed[-1:].isdigit() and name[-1:].isalpha() and look(name[:-1]) == look(typed)
+    ]
+    return list(dict.fromkeys([*(name for name in known if look(name) in looks), *subunits]))[:3]
 
 
 def warn_of_wrong_ids(listed: GeneList, nomenclature: Nomenclature, messages: Messages) -> None:
-    """As when one column of a spreadsheet was sorted without the other."""
+    """As when one column of a spreadsheet was sorted without the other, or a name has two meanings."""
+    for name in (name for name in listed.genes if name not in listed.ids):
+        if (coding := nomenclature.coding_namesake(name)) and (read := nomenclature.identify(name)) != coding:
+            messages.warn(
+                f"In {listed.name}, {name} was read as the gene of that symbol ({read.biotype}). It is also an alias "
+                "of "
+                f"the coding gene {coding.symbol}. If you mean that one, write {coding.symbol}."
+            )
     wrong = [(name, id) for name, id in listed.pairs if nomenclature.contradicts(name, id)]
     if clashes := [f"{name} has the ID of {nomenclature.identify(id).symbol or id}" for name, id in wrong]:
         messages.warn(f"In {listed.name}, {listing(clashes)}. Check which gene you mean.")
@@ -248,8 +262,10 @@ def _covered(target: str, known: Container[str]) -> list[str]:
         stem = re.sub(r"\d+$" if ending[0].isdecimal() else r"[a-z]\d*$" if first[-1:].isalpha() else "$^", "", first)
         guesses = [
             stem + ending,
+            (first + ending) * ending[0].isalpha(),
             *(first[:-cut] + ending for cut in (2, 3) if len(ending) > 1),
             ending * (len(ending) > 2),
+            (stem[:-2] + stem[-1:] + ending) * (ending.isdecimal() and len(stem) > 4),  # TPSAB1/2 covers TPSB2
         ]
         genes += [next((guess for guess in guesses if guess in known), "")]
     return genes

@@ -32,13 +32,23 @@ class Nomenclature:
     def identify(self, name: str, id: str = "") -> GeneRecord:
         """Of a name that a person wrote. An alias of several genes is refused."""
         if (record := self._official(name, id)) is not UNKNOWN:
-            return record
+            # A locus without an Ensembl ID, such as a QTL, has no transcript to probe.
+            return record if id or record.id else self.coding_namesake(name) or record
         key = loose_name(name)
         meant = _one_for_each_symbol([*self._previous.get(key, ()), *self._aliases.get(key, ())])
         if len(meant) > 1:
             symbols = listing(sorted(record.symbol for record in meant))
             raise GenepanelError(f"{name} is an alias of several genes: {symbols}. Write the one that you mean.")
         return next(iter(meant), UNKNOWN)
+
+    def coding_namesake(self, name: str) -> GeneRecord | None:
+        """If this is the symbol of a locus that codes no protein, the one coding gene that has it as an alias."""
+        official, key = self._official(name, ""), loose_name(name)
+        if not official.biotype or official.is_coding or loose_name(official.symbol) != key:
+            return None
+        meant = _one_for_each_symbol([*self._previous.get(key, ()), *self._aliases.get(key, ())])
+        coding = [record for record in meant if record.is_coding]
+        return coding[0] if len(coding) == 1 else None
 
     def is_symbol(self, name: str) -> bool:
         return loose_name(name) in self._symbols
@@ -47,7 +57,9 @@ class Nomenclature:
         """Whether the ID is that of a gene which never had this symbol, while another gene does."""
         if not (meant := self._ids.get(loose_name(id))) or not self.is_symbol(name):
             return False
-        return loose_name(name) not in map(loose_name, (meant[0].symbol, *meant[0].previous, *meant[0].aliases))
+        return loose_name(name) not in {
+            loose_name(own) for one in meant for own in (one.symbol, *one.previous, *one.aliases)
+        }
 
     def describe(self, names: Sequence[str], ids: Sequence[str]) -> list[GeneRecord]:
         """Of the features of one data set, whose names were once official.
@@ -88,7 +100,14 @@ class Nomenclature:
         key = loose_name(symbol)
         for one in (loose_name(id), loose_name(inner), key):
             if one in self._ids:
-                return self._ids[one][0]
+                # NCBI gives one Ensembl ID to a gene and to another that lies within it.
+                return max(
+                    self._ids[one],
+                    key=lambda record: (
+                        loose_name(record.symbol) == key,
+                        key in map(loose_name, (*record.previous, *record.aliases)),
+                    ),
+                )
         namesakes = self._symbols.get(key, [])
         # The fly has genes that differ only in case.
         found = _one_for_each_symbol([record for record in namesakes if record.symbol == symbol] or namesakes)
@@ -111,7 +130,7 @@ def _one_for_each_symbol(records: Iterable[GeneRecord]) -> list[GeneRecord]:
 
     def standing(record: GeneRecord) -> tuple[bool, ...]:
         primary = PRIMARY_CHROMOSOME.fullmatch(record.chromosome) is not None
-        return bool(record.vendor_id), primary, not record.is_pseudogene, "protein" in record.biotype
+        return bool(record.vendor_id), primary, not record.is_pseudogene, record.is_coding
 
     namesakes = defaultdict(list)
     for record in records:

@@ -33,6 +33,10 @@ class GeneRecord:
         return self.vendor_id or next(iter(self.ids), "")
 
     @property
+    def is_coding(self) -> bool:
+        return "protein" in self.biotype and not self.is_pseudogene
+
+    @property
     def is_pseudogene(self) -> bool:
         """A polymorphic one works in some people or strains."""
         return "pseudo" in (biotype := self.biotype.casefold()) and "polymorphic" not in biotype
@@ -78,9 +82,15 @@ def merge_sources(sources: Iterable[GeneSource]) -> list[GeneRecord]:
     ranked = sorted(sources, key=lambda source: not any(r.aliases or r.previous for r in source.records))
     for file, source in enumerate(ranked):
         by_id = {id: place for place, record in enumerate(merged) for id in record.ids}
+        by_both = {(id, record.symbol): place for place, record in enumerate(merged) for id in record.ids}
+        sharing = Counter(id for id, _ in {(id, record.symbol) for record in source.records for id in record.ids})
         by_name = _unclaimed(merged, source.records)
         for record in source.records:
-            place = next((by_id[id] for id in record.ids if id in by_id), None)
+            # Where genes share an ID, only the symbol can tell which is which.
+            places = (
+                by_both.get((id, record.symbol), by_id.get(id) if sharing[id] == 1 else None) for id in record.ids
+            )
+            place = next((place for place in places if place is not None), None)
             if place is None and (place := by_name.pop(record.symbol, None)) is None:
                 place = len(merged)
                 merged.append(record)

@@ -43,14 +43,14 @@ MOST_TITLE_LINES = 20
 def read_gene_table(table: Table) -> list[GeneRecord]:
     """A gene may have a row for each of its transcripts or aliases."""
     places, rows = _find_columns(table)
-    records: dict[str, GeneRecord] = {}
+    records: dict[tuple[str, str], GeneRecord] = {}
     for cells in rows:
         found = {
             field: [cell for place in own if place < len(cells) and (cell := cells[place].strip()) not in GAPS]
             for field, own in places.items()
         }
         if record := _record(found):
-            key = record.id or record.symbol
+            key = record.id, record.symbol  # NCBI gives some genes the same Ensembl ID
             records[key] = records[key].joined(record) if key in records else record
     return list(records.values())
 

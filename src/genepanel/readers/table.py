@@ -78,9 +78,11 @@ def read_tables(path: Path) -> Sequence[Table]:
 
 
 def parse_tables(content: bytes, name: str) -> Sequence[Table]:
-    """The table in a text file, or every sheet of a workbook that holds anything."""
+    """The table in a text or parquet file, or every sheet of a workbook that holds anything."""
     if content.startswith(b"PK\x03\x04"):
         return _read_workbook(content, name)
+    if content.startswith(b"PAR1"):
+        content = _parquet_as_csv(content, name)
     lines = decode(content, name).replace("\r\n", "\n").replace("\r", "\n").split("\n")
     if not any(map(str.strip, lines)):
         raise GenepanelError(f"{name} is empty.")
@@ -121,6 +123,16 @@ def of_usual_length(rows: Sequence[list[str]]) -> list[list[str]]:
     """Where all rows should be equally long, a damaged one must not decide how the header is read."""
     usual = median_high([len(row) for row in rows] or [0])
     return [row for row in rows if len(row) == usual]
+
+
+def _parquet_as_csv(content: bytes, name: str) -> bytes:
+    import pandas as pd
+
+    try:
+        table = pd.read_parquet(io.BytesIO(content))
+    except (OSError, ValueError) as error:
+        raise GenepanelError(f"{name} cannot be read ({error}). It may be cut short; copy it again.") from error
+    return table.to_csv(index=not isinstance(table.index, pd.RangeIndex)).encode()
 
 
 def _read_workbook(content: bytes, name: str) -> list[Table]:

@@ -8,6 +8,7 @@ from genepanel.run.schema import PanelReport, PanelScores, Score, SelectReport
 
 FEW_OF_A_TYPE = 5
 FEW_IN_ALL = 30
+BEHIND = 0.03
 
 
 def score_warnings(panels: Sequence[PanelScores], report: PanelReport) -> list[str]:
@@ -20,6 +21,11 @@ def score_warnings(panels: Sequence[PanelScores], report: PanelReport) -> list[s
             names = " or ".join(SCORE_NAMES[difference.score] for difference in against)
             beside = " beside the included ones" * bool(report.forced and isinstance(report, SelectReport))
             warnings.append(f"{panel.name} is no better than random genes{beside} in {names}.")
+        if (pilot := panel.pilot) and (pilot.markers_balanced_accuracy or 0) > pilot.balanced_accuracy + BEHIND:
+            warnings.append(
+                f"In the pilot's held-out cells, top markers do better than {panel.name}. Its samples may differ too "
+                "much."
+            )
     if (cells := sum(report.folds.cells)) < FEW_IN_ALL:
         warnings.append(f"With only {cells} samples scored, every score is rough.")
     if typing := scored[0].best_typing:

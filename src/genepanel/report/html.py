@@ -70,7 +70,11 @@ def panel_page(result: Run) -> str:
                 else []
             ),
             *([prose.which_conditions(scores, report)] if report.options.get("condition") else []),
-            *([prose.how_many(scores, recommended, advice)] if recommended and advice else []),
+            *(
+                [prose.how_many(scores, recommended, advice, report.options.get("budget") is not None)]
+                if recommended and advice
+                else []
+            ),
             prose.how_stable(stability),
         ],
         scores=scores,

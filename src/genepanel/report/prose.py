@@ -156,8 +156,8 @@ def which_conditions(scores: PanelScores, report: Report) -> Answer:
     return Answer(question, verdict, describe_condition(condition, bool(scores.assayed)), tone)
 
 
-def how_many(scores: PanelScores, recommended: int, advice: SizeAdvice) -> Answer:
-    own, detail = len(scores.panel), describe_advice(advice, recommended)
+def how_many(scores: PanelScores, recommended: int, advice: SizeAdvice, budgeted: bool) -> Answer:
+    own, detail = len(scores.panel), describe_advice(advice, recommended, budgeted)
     if own < recommended:
         return Answer("How many genes are needed?", f"About {recommended:,}.", detail, "mixed")
     detail += " These are scores on reference cells. In tissue, spare genes are useful."

@@ -115,7 +115,8 @@ def verdict(given: Sequence[PanelScores], report: PanelReport) -> RenderableType
         )
         lines.append(("By size", f"{score_name} at {', '.join(points)}"))
     if isinstance(report, SelectReport) and (size := report.recommended_k) and report.size_advice:
-        lines.append(("Size", f"Recommended: {counted(size, 'gene')}. {describe_advice(report.size_advice, size)}"))
+        advice = describe_advice(report.size_advice, size, report.options.get("budget") is not None)
+        lines.append(("Size", f"Recommended: {counted(size, 'gene')}. {advice}"))
     elif panels[0].curve:
         lines.append(("More genes", describe_size(panels[0], report)))
     lines += [("Confused", describe_pair(pair)) for pair in report.confused_pairs[:2]]
@@ -173,6 +174,11 @@ def annotation_summary(report: AnnotateReport) -> RenderableType:
             f"{source.name}: {source.samples:,} cells × {counted(source.genes, 'gene')}, {placed}",
         )
     ]
+    if len(report.samples) > 1:
+        sizes = [
+            f"{one.sample} ({one.cells:,} cells, median {one.median_counts:,.0f} counts)" for one in report.samples
+        ]
+        lines.append(("Samples", listing(sizes, 6)))
     lines += [("Note", note) for note in report.notes]
     answers = zip(("Types", "Labels", "Failed probes"), annotation_answers(report), strict=True)
     return facts(lines + [(name, f"{answer.verdict} {answer.detail}") for name, answer in answers])
@@ -190,6 +196,13 @@ def inspection_summary(found: Inspection) -> RenderableType:
         ("Values", f"{DESCRIPTIONS[found.scale]} that sum to {found.total:,.10g}{gaps}"),
         ("Genes", ", ".join(names) + ", …" * (found.genes > len(names))),
     ]
+    if found.coordinates or found.cell_id:
+        lines += [
+            ("Cell IDs", f"{found.cell_id or 'row names'}: {', '.join(found.first_cells)}, … (--cell-id)"),
+            ("Coordinates", f"{', '.join(found.coordinates) or 'none'} (--coordinates)"),
+            ("Sections", f"{', '.join(found.sections) or 'one'} (--sections)"),
+            ("Samples", f"{found.sample_column or 'one'} (--samples)"),
+        ]
     for column in found.columns:
         counts = [f"{name} {count:,}" for name, count in column.counts.items()]
         missing = f"; {column.missing:,} without" if column.missing else ""

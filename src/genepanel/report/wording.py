@@ -99,7 +99,7 @@ def describe_basis(forecast: Forecast) -> str:
 
 def describe_pilot(pilot: PilotScores) -> str:
     text = (
-        f"In {pilot.cells:,} held-out cells of the pilot, the panel gives the same type as all of the pilot's genes "
+        f"In held-out cells of the pilot, the panel gives the same type as all of the pilot's genes "
         f"for {percent(pilot.balanced_accuracy)} of cells (averaged over types)."
     )
     if pilot.markers_balanced_accuracy is not None:
@@ -111,9 +111,10 @@ def describe_pilot(pilot: PilotScores) -> str:
     return text
 
 
-def describe_advice(advice: SizeAdvice, recommended: int) -> str:
+def describe_advice(advice: SizeAdvice, recommended: int, budgeted: bool) -> str:
     scores = [f"{percent(score)} with {size:,}" for size, score in advice.scores.items()]
     text = f"{SIZE_SCORE_NAMES[advice.score].capitalize()} is {', '.join(scores)} genes." * bool(scores)
+    text += " Past this panel's size, the curve ignores --budget." * budgeted
     return text + " Larger panels were not tested." * (max(advice.scores, default=0) <= recommended)
 
 

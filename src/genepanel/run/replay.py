@@ -115,6 +115,7 @@ def _read_as_recorded(run: Run, data: Data, options: DataOptions, messages: Mess
     recorded = options.model_copy(update={"layer": layer, "values": options.values or stored.values})
     try:
         reference = load_reference(data, recorded, messages, names)
+        reference = replace(reference, reason=stored.why) if reference.layer == stored.matrix else reference
     except GenepanelError:  # a copy in another format has another name for its matrix
         reference = load_reference(data, options, messages, names)
     # A model lacks the genes that had many gaps, and is then no full record.

@@ -589,6 +589,20 @@ class Population(BaseModel):
     top_genes: list[str]
 
 
+class TissueSample(BaseModel):
+    sample: str
+    cells: int
+    median_counts: float
+    median_genes: float
+    negative_counts: float | None
+    """The mean count of a negative control in a cell."""
+    unassigned: float
+    mean_confidence: float
+    problems: list[str]
+    composition: dict[str, int]
+    """Cells by predicted label."""
+
+
 class AnnotateReport(Record):
     command: str = "annotate"
     input: MeasuredInput
@@ -604,6 +618,7 @@ class AnnotateReport(Record):
     too_few_counts: int
     fits_no_type: int
     types: list[TypeCount]
+    samples: list[TissueSample] = []
     populations: list[Population] = []
     probes: list[Probe]
     replace_command: str | None = None
@@ -638,6 +653,12 @@ class Inspection(BaseModel):
     first_gene_ids: list[str]
     dropped: dict[str, int]
     columns: list[SampleColumn]
+    cell_id: str | None
+    """The column that names the cells. None for the file's row names."""
+    first_cells: list[str]
+    coordinates: list[str]
+    sections: list[str]
+    sample_column: str | None
     suggested_command: str | None
     notes: list[str]
     warnings: list[str]

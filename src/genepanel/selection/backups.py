@@ -16,6 +16,7 @@ SAME_PATTERN = 0.72  # correlation across types
 FEWEST_TYPES = 4  # across fewer, unrelated genes correlate by chance
 TOGETHER, TOGETHER_WITHOUT_TYPES = 0.1, 0.5  # correlation across cells
 MORE_BACKGROUND = 0.25  # as a share of the highest level
+BRIGHT_ENOUGH, FAINTER = 1.0, 0.2  # counts in a cell, or this share of the gene's own
 MOST_SHARED = 0.2  # of a panel may have one first backup
 
 
@@ -52,7 +53,10 @@ def with_substitutes(space: SearchSpace, k: int) -> SearchSpace:
         return space
     constraints, names = space.constraints, space.split.sample.genes.names
     allowed = constraints.allowed & ~np.isin(names, names[taken])
-    return replace(space, constraints=replace(constraints, included=constraints.included + taken, allowed=allowed))
+    return replace(
+        space,
+        constraints=replace(constraints, included=constraints.included + taken, allowed=allowed, searched=allowed),
+    )
 
 
 def _look_alikes(space: SearchSpace, genes: Sequence[int], panel: list[int]) -> Iterator[list[Backup]]:
@@ -73,6 +77,9 @@ def _look_alikes(space: SearchSpace, genes: Sequence[int], panel: list[int]) -> 
         alike = np.min([unit[:, gene] @ unit for unit in patterns] or [np.ones_like(together)], 0)
         fit = np.flatnonzero(eligible & (alike >= SAME_PATTERN) & (together >= least))
         fit = fit[background[fit] <= background[gene] + MORE_BACKGROUND]
+        if cells.counts:  # a pattern is of no use if it is too faint to see in the gene's own type
+            peak = levels[levels[:, gene].argmax()]
+            fit = fit[peak[fit] >= min(BRIGHT_ENOUGH, FAINTER * peak[gene])]
         if limits:
             slack = limits.room - limits.uses[:, panel].sum(1) + limits.uses[:, gene]
             fit = fit[(limits.uses[:, fit] <= slack[:, None]).all(0)]

@@ -58,7 +58,9 @@ class Constraints:
     """Genes are columns of the sample."""
 
     allowed: np.ndarray
-    """For each gene, whether the search may add it."""
+    """For each gene, whether it could be added to the panel."""
+    searched: np.ndarray
+    """The same, except that a revision which trims the panel chooses only among the genes that it has."""
     included: list[int]
     forced: list[int]
     """Those of them that the user insists on. A revision also includes the genes that it keeps."""
@@ -76,8 +78,6 @@ class Constraints:
     """How many genes each constraint ruled out, in the order applied."""
     before: list[int]
     """The panel that is being revised."""
-    kept: list[int]
-    """What is left of it. If there are too many to include, the search chooses among them."""
     lost: list[int]
     """Genes that are to be replaced by substitutes."""
 
@@ -146,12 +146,12 @@ def resolve_constraints(
         left_out = _apply_defaults(profiles, candidates, named("prefer"), options.largest_k - len(included), messages)
     for rule, broken in (applied | ({DEFAULT_RULES: np.any(list(left_out.values()), 0)} if left_out else {})).items():
         removed[rule], allowed = int((allowed & broken).sum()), allowed & ~broken
-    if trimmed:
-        allowed = np.isin(range(len(names)), kept) & ~np.isin(range(len(names)), forced)
+    in_reach = np.isin(range(len(names)), list(set(kept) - set(forced))) if trimmed else allowed
 
     usable = (allowed | named("stock", BEFORE, "include", ADDED)) & (split.variances > 0)
     return Constraints(
         allowed=allowed,
+        searched=in_reach,
         included=included,
         forced=forced,
         unscored=unscored,
@@ -165,7 +165,6 @@ def resolve_constraints(
         default_rules=left_out,
         removed=removed,
         before=found[BEFORE].columns,
-        kept=kept,
         lost=found[LOST].columns,
     )
 

@@ -8,7 +8,7 @@ import torch
 
 from genepanel.assay.annotator import Annotator
 from genepanel.assay.likelihood import mean_log1p
-from genepanel.assay.measurement import MOST_FITTED_CELLS, Measurement
+from genepanel.assay.measurement import MOST_FITTED_CELLS, Measurement, negative_counts
 from genepanel.assay.moments import CELLS_FOR_HALF_TRUST, TypeMoments
 from genepanel.assay.profiles import TypeProfiles
 from genepanel.assay.settings import SAME_PLATFORM
@@ -71,8 +71,8 @@ class Pilot:
                 )
             parts.append(random.permutation(counts)[: MOST_FITTED_CELLS // len(measured)])
         samples = np.repeat(np.arange(len(parts)), [len(part) for part in parts])
-        negative_counts = float(np.mean([one.negative_counts(split.seed) or 0.0 for one in measurements]))
-        return cls(name, np.array(genes), np.vstack(parts), samples, negative_counts, np.zeros(len(samples), bool))
+        negatives = float(np.mean([negative_counts(data, split.seed) or 0.0 for data in measured]))
+        return cls(name, np.array(genes), np.vstack(parts), samples, negatives, np.zeros(len(samples), bool))
 
     @property
     def sample_count(self) -> int:

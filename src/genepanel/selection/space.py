@@ -90,7 +90,9 @@ class SearchSpace:
         cells = train[~self.split.validation] if validated else train
         if (states := cells.design.states) and np.count_nonzero(states.sizes()) < 2:  # the fold holds all the others
             label_weight = 0
-        problem = self._posed(cells, self._candidates(cells, slots, k, label_weight > 0), label_weight)
+        problem = self._posed(
+            cells, self._candidates(cells, slots, k, label_weight > 0, constraints.searched), label_weight
+        )
         limits = limit_rows(
             self.profiles, constraints, constraints.included, self.options, problem.candidates, self.strict
         )
@@ -181,10 +183,14 @@ class SearchSpace:
         order = order[(self.split.variances[order] > 0) & allowed[order]]
         return order[~pd.Index(self.split.sample.genes.names[order]).duplicated()]
 
-    def _candidates(self, cells: Cells, slots: int, k: int, guided: bool) -> np.ndarray:
+    def _candidates(
+        self, cells: Cells, slots: int, k: int, guided: bool, among: np.ndarray | None = None
+    ) -> np.ndarray:
         """The most variable genes that are allowed, and any others that the options may call for."""
         options, constraints = self.options, self.constraints
-        order = self._by_variance(cells.variances * self.split.spread**2, constraints.allowed)
+        order = self._by_variance(
+            cells.variances * self.split.spread**2, constraints.allowed if among is None else among
+        )
         if len(order) < slots:
             rules = [f"{rule} rules out {count:,}" for rule, count in constraints.removed.items() if count]
             raise GenepanelError(

@@ -301,7 +301,7 @@ def describe_constraints(space: SearchSpace, panel: list[int]) -> list[Constrain
     if constraints.forced or constraints.unscored:
         chosen = len(panel) - len(constraints.forced)
         add(
-            "--include",
+            "--include or --add" if constraints.before else "--include",
             f"{counted(len(constraints.forced) + len(constraints.unscored), 'gene')}, and {chosen:,} chosen",
             chosen,
         )

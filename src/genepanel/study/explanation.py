@@ -124,6 +124,10 @@ def _add_status(one: Explanation, gene: int, space: SearchSpace, panel: list[int
         one.status, one.reason = "excluded", "It has the same value in every cell of the reference."
     else:
         one.reason = _why_not_chosen(one, gene, space, panel)
+    if gene not in space.measured(panel) and (
+        broken := broken_limits(space.profiles, constraints, space.options, [*panel, gene])
+    ):
+        one.reason += f" Adding it would break {broken[0]}."
 
 
 def _why_not_chosen(one: Explanation, gene: int, space: SearchSpace, panel: list[int]) -> str:
@@ -142,8 +146,6 @@ def _why_not_chosen(one: Explanation, gene: int, space: SearchSpace, panel: list
             if fellows
             else f" No gene of the panel marks {one.marks[0]}."
         )
-    if broken := broken_limits(profiles, space.constraints, space.options, [*panel, gene]):
-        text += f" Adding it would break {broken[0]}."
     return text
 
 

@@ -11,7 +11,8 @@ from genepanel.data.groups import NO_LABEL, NO_VALUE, as_groups
 from genepanel.data.reference import Reference, column_key, find_column
 from genepanel.limits import FEWEST_SAMPLES, MOST_GROUPS
 from genepanel.messages import Messages
-from genepanel.options import InputOptions, flag
+from genepanel.options import InspectOptions, flag
+from genepanel.readers.cell_layout import find_layout
 from genepanel.readers.gene_sources import GeneSources
 from genepanel.readers.load import Data, as_sources, load_reference
 from genepanel.run.schema import Inspection, SampleColumn
@@ -31,7 +32,7 @@ LIKELY_NAMES = {
 }
 
 
-def inspect_data(data: Data, options: InputOptions) -> Inspection:
+def inspect_data(data: Data, options: InspectOptions) -> Inspection:
     messages = Messages()
     reference = load_reference(data, options, messages)
     naming = GeneSources.read(options.annotation)
@@ -48,6 +49,7 @@ def inspect_data(data: Data, options: InputOptions) -> Inspection:
     if samples < FEWEST_SAMPLES:
         messages.warn(f"select needs {FEWEST_SAMPLES} samples or more, and this has {samples}.")
     columns = _describe_columns(reference, options)
+    layout = find_layout(reference, options, messages)
     usable = samples >= FEWEST_SAMPLES and not infinite
     return Inspection(
         name=reference.name,
@@ -64,13 +66,18 @@ def inspect_data(data: Data, options: InputOptions) -> Inspection:
         first_gene_ids=list(genes.ids[:3]),
         dropped=reference.dropped,
         columns=columns,
+        cell_id=layout.id_column,
+        first_cells=list(layout.ids[:3]),
+        coordinates=layout.coordinates,
+        sections=layout.positions.section_columns if layout.positions else [],
+        sample_column=layout.sample_column,
         suggested_command=_suggest(data, options, reference, columns) if usable else None,
         notes=messages.notes,
         warnings=messages.warnings,
     )
 
 
-def _describe_columns(reference: Reference, options: InputOptions) -> list[SampleColumn]:
+def _describe_columns(reference: Reference, options: InspectOptions) -> list[SampleColumn]:
     """Those that divide the samples into groups, with the likely labels and batches first."""
     named = {"labels": next(reversed(options.labels), None), "condition": options.condition, "batch": options.batch}
     given = {role: name for role, name in named.items() if name}
@@ -98,11 +105,11 @@ def _describe_columns(reference: Reference, options: InputOptions) -> list[Sampl
     return sorted(columns.values(), key=lambda column: column.role is None)
 
 
-def _suggest(data: Data, options: InputOptions, reference: Reference, columns: list[SampleColumn]) -> str:
+def _suggest(data: Data, options: InspectOptions, reference: Reference, columns: list[SampleColumn]) -> str:
     samples, genes = reference.matrix.shape
     words = ["genepanel", "select", *(str(s) if isinstance(s, Path) else "DATA" for s in as_sources(data))]
     words += ["--k", str(max(1, min(20, samples // 4, genes // 2)))]
-    chosen = {flag(name): value for name, value in options if name in InputOptions.model_fields and value}
+    chosen = {flag(name): value for name, value in options if name in InspectOptions.model_fields and value}
     chosen |= {
         f"--{column.role}": column.name for column in columns if column.role and f"--{column.role}" not in chosen
     }

@@ -21,9 +21,9 @@ from genepanel.genes.nomenclature import Nomenclature
 from genepanel.limits import free_memory
 from genepanel.messages import Messages
 from genepanel.options import CHOOSING_LISTS, ReadOptions, SearchOptions
+from genepanel.readers.cell_layout import is_in_situ
 from genepanel.readers.gene_sources import GeneSources
 from genepanel.readers.load import Data, Source, as_sources, load_reference
-from genepanel.readers.spatial import is_in_situ
 from genepanel.readers.table import STDIN
 from genepanel.run.lists import RunList
 from genepanel.run.replay import replay_sample

@@ -1,6 +1,8 @@
 """From measured tissue to cell types, unassigned populations, and a verdict on each probe."""
 
+import re
 import shlex
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -14,11 +16,11 @@ from genepanel.data.folds import TEST
 from genepanel.data.reference import Reference
 from genepanel.data.sample import Sample, read_sample
 from genepanel.data.split import Split, preprocess
-from genepanel.data.values import DESCRIPTIONS
 from genepanel.errors import GenepanelError, UsageError, listing
 from genepanel.exports.cell_files import carried_annotations, write_counts
 from genepanel.genes.features import Genes
 from genepanel.genes.matching import GeneIndex
+from genepanel.genes.species import warn_of_other_species
 from genepanel.messages import Messages, Progress
 from genepanel.options import BY_CELL, AnnotateOptions, DataOptions, flag, validated
 from genepanel.output.destination import OutputFolder
@@ -26,15 +28,17 @@ from genepanel.output.manifest import REPORT
 from genepanel.output.tsv import as_tsv
 from genepanel.readers.gene_sources import GeneSources
 from genepanel.readers.load import Data, Source, load_reference
-from genepanel.readers.spatial import find_positions
 from genepanel.report.folders import PAGE, frame_as_tsv, with_report
 from genepanel.run.replay import read_again
 from genepanel.run.run import Run
 from genepanel.run.schema import AnnotateReport, MeasuredInput, Population, Probe
+from genepanel.tissue.quality import describe_samples
+from genepanel.tissue.samples import Experiment, read_experiment
 from genepanel.tissue.tables import cell_table, count_types, describe_populations, describe_probes, means_by_type
+from genepanel.tissue.typing import type_experiment
 
-CELLS, GROUPS, POPULATIONS = "cells.h5ad", "cell_groups.csv", "populations.tsv"
-FILES = ("cells.tsv", "probes.tsv", POPULATIONS, CELLS, GROUPS, PAGE, REPORT)
+CELLS, GROUPS, POPULATIONS, SAMPLES = "cells.h5ad", "cell_groups.csv", "populations.tsv", "samples.tsv"
+FILES = ("cells.tsv", "probes.tsv", POPULATIONS, SAMPLES, CELLS, GROUPS, PAGE, REPORT)
 
 
 @dataclass(frozen=True)
@@ -52,10 +56,20 @@ class Annotation:
         rows = [one.model_dump() | {"top_genes": ",".join(one.top_genes)} for one in self.report.populations]
         return pd.DataFrame(rows, columns=list(Population.model_fields))
 
+    @property
+    def samples(self) -> pd.DataFrame:
+        """As samples.tsv: each sample's quality, and then its cells of each type."""
+        quality = [
+            one.model_dump(exclude={"composition"}) | {"problems": "; ".join(one.problems)}
+            for one in self.report.samples
+        ]
+        composition = pd.DataFrame([one.composition for one in self.report.samples]).add_prefix("cells: ")
+        return pd.concat([pd.DataFrame(quality), composition], axis=1)
+
 
 def annotate_tissue(
     reference: "Run | Data",
-    source: Source,
+    sources: Sequence[Source],
     options: AnnotateOptions,
     out: OutputFolder | None,
     progress: Progress,
@@ -65,56 +79,72 @@ def annotate_tissue(
     progress("Reading", 0)
     naming = GeneSources.read(options.annotation)
     known = _stored_model(reference, options) if isinstance(reference, Run) else _read(reference, options, messages)
-    data = _read_measurement(source, options, known, messages)
-    model, measurement = _match(known, data, naming, run, messages)
+    with read_experiment(
+        sources, options, known.sample.genes if isinstance(known, Split) else known.genes, messages
+    ) as experiment:
+        data = experiment.data
+        model, measurement = _match(known, data, naming, run, messages)
+        typed = type_experiment(experiment, measurement, model, options.seed, progress)
+        annotator, labels = typed.annotator, typed.labels
+        cells, tissue_means = cell_table(labels, annotator, experiment), means_by_type(measurement, annotator, labels)
+        reference_means = pd.DataFrame(annotator.profiles.means).groupby(annotator.profiles.types, sort=False).mean()
+        report = AnnotateReport(
+            command_line=command_line,
+            options=options.model_dump(mode="json"),
+            input=MeasuredInput(name=data.name, format=data.format, samples=len(labels.best), genes=len(data.genes)),
+            reference=run.name if run else model.source,
+            coordinates=experiment.positions is not None,
+            sections=experiment.positions.section_columns if experiment.positions else [],
+            distance=annotator.platform.distance,
+            negative_counts=typed.negative_counts,
+            mean_confidence=float(labels.confidence.mean()),
+            too_few_counts=int(labels.too_few_counts.sum()),
+            fits_no_type=int((labels.unassigned & ~labels.too_few_counts).sum()),
+            types=count_types(cells, annotator.types),
+            samples=describe_samples(experiment, typed, measurement.names, cells["predicted_label"]),
+            populations=describe_populations(data, labels, annotator.types),
+            probes=describe_probes(measurement, annotator, reference_means, tissue_means),
+            notes=messages.notes,
+            warnings=messages.warnings,
+        )
+        _advise(report, run, measurement, annotator, model.genes)
+        annotation = Annotation(report, cells)
+        if out:
+            from genepanel.report.annotation_page import annotation_page  # matplotlib is slow to import
 
-    progress("Fitting the platform", 0)
-    annotator = measurement.fit(model, options.seed)
-    if annotator.mismatch:
-        raise GenepanelError(f"{data.name} cannot be typed, as {annotator.mismatch}.")
-    carried = carried_annotations(data)
-    positions = find_positions(data.samples, carried["obsm"])
-    labels = measurement.label(annotator, positions, progress)
-
-    cells, tissue_means = (
-        cell_table(labels, annotator, data.samples.index),
-        means_by_type(measurement, annotator, labels),
-    )
-    reference_means = pd.DataFrame(annotator.profiles.means).groupby(annotator.profiles.types, sort=False).mean()
-    report = AnnotateReport(
-        command_line=command_line,
-        options=options.model_dump(mode="json"),
-        input=MeasuredInput(name=data.name, format=data.format, samples=len(labels.best), genes=len(data.genes)),
-        reference=run.name if run else model.source,
-        coordinates=positions is not None,
-        sections=positions.section_columns if positions else [],
-        distance=annotator.platform.distance,
-        negative_counts=measurement.negative_counts(options.seed),
-        mean_confidence=float(labels.confidence.mean()),
-        too_few_counts=int(labels.too_few_counts.sum()),
-        fits_no_type=int((labels.populations >= 0).sum()),
-        types=count_types(cells, annotator.types),
-        populations=describe_populations(data, labels, annotator.types),
-        probes=describe_probes(measurement, annotator, reference_means, tissue_means),
-        notes=messages.notes,
-        warnings=messages.warnings,
-    )
-    _advise(report, run, measurement, annotator, model.genes)
-    annotation = Annotation(report, cells)
-    if out:
-        from genepanel.report.annotation_page import annotation_page  # matplotlib is slow to import
-
-        progress("Writing", 0)
-        texts = {
-            "cells.tsv": frame_as_tsv(cells),
-            "probes.tsv": frame_as_tsv(annotation.probes),
-            POPULATIONS: frame_as_tsv(annotation.populations),
-            GROUPS: as_tsv(["cell_id", "group"], zip(cells["cell"], cells["predicted_label"], strict=True), ","),
-            PAGE: annotation_page(report, cells, positions, measurement.names, reference_means, tissue_means),
-        }
-        files = with_report({name: text.encode() for name, text in texts.items()}, report, [CELLS])
-        out.write(files | {CELLS: partial(write_counts, data, carried, positions, cells.drop(columns="cell"))})
+            progress("Writing", 0)
+            added = cells.drop(columns="cell")
+            carried = carried_annotations(data, added, messages)
+            report.notes = list(dict.fromkeys([*report.notes, *messages.notes]))
+            texts = {
+                "cells.tsv": frame_as_tsv(cells),
+                "probes.tsv": frame_as_tsv(annotation.probes),
+                POPULATIONS: frame_as_tsv(annotation.populations),
+                SAMPLES: frame_as_tsv(annotation.samples),
+                **_viewer_files(experiment, cells["predicted_label"]),
+                PAGE: annotation_page(
+                    report, cells, experiment.positions, measurement.names, reference_means, tissue_means
+                ),
+            }
+            files = with_report({name: text.encode() for name, text in texts.items()}, report, [CELLS])
+            out.write(files | {CELLS: partial(write_counts, data, carried, experiment.positions)})
     return annotation
+
+
+def _viewer_files(experiment: Experiment, labels: pd.Series) -> dict[str, str]:
+    """A viewer opens one sample, and knows its cells by the vendor's IDs."""
+    samples, table = experiment.samples, pd.DataFrame({"cell_id": experiment.ids, "group": labels.to_numpy()})
+    tables = {
+        GROUPS: table if len(samples.names) == 1 or experiment.ids.is_unique else table.assign(sample=samples.of_each())
+    }
+    if len(samples.names) > 1:
+        names = [re.sub(r"[^\w.-]+", "_", name)[:100] for name in samples.names]
+        numbered = len(set(map(str.casefold, names))) < len(names)
+        tables |= {
+            f"cell_groups.{f'{code + 1}.' * numbered}{name}.csv": table[samples.codes == code]
+            for code, name in enumerate(names)
+        }
+    return {name: as_tsv(list(own), own.itertuples(index=False), ",") for name, own in tables.items()}
 
 
 def _stored_model(run: Run, options: AnnotateOptions) -> TypingModel | Split:
@@ -157,19 +187,6 @@ def _prepared(sample: Sample, options: DataOptions) -> Split:
     return preprocess(sample, sample.parts == TEST, options, Messages())
 
 
-def _read_measurement(
-    source: Source, options: AnnotateOptions, known: TypingModel | Split, messages: Messages
-) -> Reference:
-    genes = known.sample.genes if isinstance(known, Split) else known.genes
-    data = load_reference(source, options, messages, genes.names)
-    if data.values != "counts":
-        raise GenepanelError(
-            f"{data.name} holds {DESCRIPTIONS[data.values]}, and annotate needs raw counts. --layer picks another "
-            "matrix, and --values overrides this judgement."
-        )
-    return data
-
-
 def _match(
     known: TypingModel | Split, data: Reference, naming: GeneSources, run: Run | None, messages: Messages
 ) -> tuple[TypingModel, Measurement]:
@@ -186,6 +203,7 @@ def _match(
             f"Its own have names like {listing(list(genes.names[:3]))}; check the species and the kind of name, or "
             "give --annotation."
         )
+    warn_of_other_species(genes, data.genes, probes, data.name, messages)
     panel = [gene for own in probes.values() for gene in own]
     model = TypingModel.of(known, panel) if isinstance(known, Split) else known
     assert model is not None
@@ -198,6 +216,9 @@ def _advise(
     def with_verdict(verdict: str) -> list[str]:
         return [probe.gene for probe in report.probes if probe.verdict == verdict]
 
+    report.warnings += [
+        f"Check the sample {one.sample}: {'; '.join(one.problems)}." for one in report.samples if one.problems
+    ]
     if unknown := with_verdict(NOT_IN_REFERENCE):
         report.notes.append(f"The reference lacks {len(unknown):,} of the measured genes: {listing(unknown)}.")
     if repeated := with_verdict(REPEATED):

@@ -1,6 +1,7 @@
 """From a panel's measurements to every gene and a cell type."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from itertools import compress
 
@@ -24,12 +25,13 @@ from genepanel.messages import Messages, Progress, no_progress
 from genepanel.models.panel_model import PanelModel
 from genepanel.options import ImputeOptions
 from genepanel.output.destination import OutputFile
+from genepanel.readers.cell_layout import find_layout
 from genepanel.readers.gene_sources import GeneSources
 from genepanel.readers.load import Data, Source, load_reference
-from genepanel.readers.spatial import find_positions
 from genepanel.run.replay import read_again
 from genepanel.run.run import Run
 from genepanel.scoring.gene_accuracy import validation_accuracy
+from genepanel.tissue.samples import unique_names
 
 
 def impute_tissue(
@@ -59,8 +61,8 @@ def impute_tissue(
             model = _refit(run, model, usable, data, moved, device, messages)
         elif moved is not None:
             messages.note("--data was not read, because every panel gene was measured and no refit was needed.")
-        carried = carried_annotations(data)
-        positions, added = find_positions(data.samples, carried["obsm"]), pd.DataFrame()
+        layout = find_layout(data, options, messages)
+        positions, added = layout.positions, pd.DataFrame()
         detection: dict[str, np.ndarray] = {}
         stand_ins: dict[int, np.ndarray] = {}
         refused = False
@@ -81,7 +83,10 @@ def impute_tissue(
             added = _classify(model, inputs(), refused)
         blocks = (block[span] for block, _ in inputs(progress) for span in spans(len(block), len(model.genes)))
         imputed = map(model.impute, blocks)
-        out.write(lambda path: write_imputed(path, measured, carried, positions, added, model, imputed, detection))
+        names = unique_names(layout.ids, layout.samples, messages)
+        added = added if layout.ids.is_unique else added.assign(cell_id=layout.ids)
+        carried = carried_annotations(replace(data, samples=data.samples.set_axis(names)), added, messages)
+        out.write(lambda path: write_imputed(path, measured, carried, positions, model, imputed, detection))
     messages.note(
         f"Imputed {len(model.genes):,} genes from {len(model.panel):,}, in {data.matrix.shape[0]:,} cells. "
         'Check var["correlation"] before you rely on a gene.'
@@ -218,4 +223,4 @@ def _classify(model: PanelModel, blocks: Iterator[tuple[torch.Tensor, np.ndarray
     ]
     best, confidence, few = (np.concatenate(part) for part in zip(*pieces, strict=True))
     confidence[few | refused] = 1 / len(model.types)
-    return label_columns(Labels(best, confidence, few, np.where(refused & ~few, 0, -1)), model.types)
+    return label_columns(Labels(best, confidence, few, np.full(len(few), -1), np.full(len(few), refused)), model.types)

@@ -11,13 +11,14 @@ from genepanel.data.groups import Groups
 from genepanel.data.reference import Reference
 from genepanel.exports.cell_files import UNASSIGNED
 from genepanel.run.schema import Population, Probe, TypeCount
+from genepanel.tissue.samples import Experiment
 
 SURE = 0.8  # of the confidence in a coarser label, which a finer one must keep
 FEWEST_FOR_A_MEAN, ENOUGH_FOR_A_MEAN = 5, 300  # cells
 TOP_GENES, ENRICHED = 8, 2.0
 
 
-def cell_table(labels: Labels, annotator: Annotator, names: pd.Index) -> pd.DataFrame:
+def cell_table(labels: Labels, annotator: Annotator, experiment: Experiment) -> pd.DataFrame:
     """A cell whose type is unsure takes the finest label that is nearly as sure as the next coarser one."""
     types, profiles = annotator.types, annotator.profiles
     predicted, sure = np.array(types, object)[labels.best], labels.confidence.copy()
@@ -30,12 +31,14 @@ def cell_table(labels: Labels, annotator: Annotator, names: pd.Index) -> pd.Data
     categories = dict.fromkeys([*types, *(name for level in profiles.parents for name in level), UNASSIGNED])
     return pd.DataFrame(
         {
-            "cell": names.astype(str),
+            "cell": experiment.data.samples.index,
             "predicted_label": pd.Categorical(predicted, list(categories)),
             "best_label": pd.Categorical.from_codes(labels.best, types),
             "confidence": labels.confidence,
             **({"predicted_confidence": sure} if profiles.parents else {}),
             "population": pd.Categorical.from_codes(labels.populations, _population_names(labels)),
+            "sample": pd.Categorical.from_codes(experiment.samples.codes, experiment.samples.names),
+            **({} if experiment.ids.is_unique else {"cell_id": experiment.ids}),
         }
     )
 
@@ -53,7 +56,9 @@ def count_types(cells: pd.DataFrame, types: list[str]) -> list[TypeCount]:
 def means_by_type(measurement: Measurement, annotator: Annotator, labels: Labels) -> pd.DataFrame:
     """A row for each type or unassigned population that has a few cells, and a column for each probe."""
     codes = np.where(labels.populations >= 0, len(annotator.types) + labels.populations, labels.best)
-    types = Groups([*annotator.types, *_population_names(labels)], np.where(labels.too_few_counts, -1, codes))
+    types = Groups(
+        [*annotator.types, *_population_names(labels)], np.where(labels.too_few_counts | labels.refused, -1, codes)
+    )
     types = types.with_at_least(FEWEST_FOR_A_MEAN)
     return (
         _means(measurement.data, types)

@@ -1,6 +1,5 @@
 """Which reader a path needs. The content decides wherever it can, as names mislead."""
 
-import re
 import zlib
 from collections.abc import Callable
 from pathlib import Path
@@ -9,47 +8,28 @@ import h5py
 
 from genepanel.errors import GenepanelError, listing
 from genepanel.messages import Messages
+from genepanel.readers.formats.cell_table import with_cell_table
+from genepanel.readers.formats.folders import find_counts, is_folder_of_files
 from genepanel.readers.formats.h5ad import open_hdf5, read_h5ad, read_h5mu, read_zarr
 from genepanel.readers.formats.loom import read_loom
 from genepanel.readers.formats.matrix_market import is_matrix_market, read_matrix_market
 from genepanel.readers.formats.r_containers import read_r
 from genepanel.readers.formats.tenx import matrix_groups, read_10x_h5
 from genepanel.readers.formats.text import read_text
-from genepanel.readers.formats.vendors import with_cell_table
 from genepanel.readers.layer import Layer
 from genepanel.readers.orientation import Hints
 from genepanel.readers.table import STDIN, display_name, is_r_data, parse_tables, read_bytes
-
-COUNTS_FILE = re.compile(
-    r"[^.].*(\.mtx|_matrix\.h5|_matrices_h5\.h5)(\.gz)?|(?!\.).*(cell_by_gene|exprMat_file)\.csv(\.gz)?"
-)
-# Raw matrices hold empty droplets beside the cells, and kallisto writes each part of the counts beside their total.
-PREFERRED = (r"(?<!un)filtered|cell_feature_matrix", r"all-(sample|well)", r"\.total\.mtx")
 
 
 def read_layers(path: Path, hints: Hints, layer: str | None, messages: Messages) -> list[Layer]:
     if path != STDIN and not path.exists():
         raise GenepanelError(f"{path} does not exist. Check the path.")
-    if path.is_dir() and not any((path / mark).exists() for mark in (".zgroup", "zarr.json")):
-        path = _find_counts(path)
+    if is_folder_of_files(folder := path):
+        path, *others = find_counts(folder, messages)
+        if others:
+            names = [str(one.relative_to(folder)) for one in (path, *others)]
+            raise GenepanelError(f"{folder} holds several matrices ({listing(names, 4)}). Name those that you mean.")
     return [with_cell_table(one, path, messages) for one in _read_file(path, hints, layer, messages)]
-
-
-def _find_counts(folder: Path) -> Path:
-    """In a folder, or in the usual places below a pipeline's output folder."""
-    for depth in ("*", "*/*", "*/*/*"):
-        found = [str(p.relative_to(folder)) for p in sorted(folder.glob(depth)) if COUNTS_FILE.fullmatch(p.name)]
-        found = [name for name in found if name == name.removesuffix(".gz") or name.removesuffix(".gz") not in found]
-        for pattern in PREFERRED:
-            found = [name for name in found if re.search(pattern, name)] or found
-        if len(found) > 1:
-            raise GenepanelError(f"{folder} holds several matrices ({listing(found, 4)}). Name those that you mean.")
-        if found:
-            return folder / found[0]
-    raise GenepanelError(
-        f"{folder} is a folder, but neither a zarr store nor the output of a pipeline: it has no matrix.mtx or table "
-        "of counts."
-    )
 
 
 def _read_file(path: Path, hints: Hints, layer: str | None, messages: Messages) -> list[Layer]:

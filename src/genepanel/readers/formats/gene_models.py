@@ -1,9 +1,11 @@
 """The genes of a GTF or GFF3 file, read as a stream."""
 
+import io
+import re
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import IO
+from typing import IO, Any
 
 import oxbow
 import pyarrow as pa
@@ -25,7 +27,7 @@ Opener = Callable[[], IO[bytes]]
 def read_gtf(open_file: Opener, name: str) -> list[GeneRecord]:
     """Every line names its gene, and some files have only exons."""
     genes, lengths = dict[str, GeneRecord](), Counter[tuple[str, str]]()
-    for lines in _batches(oxbow.from_gtf, open_file, name, GTF, [SYNONYMS]):
+    for lines in _batches(oxbow.from_gtf, lambda: io.BufferedReader(_StandardGtf(open_file())), name, GTF, [SYNONYMS]):
         lines = lines.filter(pc.is_valid(lines["gene"]))
         starts = lines.group_by("gene", use_threads=False).aggregate([("line", "min")])["line_min"]
         for line in lines.filter(pc.is_in(lines["line"], starts)).to_pylist():
@@ -33,6 +35,33 @@ def read_gtf(open_file: Opener, name: str) -> list[GeneRecord]:
         exons = lines.filter(pc.equal(lines["type"], "exon"))
         lengths.update(_summed(exons, "gene", "transcript"))
     return _with_lengths(genes, ((gene, bases) for (gene, _), bases in lengths.items()))
+
+
+class _StandardGtf(io.RawIOBase):
+    """The parser refuses a space before the attributes, and a backslash that escapes nothing."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self.file, self.waiting, self.position = file, io.BytesIO(), 0
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        """The parser asks for this, but only ever stays where it is."""
+        if offset != (self.position if whence == io.SEEK_SET else 0):
+            raise io.UnsupportedOperation("seek")
+        return self.position
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        if not (size := self.waiting.readinto(buffer)):
+            lines = self.file.read(1 << 20) + self.file.readline()
+            self.waiting = io.BytesIO(re.sub(rb'\\(?!"[^;])', rb"\\\\", re.sub(rb"\t +", b"\t", lines)))
+            size = self.waiting.readinto(buffer)
+        self.position += size
+        return size
 
 
 def read_gff3(open_file: Opener, name: str) -> list[GeneRecord]:

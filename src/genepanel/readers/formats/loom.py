@@ -12,8 +12,8 @@ from genepanel.limits import MOST_FEATURES, MOST_SAMPLES, check_limit
 from genepanel.readers.formats.h5ad import open_hdf5
 from genepanel.readers.layer import Layer
 
-GENE_ATTRIBUTES = ("Gene", "var_names", "gene_names", "gene_name", "Accession", "gene")
-CELL_ATTRIBUTES = ("CellID", "obs_names", "cell_names")
+GENE_ATTRIBUTES = ("Gene", "var_names", "gene_names", "gene_name", "Accession", "gene", "Name")
+CELL_ATTRIBUTES = ("CellID", "obs_names", "cell_names", "Name")
 
 
 def read_loom(path: Path) -> list[Layer]:

@@ -1,4 +1,4 @@
-"""A Matrix Market file with its lists of genes and cells beside it, as 10x, Parse and kallisto write them."""
+"""A Matrix Market file with its lists of genes and cells beside it, as 10x, Parse, kallisto and proseg write them."""
 
 import io
 import re
@@ -22,15 +22,18 @@ KALLISTO_PARTS = re.compile(r"\.(total|mature|nascent|ambiguous|cell|nucleus)$")
 
 class _Pipeline(NamedTuple):
     genes: tuple[str, ...]
-    cells: str
+    cells: tuple[str, ...]
     genes_in: GenesIn
     """For a square matrix, whose shape cannot tell."""
 
 
 PIPELINES = {
-    "10x folder": _Pipeline(("features.tsv", "genes.tsv"), "barcodes.tsv", "rows"),
-    "Parse folder": _Pipeline(("all_genes.csv", "genes.csv"), "cell_metadata.csv", "columns"),
-    "kallisto folder": _Pipeline(("genes.txt",), "barcodes.txt", "columns"),
+    "10x folder": _Pipeline(("features.tsv", "genes.tsv"), ("barcodes.tsv",), "rows"),
+    "Parse folder": _Pipeline(("all_genes.csv", "genes.csv"), ("cell_metadata.csv",), "columns"),
+    "kallisto folder": _Pipeline(("genes.txt",), ("barcodes.txt",), "columns"),
+    "proseg folder": _Pipeline(
+        ("gene-metadata.csv", "gene-metadata.parquet"), ("cell-metadata.csv", "cell-metadata.parquet"), "columns"
+    ),
 }
 
 
@@ -56,24 +59,24 @@ def read_matrix_market(path: Path, genes_in: GenesIn | None) -> Layer:
 
 def _read_lists(matrix: Path) -> tuple[str, _Pipeline, pd.DataFrame, pd.DataFrame]:
     for format, pipeline in PIPELINES.items():
-        genes, cells = _beside(matrix, *pipeline.genes), _beside(matrix, pipeline.cells)
+        genes, cells = _beside(matrix, *pipeline.genes), _beside(matrix, *pipeline.cells)
         if genes and cells:
             features, samples = _read_list(genes), _read_list(cells)
-            if not pipeline.cells.endswith(".csv"):
+            if not pipeline.cells[0].endswith(".csv"):
                 headers = ["gene_ids", "symbol", "feature_types"][: features.shape[1]]
                 features, samples = features.iloc[:, :3].set_axis(headers, axis=1), samples[[0]]
             if symbols := _beside(matrix, "genes.names.txt"):
                 features["symbol"] = _read_list(symbols)[0]
             features = features.set_index(features.columns[0], drop=features.shape[1] == 1)
             return format, pipeline, features, samples.set_index(samples.columns[0]).rename_axis(None)
-    needed = "; or ".join(f"{one.genes[0]} and {one.cells}" for one in PIPELINES.values())
+    needed = "; or ".join(f"{one.genes[0]} and {one.cells[0]}" for one in PIPELINES.values())
     raise GenepanelError(f"{matrix} needs its genes and cells beside it, gzipped or not: {needed}.")
 
 
 def _beside(matrix: Path, *endings: str) -> Path | None:
     """GEO puts a sample's name before each file's, and kallisto the matrix's own."""
     stem = matrix.name.removesuffix(".gz")[: -len(".mtx")]
-    starts = (re.sub(r"(count_)?matrix$|DGE$", "", stem), KALLISTO_PARTS.sub("", stem) + ".", "")
+    starts = (re.sub(r"(count_)?matrix$|DGE$|(expected-)?counts$", "", stem), KALLISTO_PARTS.sub("", stem) + ".", "")
     paths = (
         matrix.with_name(start + ending + packed) for start in starts for ending in endings for packed in ("", ".gz")
     )
@@ -81,6 +84,8 @@ def _beside(matrix: Path, *endings: str) -> Path | None:
 
 
 def _read_list(path: Path) -> pd.DataFrame:
+    if path.suffix == ".parquet":
+        return pd.read_parquet(path).astype(str)
     separator, header = (",", 0) if ".csv" in path.suffixes[-2:] else ("\t", None)
     text = decode(read_bytes(path), path.name)
     return pd.read_csv(io.StringIO(text), sep=separator, header=header, dtype=str, keep_default_na=False)

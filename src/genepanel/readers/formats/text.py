@@ -21,6 +21,7 @@ from genepanel.readers.table import Table, is_comment
 ID_HEADERS = GENE_HEADERS | SAMPLE_HEADERS | {"id", "fov", "chr", "start", "end", "entrezid", "entrezgeneid"}
 NAME_HEADERS = ID_HEADERS | {"index", "name", "unnamed0"}
 GCT_GAP = "-666"
+MADE_UP = "fov_cell"  # the name of an index that we built, for want of the vendor's own IDs
 
 
 def read_text(tables: Sequence[Table], hints: Hints, sheet: str | None) -> Layer:
@@ -133,9 +134,12 @@ def cosmx_name(fov: str, cell: str) -> str:
 
 def _as_cosmx(layer: Layer) -> Layer:
     """If it is such a table: with its cells named, and without cell 0 of each field, the transcripts outside cells."""
-    columns = {column_key(str(name)): cells for name, cells in layer.samples.items()}
+    columns = {column_key(str(name)): cells for name, cells in reversed(list(layer.samples.items()))}
     if not {"fov", "cellid"} <= set(columns):
         return layer
     kept, names = (columns["cellid"] != "0").to_numpy(), map(cosmx_name, columns["fov"], columns["cellid"])
-    samples = layer.samples.set_axis(pd.Index(list(names), name="cell"))[kept]
+    named = "cell" in columns and columns["cell"].is_unique  # AtoMx names its cells, over all slides
+    samples = layer.samples.set_axis(
+        pd.Index(columns["cell"] if named else list(names), name="cell" if named else MADE_UP)
+    )[kept]
     return Layer("CosMx table", "table", MemoryMatrix(layer.matrix.take(np.flatnonzero(kept))), layer.features, samples)

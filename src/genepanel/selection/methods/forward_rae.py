@@ -19,7 +19,7 @@ from genepanel.selection.problem import Problem
 from genepanel.selection.protocol import Ranking, Selector, highest
 from genepanel.selection.type_pairs import TypePairs
 
-TYPES_WORTH = 7.5  # beside reconstruction, at --label-weight 1
+TYPES_WORTH = 6.0  # beside reconstruction, at --label-weight 1
 TIE_BREAK = 0.01  # the worth of reconstruction in a panel for target types
 CLUSTERS, CELLS_PER_CLUSTER, FEWEST_TO_CLUSTER = 44, 35, 300
 RESOLUTIONS = (0.25, 1)
@@ -44,7 +44,7 @@ class ForwardRae(Selector):
     nested = False
 
     shortlist: int = Field(default=3, ge=1, le=64, description="Candidates refitted in full at each step.")
-    cluster_weight: float = Field(default=0.5, ge=0, description="Like --label-weight, for clusters without labels.")
+    cluster_weight: float = Field(default=0.3, ge=0, description="Like --label-weight, for clusters without labels.")
     spill: float | None = Field(default=None, ge=0, description="Share of nearby cells' counts that a cell takes in.")
     drift: float | None = Field(default=None, ge=0, description="How far tissue differs from the reference's levels.")
     shrinkage: float | None = Field(default=None, ge=0, le=1, description="1 ignores the covariance of the genes.")

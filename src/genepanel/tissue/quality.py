@@ -1,0 +1,79 @@
+"""How each sample of an experiment turned out, and which ones went wrong."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from genepanel.errors import listing
+from genepanel.run.schema import TissueSample
+from genepanel.tissue.samples import Experiment
+from genepanel.tissue.typing import Typed
+
+FOLD = 3  # by which a sample's depth or background may differ from that of the others
+MARGIN = 0.15  # the same for its confidence and its share of unassigned cells
+LOST, EXPECTED_COUNTS = 0.05, 100  # a probe is lost at this share of the counts that its cell types lead us to expect
+
+
+def describe_samples(
+    experiment: Experiment, typed: Typed, probes: np.ndarray, predicted: pd.Series
+) -> list[TissueSample]:
+    counts, labels, mismatches, samples = typed.counts, typed.labels, typed.mismatches, []
+    for code, (name, lost) in enumerate(zip(experiment.samples.names, _lost_probes(typed), strict=True)):
+        rows, problems = experiment.rows(code), []
+        if mismatches[code]:
+            problems.append(f"it cannot be typed, as {mismatches[code]}")
+        elif lost.any():
+            problems.append(f"{listing(list(probes[lost]))} had almost no counts, unlike in the other samples")
+        samples.append(
+            TissueSample(
+                sample=name,
+                cells=len(rows),
+                median_counts=float(np.median(counts[code].sum(1))),
+                median_genes=float(np.median(np.count_nonzero(counts[code], axis=1))),
+                negative_counts=experiment.negative_counts[code],
+                unassigned=float(labels.unassigned[rows].mean()),
+                mean_confidence=float(labels.confidence[rows].mean()),
+                problems=problems,
+                composition=predicted.iloc[rows].value_counts(sort=False).to_dict(),
+            )
+        )
+    for sample, mismatch in zip(samples, mismatches, strict=True):
+        if not mismatch and (others := [other for other in samples if other is not sample]):
+            sample.problems += _against(sample, others)
+    return samples
+
+
+def _against(sample: TissueSample, others: Sequence[TissueSample]) -> list[str]:
+    def usual(field: str) -> float:
+        values = [value for other in others if (value := getattr(other, field)) is not None]
+        return float(np.median(values)) if values else np.inf
+
+    problems = []
+    if FOLD * sample.median_counts < usual("median_counts"):
+        problems.append(
+            f"its median cell has {sample.median_counts:,.0f} counts, against {usual('median_counts'):,.0f}"
+        )
+    background = (sample.negative_counts or 0) / max(sample.median_counts, 1)
+    if background > FOLD * usual("negative_counts") / max(usual("median_counts"), 1) + 1e-3:
+        problems.append(
+            f"a negative control has {sample.negative_counts:.2g} counts per cell, against "
+            f"{usual('negative_counts'):.2g}"
+        )
+    if sample.unassigned > usual("unassigned") + MARGIN:
+        problems.append(f"{sample.unassigned:.0%} of its cells are unassigned, against {usual('unassigned'):.0%}")
+    elif sample.mean_confidence < usual("mean_confidence") - MARGIN:
+        problems.append(f"its mean confidence is {sample.mean_confidence:.2f}, against {usual('mean_confidence'):.2f}")
+    return problems
+
+
+def _lost_probes(typed: Typed) -> np.ndarray:
+    """Samples × probes: flags those that a sample lacks, although the same types have them in the other samples."""
+    annotator, counts = typed.annotator, typed.counts
+    if len(counts) == 1:
+        return np.zeros((1, counts[0].shape[1]), bool)
+    types = np.arange(len(annotator.types))[:, None]
+    sums = np.array([(annotator.label([own], len(own)).best == types) @ own for own in counts])
+    others = sums[[not mismatch for mismatch in typed.mismatches]].sum(0) - sums
+    expected = (sums.sum(2, keepdims=True) * others / others.sum(2, keepdims=True).clip(1)).sum(1)
+    return (expected > EXPECTED_COUNTS) & (sums.sum(1) < LOST * expected)

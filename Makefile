@@ -25,5 +25,5 @@ test: install
 # Before a release: the main commands, with no version pinned.
 test-newest:
 	$(NEWEST_PYTHON) -m venv .venv-newest
-	.venv-newest/bin/pip install --quiet --upgrade --upgrade-strategy eager --editable . pytest pytest-xdist
+	.venv-newest/bin/pip install --quiet --upgrade --upgrade-strategy eager --editable . jsonschema pytest pytest-xdist
 	.venv-newest/bin/pytest --numprocesses 2 $(addprefix tests/test_,$(addsuffix .py,$(MAIN_TESTS)))

@@ -365,3 +365,13 @@ def test_other_public_cases(case, shared):
         ncbi / "genes.txt", "xenium", annotation=ncbi / "gene_info.tsv"
     )
     assert len({genepanel.export(gtf / "genes.txt", "xenium", annotation=path) for path in gtf.glob("*.gtf")}) == 1
+
+
+@pytest.mark.parametrize("style", [{"sep": ";", "decimal": ","}, {"sep": "\t", "encoding": "utf-16"}])
+def test_a_table_of_cells_may_be_saved_by_a_spreadsheet(style):
+    counts, cells = tissue()
+    write_region("in", counts, cells)
+    text = cells.to_csv(**{name: value for name, value in style.items() if name != "encoding"})
+    Path("in/cell_metadata.csv").write_text(f"My cells\n\n{text}{style['sep'] * 3}\n", style.get("encoding"))
+    annotate("in", out="out")
+    assert np.allclose(anndata.read_h5ad("out/cells.h5ad").obsm["spatial"], cells[["x", "y"]])

@@ -155,7 +155,8 @@ def _blocks(data: Reference) -> Iterator[sparse.csr_matrix]:
 
 
 def _write_blocks(root: Hdf5File, name: str, blocks: Iterator[sparse.csr_matrix]) -> None:
-    write_elem(root, name, next(blocks), dataset_kwargs={"indptr_dtype": np.int64})
+    parent, _, key = name.rpartition("/")
+    write_elem(root[parent] if parent else root, key, next(blocks), dataset_kwargs={"indptr_dtype": np.int64})
     for block in blocks:
         root.check()
         sparse_dataset(root[name]).append(block)

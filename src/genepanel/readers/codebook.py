@@ -15,7 +15,7 @@ from genepanel.readers.gene_list import CONTROL, JSON, gene_column
 from genepanel.readers.table import is_comment, read_tables
 
 MOST_BITS, MOST_SLOTS = 1000, 100_000
-BIT = {"0": 0, "1": 1, "0.0": 0, "1.0": 1}
+BIT = re.compile(r"[01]([.,]0*)?(e[-+]?0+)?", re.I)
 
 
 @dataclass(frozen=True)
@@ -52,19 +52,23 @@ def read_codebook(path: Path) -> Codebook:
         words = [list(word.replace(" ", "")) for word in columns[keys.index("barcode")]]
         bit_names = next(([cell for cell in row[1:] if cell] for row in rows[:start] if row[0] == "bit_names"), [])
     else:
-        bits = [place for place, column in enumerate(columns) if 2 * sum(cell in BIT for cell in column) > len(column)]
+        bits = [
+            place
+            for place, column in enumerate(columns)
+            if 2 * sum(bool(BIT.fullmatch(cell)) for cell in column) > len(column)
+        ]
         words, bit_names = [[row[place] for place in bits] for row in body], [header[place] for place in bits]
     if bad := [
         n
         for n, word in zip(names, words, strict=True)
-        if not word or len(word) != len(words[0]) or set(word) - set(BIT)
+        if not word or len(word) != len(words[0]) or not all(map(BIT.fullmatch, word))
     ]:
         raise GenepanelError(
             f"in {table.name}, the codewords of {listing(bad, 3)} are not rows of 0 and 1 of one length. "
             "If a spreadsheet changed them, give the original file."
         )
     return _checked(
-        Codebook(table.name, names, ids, np.array([[BIT[bit] for bit in word] for word in words]), bit_names)
+        Codebook(table.name, names, ids, np.array([[int(bit[0]) for bit in word] for word in words]), bit_names)
     )
 
 

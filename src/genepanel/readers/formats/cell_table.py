@@ -1,8 +1,10 @@
 """The table of cells that an instrument or a segmentation tool writes beside the counts, found by what it holds."""
 
+import io
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -15,11 +17,12 @@ from genepanel.readers.coordinates import coordinate_pairs
 from genepanel.readers.formats.folders import sample_prefix
 from genepanel.readers.formats.text import MADE_UP, cosmx_name
 from genepanel.readers.layer import Layer
+from genepanel.readers.table import is_comment, open_unpacked, parse_tables
 
 TABLE = re.compile(r"[^.].*\.((csv|tsv)(\.gz)?|parquet)")
 KNOWN_NAME = re.compile(r".*(cells|cell.metadata|metadata_file)\.\w+(\.gz)?")
 OF_MOLECULES = re.compile(r".*(transcript|tx_file|boundaries|polygon|fov_positions).*")
-HEAD = 2000  # rows that show whether a table has a row for each cell
+HEAD, HEAD_BYTES = 2000, 1 << 20  # enough to show whether a table has a row for each cell
 
 
 def with_cell_table(layer: Layer, counts: Path, messages: Messages) -> Layer:
@@ -32,8 +35,8 @@ def with_cell_table(layer: Layer, counts: Path, messages: Messages) -> Layer:
             head = _read(path, HEAD)
             if not (coordinate_pairs(list(head)) or KNOWN_NAME.fullmatch(path.name)) or not any(_keys(head)):
                 continue
-            table = head if len(head) < HEAD else _read(path, None)
-        except (OSError, ValueError, EOFError) as error:
+            table = _read(path, None)
+        except (OSError, ValueError, EOFError, GenepanelError) as error:
             if not KNOWN_NAME.fullmatch(path.name):
                 continue
             raise GenepanelError(f"{path} cannot be read ({error}). Copy or export it again.") from error
@@ -73,9 +76,23 @@ def _candidates(counts: Path, prefix: str) -> list[Path]:
 
 
 def _read(path: Path, rows: int | None) -> pd.DataFrame:
+    return _read_parquet(path, rows) if path.suffix == ".parquet" else _read_text(path, rows)
+
+
+def _read_text(path: Path, rows: int | None) -> pd.DataFrame:
     """The first column stays text, as MERSCOPE's IDs are too long for any integer."""
-    if path.suffix != ".parquet":
-        return pd.read_csv(path, sep="\t" if ".tsv" in path.suffixes else ",", dtype={0: str}, nrows=rows)
+    with open_unpacked(path) as file:
+        content = file.read(HEAD_BYTES if rows else -1)
+    table = parse_tables(content, path.name)[0]
+    lines = table.lines[:-1] if rows and len(content) == HEAD_BYTES else table.lines
+    top = [(number, cells) for number, cells in islice(table.rows(), 30) if not is_comment(cells)]
+    start = next((number for number, cells in top if coordinate_pairs(cells)), top[0][0] if top else 1)
+    text = io.StringIO("\n".join(lines[start - 1 :]))
+    frame = pd.read_csv(text, sep=table.separator, dtype={0: str}, nrows=rows, skipinitialspace=True, low_memory=False)
+    return frame.dropna(thresh=2).rename(columns=str.strip).reset_index(drop=True)
+
+
+def _read_parquet(path: Path, rows: int | None) -> pd.DataFrame:
     file = pyarrow.parquet.ParquetFile(path)
     table = (next(file.iter_batches(rows), file.schema_arrow.empty_table()) if rows else file.read()).to_pandas()
     table = table.reset_index(drop=table.index.name is None)
@@ -90,7 +107,7 @@ def _keys(table: pd.DataFrame) -> Iterator[list[str]]:
     ]
     for name in dict.fromkeys([*named, table.columns[0]]):
         if table[name].is_unique:
-            yield list(map(str, table[name]))
+            yield [str(cell).strip().removesuffix(".0") for cell in table[name]]
     if {"fov", "cell_ID"} <= set(table):
         yield list(map(cosmx_name, table["fov"].astype(str), table["cell_ID"].astype(str)))
 

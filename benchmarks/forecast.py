@@ -41,7 +41,6 @@ def report(basis: str, names: tuple[str, ...]) -> None:
     jobs = [(name, k, False) for name in names for k in SIZES if k < judge(name).reference.n_vars]
     jobs += [(name, 30, True) for name in names if basis != "pilot"]
     cases = pd.DataFrame([case(name, k, basis, markers) for name, k, markers in jobs])
-    cases.to_pickle(f"/tmp/x/cases_{basis[:3]}.pk")
     families = cases["pair"].map(FAMILY_OF)
     for family in families.unique():
         own, kept = cases[families == family], kept_range(cases[families != family])

@@ -14,6 +14,7 @@ LAYERS = [
     "readers",
     "run",
     "exports",
+    "probes",
     "papers",
     "report",
     "study",

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from genepanel.api.impute import impute
     from genepanel.api.inspect import inspect
     from genepanel.api.methods import methods
+    from genepanel.api.probes import probes
     from genepanel.api.replace import replace
     from genepanel.api.revise import revise
     from genepanel.api.select import select
@@ -34,6 +35,7 @@ __all__ = [
     "impute",
     "inspect",
     "methods",
+    "probes",
     "replace",
     "revise",
     "select",

@@ -27,6 +27,7 @@ LIST_OPTIONS = ("include", "exclude", "candidates", "prefer", "focus", "stock", 
 Values = Literal["counts", "linear", "log", "scaled"]
 PanelSize = Annotated[int, Field(ge=1, le=MOST_PANEL_GENES)]
 Recipe = Literal["fast", "paper"]
+ChemistryName = Literal["merfish", "smfish", "hcr"]
 GenesIn = Literal["rows", "columns"]
 
 
@@ -35,6 +36,7 @@ class Options(BaseModel):
 
     @field_validator(
         *("exclude_pattern", "type_weight", "set", "drop", "add", "labels", "target_type", "annotation", "pilot"),
+        *("transcripts", "site_rule", "primers"),
         *LIST_OPTIONS,
         mode="before",
         check_fields=False,
@@ -248,7 +250,28 @@ class SearchOptions(ConstraintOptions, EvaluateOptions):
     )
 
 
-class SelectOptions(SearchOptions):
+class SiteOptions(Options):
+    """Probe sites"""
+
+    transcripts: list[Path] = Field(default=[], description="FASTA files of the species' transcripts: cDNA and ncRNA.")
+    chemistry: ChemistryName | None = Field(
+        default=None, description="The kind of probes, which sets the rules for a site."
+    )
+    min_probes: int | None = Field(
+        default=None, ge=0, description="Fewest probes for a gene. Default: 48, 25, or 10 pairs."
+    )
+    site_rule: list[str] = Field(default=[], description="Change a rule, as in min_gc=40 or wanted=30. Repeatable.")
+
+    @model_validator(mode="after")
+    def _transcripts_have_a_chemistry(self) -> "SiteOptions":
+        if (self.transcripts or self.chemistry or self.min_probes is not None or self.site_rule) and not (
+            self.transcripts and self.chemistry
+        ):
+            raise ValueError("counting probe sites needs both --transcripts and --chemistry")
+        return self
+
+
+class SelectOptions(SiteOptions, SearchOptions):
     """Choosing genes"""
 
     k: PanelSize | Literal["auto"] = Field(description="Number of genes in the panel, or auto.")
@@ -263,7 +286,67 @@ class SelectOptions(SearchOptions):
         return 1 if self.k == "auto" else self.k
 
 
-class ExportOptions(DataOptions):
+class CodeOptions(Options):
+    """Codewords and rounds"""
+
+    bits: int | None = Field(default=None, ge=4, le=64, description="Codebook length. Default: the fewest that fit.")
+    codebook: Path | None = Field(
+        default=None, description="A codebook that was ordered earlier, whose genes keep their codewords."
+    )
+    channels: int | None = Field(
+        default=None, ge=1, le=64, description="Colours in a round. Default: 3, or 2 for starfish."
+    )
+    channel_names: list[str] = Field(default=[], description="Your names of a round's channels, such as 488,546,647.")
+    autofluorescent: str | None = Field(default=None, description="The channel that should get only bright genes.")
+
+    @property
+    def channel_count(self) -> int | None:
+        return self.channels or len(self.channel_names) or None
+
+    @field_validator("bit_names", "channel_names", "amplifiers", mode="before", check_fields=False)
+    @classmethod
+    def _split_at_commas(cls, given: Any) -> list[str]:
+        parts = [given] if isinstance(given, str) else given
+        return [name.strip() for part in parts for name in str(part).split(",") if name.strip()]
+
+    @model_validator(mode="after")
+    def _channels_agree(self) -> "CodeOptions":
+        if self.channel_names and len(set(self.channel_names)) != self.channel_count:
+            raise ValueError("--channel-names needs one distinct name for each of the --channels")
+        if self.autofluorescent and self.autofluorescent not in self.channel_names:
+            raise ValueError("--autofluorescent must be one of --channel-names")
+        return self
+
+
+class ProbeOptions(CodeOptions, SiteOptions, NamingOptions):
+    """Oligos"""
+
+    readouts: Path | None = Field(default=None, description="Your labelled readout probes, in the order of the bits.")
+    primers: list[Path] = Field(default=[], description="A forward and a reverse primer, in one file or in two.")
+    amplifiers: list[str] = Field(default=[], description="HCR: the amplifier of each channel. Default: B1,B2,B3.")
+    only_new: bool = Field(default=False, description="After a revision, write only the oligos of the new genes.")
+    labels: list[str] = Field(default=[], description="Column of --data that holds cell types.")
+
+    @model_validator(mode="after")
+    def _options_suit_the_chemistry(self) -> "ProbeOptions":
+        if not self.chemistry:
+            raise ValueError("probes needs --transcripts and --chemistry")
+        if self.chemistry == "merfish" and not self.readouts:
+            raise ValueError("--chemistry merfish needs your --readouts")
+        for name, chemistries in {
+            "bits": ["merfish"],
+            "readouts": ["merfish", "smfish"],
+            "amplifiers": ["hcr"],
+            **{name: ["smfish", "hcr"] for name in ("channels", "channel_names")},
+        }.items():
+            if getattr(self, name) and self.chemistry not in chemistries:
+                raise ValueError(f"{flag(name)} is for --chemistry {' or '.join(chemistries)}")
+        if self.primers and not self.readouts:
+            raise ValueError("--primers needs --readouts, as only a library with readouts is amplified")
+        return self
+
+
+class ExportOptions(CodeOptions, DataOptions):
     """Exporting"""
 
     format: Literal["list", "xenium", "xenium-reference", "merscope", "cosmx", "merlin", "starfish", "rounds"] = Field(
@@ -276,14 +359,7 @@ class ExportOptions(DataOptions):
         default=[], description="Genes to leave out of an order, such as a stock panel. Repeatable."
     )
     ids: bool = Field(default=False, description="list: Ensembl IDs in place of symbols.")
-    bits: int | None = Field(default=None, ge=4, le=64, description="Codebook length. Default: the fewest that fit.")
-    codebook: Path | None = Field(
-        default=None, description="A codebook that was ordered earlier, whose genes keep their codewords."
-    )
     bit_names: list[str] = Field(default=[], description="merlin: your readoutName of each bit, with commas between.")
-    channels: int | None = Field(
-        default=None, ge=1, le=64, description="Colours in a round. Default: 3, or 2 for starfish."
-    )
     ignore_missing: bool = Field(default=False, description="Keep genes that the data lacks, as if unexpressed.")
 
     @property
@@ -291,18 +367,13 @@ class ExportOptions(DataOptions):
         """Whether genes are given words or rounds."""
         return self.format in ("merlin", "starfish", "rounds")
 
-    @field_validator("bit_names", mode="before")
-    @classmethod
-    def _split_at_commas(cls, given: Any) -> list[str]:
-        parts = [given] if isinstance(given, str) else given
-        return [name.strip() for part in parts for name in str(part).split(",") if name.strip()]
-
     @model_validator(mode="after")
     def _options_suit_the_format(self) -> "ExportOptions":
         for name, formats in {
             "ids": ["list"],
             "bits": ["merlin", "starfish"],
             "bit_names": ["merlin"],
+            "channel_names": ["rounds"],
             "codebook": ["merlin", "starfish", "rounds"],
             "channels": ["starfish", "rounds"],
         }.items():

@@ -15,7 +15,7 @@ import typer
 
 from genepanel import __version__
 from genepanel.cleanup import clean_up_now
-from genepanel.cli.bench import annotate, export, impute
+from genepanel.cli.bench import annotate, export, impute, probes
 from genepanel.cli.command import Debug, ListsCommand
 from genepanel.cli.console import emit
 from genepanel.cli.design import compare, evaluate, explain, replace, revise, select
@@ -32,7 +32,7 @@ app = typer.Typer(
 PANELS = {
     "Start": (example, inspect),
     "Design": (select, explain, revise, replace, evaluate, compare, methods),
-    "To the bench and back": (export, annotate, impute),
+    "To the bench and back": (export, probes, annotate, impute),
 }
 for panel, functions in PANELS.items():
     for function in functions:

@@ -9,7 +9,7 @@ import genepanel
 from genepanel.cli.command import Force, MovedData, Quiet, command
 from genepanel.cli.console import command_line, emit, progress_bars, tell, warn_all
 from genepanel.messages import Messages
-from genepanel.options import AnnotateOptions, ExportOptions, ImputeOptions, validated
+from genepanel.options import AnnotateOptions, ExportOptions, ImputeOptions, ProbeOptions, validated
 
 
 @command(ExportOptions)
@@ -37,6 +37,33 @@ def export(
         tell(note, quiet)
     warn_all(messages.warnings)
     emit(text)
+
+
+@command(ProbeOptions)
+def probes(
+    given: dict[str, Any],
+    panel: Annotated[Path, typer.Argument(metavar="RUN_OR_LIST", help="A run folder, a gene list, or - for stdin.")],
+    out: Annotated[Path, typer.Option(help="The folder to write.")],
+    data: Annotated[
+        list[Path] | None, typer.Option(help="For a gene list: a reference, for the genes' expression.")
+    ] = None,
+    force: Force = False,
+    quiet: Quiet = False,
+) -> None:
+    """Design the oligos for MERFISH, smFISH or HCR. None has been tested at the bench.
+
+    Example: genepanel probes run --transcripts cdna.fa.gz ncrna.fa.gz --chemistry hcr --out order
+    """
+    validated(ProbeOptions, given)
+    from genepanel.report.terminal import probes_summary
+
+    with progress_bars(quiet) as progress:
+        report = genepanel.probes(
+            panel, **given, data=data or None, out=out, force=force, progress=progress, command_line=command_line()
+        ).report
+    tell(probes_summary(report), quiet)
+    warn_all(report.warnings)
+    emit(f"{out}\n")
 
 
 @command(AnnotateOptions)

@@ -1,6 +1,7 @@
 """What every command shares: options made from the option models, and one error handler."""
 
 import inspect
+import re
 import traceback
 import warnings
 from collections.abc import Callable, Iterator
@@ -26,7 +27,7 @@ MovedData = Annotated[list[Path] | None, typer.Option("--data", help="Where the 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 Command = Callable[..., None]
-LIST_FLAGS = ("--drop", "--add")
+LIST_FLAGS = ("--drop", "--add", "--transcripts", "--primers")
 
 
 class ListsCommand(TyperCommand):
@@ -34,7 +35,7 @@ class ListsCommand(TyperCommand):
 
     def parse_args(self, context: Any, args: list[str]) -> list[str]:
         # With one argument, no value after these options can be a second one.
-        if not args or args[0].startswith("-") or sum(one.param_type_name == "argument" for one in self.params) > 1:
+        if not args or re.match("-.", args[0]) or sum(one.param_type_name == "argument" for one in self.params) > 1:
             return super().parse_args(context, args)
         spelled_out, option = [], ""
         for before, argument in pairwise(["", *args]):

@@ -2,6 +2,8 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from itertools import count
+from statistics import median
 
 import numpy as np
 
@@ -20,6 +22,9 @@ class Assignment:
     """For each row, the dropped gene that had it last, or empty."""
     words: np.ndarray | None
     """Rows × bits. None for rounds."""
+    channels: int = 1
+    noisy: int | None = None
+    """The channel of a round that only a bright gene should have."""
 
     @classmethod
     def of_words(cls, panels: Sequence[EarlierPanel], bits: int | None) -> "Assignment":
@@ -30,10 +35,16 @@ class Assignment:
         return cls([*genes, *[""] * (len(words) - len(genes))], [""] * len(words), words)._through(panels[1:])
 
     @classmethod
-    def of_rounds(cls, panels: Sequence[EarlierPanel], channels: int) -> "Assignment":
+    def of_rounds(cls, panels: Sequence[EarlierPanel], channels: int, noisy: int | None = None) -> "Assignment":
         rounds = assign_rounds(_expression(panels[0]), len(panels[0].genes), channels)
         genes = [panels[0].genes[gene] for gene in np.argsort(rounds, kind="stable")]
-        return cls(genes, [""] * len(genes), None)._through(panels[1:])
+        if noisy is not None:
+            peaks, by_round = (
+                _peaks(panels[0]),
+                [genes[first : first + channels] for first in range(0, len(genes), channels)],
+            )
+            genes = [gene for own in by_round for gene in _with_brightest_at(own, noisy, channels, peaks)]
+        return cls(genes, [""] * len(genes), None, channels, noisy)._through(panels[1:])
 
     def _through(self, panels: Sequence[EarlierPanel]) -> "Assignment":
         return self.revised(panels[0])._through(panels[1:]) if panels else self
@@ -52,10 +63,13 @@ class Assignment:
             genes[row], former[row] = gene, ""
             new.remove(gene)
         if self.words is None:
+            peaks = _peaks(panel)
             for gene in new:
-                genes, former = (genes, former) if "" in genes else ([*genes, ""], [*former, ""])
-                genes[genes.index("")] = gene
-            return replace(self, genes=genes, former=former)
+                avoided = self.noisy if peaks and peaks[gene] < median(peaks.values()) and self.channels > 1 else None
+                row = next(row for row in count() if not any(genes[row : row + 1]) and row % self.channels != avoided)
+                genes += [""] * (row + 1 - len(genes))
+                genes[row] = gene
+            return replace(self, genes=genes, former=former + [""] * (len(genes) - len(former)))
 
         free = np.array([not gene for gene in genes]) & self.words.any(1)
         if len(new) > free.sum():
@@ -87,6 +101,18 @@ class Assignment:
     def reused(self) -> dict[str, str]:
         """For each gene that took the row of a dropped one, that gene."""
         return {now: old for old, now in zip(self.former, self.genes, strict=True) if old and now}
+
+
+def _with_brightest_at(genes: list[str], noisy: int, channels: int, peaks: dict[str, float]) -> list[str]:
+    """The genes of one round, by channel. A round that is not full leaves the noisy channel empty."""
+    special = max(genes, key=peaks.__getitem__) if len(genes) == channels else ""
+    others = [gene for gene in genes if gene != special]
+    return [*others[:noisy], special, *others[noisy:]] if len(others) >= noisy else others
+
+
+def _peaks(panel: EarlierPanel) -> dict[str, float]:
+    expression = _expression(panel)
+    return {} if expression is None else dict(zip(panel.genes, expression.max(0).tolist(), strict=True))
 
 
 def _expression(panel: EarlierPanel) -> np.ndarray | None:

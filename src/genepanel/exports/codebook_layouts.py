@@ -2,7 +2,8 @@
 
 import json
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from itertools import count
 
 import numpy as np
@@ -14,7 +15,7 @@ from genepanel.exports.order import Order
 from genepanel.genes.features import Genes
 from genepanel.genes.matching import GeneIndex
 from genepanel.messages import Messages
-from genepanel.options import ExportOptions
+from genepanel.options import CodeOptions, ExportOptions
 from genepanel.output.tsv import as_tsv
 from genepanel.readers.codebook import Codebook, read_codebook
 from genepanel.run.schema import EarlierPanel
@@ -27,41 +28,48 @@ class Coded:
     book: Codebook
     rows: list[int]
     """For each gene of the order, its row."""
+    new: list[int]
+    """The places of the genes that the panel before it, or the earlier codebook, did not have."""
 
 
 def format_codebook(order: Order, options: ExportOptions, messages: Messages) -> str:
-    coded = assign_codes(order, options, messages)
+    coded = assign_codes(order, options, options.format, messages, options.seed)
     if options.format == "rounds":
-        return rounds_table(coded)
-    return merlin_codebook(coded.book) if options.format == "merlin" else starfish_codebook(coded.book)
+        return rounds_table(coded, options)
+    book = replace(coded.book, bit_names=options.bit_names or coded.book.bit_names)
+    return merlin_codebook(book) if options.format == "merlin" else starfish_codebook(book)
 
 
-def assign_codes(order: Order, options: ExportOptions, messages: Messages) -> Coded:
-    by_rounds, keys = options.format == "rounds", _keys(order)
+def assign_codes(order: Order, options: CodeOptions, format: str, messages: Messages, seed: int = 0) -> Coded:
+    by_rounds, keys = format == "rounds", _keys(order)
     counts = {} if order.expression is None else {str(type): row.tolist() for type, row in enumerate(order.expression)}
-    panel = EarlierPanel(genes=keys, mean_counts=counts)
+    panels = [*order.earlier_panels, EarlierPanel(genes=keys, mean_counts=counts)]
     earlier = read_codebook(options.codebook) if options.codebook else None
-    channels = (
-        options.channels or (earlier and earlier.channels) or (ROUND_CHANNELS if by_rounds else STARFISH_CHANNELS)
-    )
+    default = ROUND_CHANNELS if by_rounds else STARFISH_CHANNELS
+    channels = options.channel_count or (earlier and earlier.channels) or default
+    if options.autofluorescent and order.expression is None:
+        raise UsageError("--autofluorescent needs the genes' counts. Give a run, or the reference with --data.")
+    noisy = options.channel_names.index(options.autofluorescent) if options.autofluorescent else None
     if earlier:
-        assignment = _keeping(earlier, order, panel, options, messages)
-    elif by_rounds:
-        assignment = Assignment.of_rounds([*order.earlier_panels, panel], channels)
+        assignment = _of_file(earlier, order, keys, options, by_rounds, messages)
+        ordered = set(assignment.genes)
+        assignment = _replayed(replace(assignment, channels=channels, noisy=noisy), panels, order.stock)
     else:
-        assignment = Assignment.of_words([*order.earlier_panels, panel], options.bits)
+        assignment = (
+            Assignment.of_rounds(panels, channels, noisy) if by_rounds else Assignment.of_words(panels, options.bits)
+        )
+        ordered = set(panels[-2].genes if order.earlier_panels else ())
     if order.stock and not earlier:
         messages.warn("These are the add-on's genes alone. To avoid the stock panel's codewords, give its --codebook.")
     rows = [assignment.genes.index(key) for key in keys]
-    _report(assignment, order, rows, channels, options.seed, messages)
+    _report(assignment, order, rows, channels, seed, messages)
 
-    first_size = len([*order.earlier_panels, panel][0].genes)
-    names, ids = _row_names(assignment, earlier, first_size)
+    names, ids = _row_names(assignment, earlier, len(panels[0].genes))
     for gene, row in zip(order.genes, rows, strict=True):
         if not names[row]:
             names[row], ids[row] = gene.name, gene.id
-    bit_names = options.bit_names or (earlier.bit_names if earlier else [])
-    return Coded(Codebook("", names, ids, assignment.words, bit_names, channels), rows)
+    book = Codebook("", names, ids, assignment.words, earlier.bit_names if earlier else [], channels)
+    return Coded(book, rows, [place for place, key in enumerate(keys) if key not in ordered])
 
 
 def _keys(order: Order) -> list[str]:
@@ -73,19 +81,20 @@ def _keys(order: Order) -> list[str]:
     return keys
 
 
-def _keeping(
-    book: Codebook, order: Order, panel: EarlierPanel, options: ExportOptions, messages: Messages
+def _of_file(
+    book: Codebook, order: Order, own: list[str], options: CodeOptions, by_rounds: bool, messages: Messages
 ) -> Assignment:
-    if (book.words is None) != (options.format == "rounds"):
+    """`own` are the keys of the order's genes."""
+    if (book.words is None) != by_rounds:
         kind, formats = ("a plan of rounds", "rounds") if book.words is None else ("a codebook", "merlin or starfish")
         raise UsageError(f"{book.source} is {kind}, so it needs --format {formats}.")
     bits = None if book.words is None else book.words.shape[1]
-    for name, given, own in (("--bits", options.bits, bits), ("--channels", options.channels, book.channels)):
-        if given and own and given != own:
-            raise UsageError(f"{book.source} was made with {name} {own}, which cannot change. Leave it out.")
+    for name, given, fixed in (("--bits", options.bits, bits), ("--channels", options.channel_count, book.channels)):
+        if given and fixed and given != fixed:
+            raise UsageError(f"{book.source} was made with {name} {fixed}, which cannot change. Leave it out.")
     others = list(dict.fromkeys([*order.stock, *(gene for one in order.earlier_panels for gene in one.genes)]))
-    others = [gene for gene in others if gene not in panel.genes]
-    keys = [*panel.genes, *others, *panel.genes]
+    others = [gene for gene in others if gene not in own]
+    keys = [*own, *others, *own]
     names = [*(gene.name for gene in order.genes), *others, *(gene.written for gene in order.genes)]
     ids = [*(gene.id for gene in order.genes), *[""] * (len(keys) - len(order.genes))]
     index = GeneIndex(
@@ -98,14 +107,17 @@ def _keeping(
         "" if book.is_blank(row) else book.names[row] if place is None else keys[place]
         for row, place in enumerate(found)
     ]
-    kept = len(set(genes) & {*panel.genes, *order.stock})
-    messages.note(f"{counted(kept, 'gene')} kept from {book.source}, and {len(set(panel.genes) - set(genes)):,} new.")
-    # The file may be older than the last order, as a stock panel's is. The panels since then are replayed on it.
-    panels, ordered = [*order.earlier_panels, panel], set(genes) - {"", *order.stock}
+    kept = len(set(genes) & {*own, *order.stock})
+    messages.note(f"{counted(kept, 'gene')} kept from {book.source}, and {len(set(own) - set(genes)):,} new.")
+    return Assignment(genes, [""] * len(genes), book.words)
+
+
+def _replayed(assignment: Assignment, panels: list[EarlierPanel], stock: Sequence[str]) -> Assignment:
+    """A file may be older than the last order, as a stock panel's is. The panels since then are replayed on it."""
+    ordered = set(assignment.genes) - {"", *stock}
     likeness = [len(ordered & set(one.genes)) / len(ordered | set(one.genes)) for one in panels]
-    assignment = Assignment(genes, [""] * len(genes), book.words)
     for one in panels[int(np.argmax(likeness)) :]:
-        assignment = assignment.revised(one, [*order.stock, *(ordered & set(panel.genes))])
+        assignment = assignment.revised(one, [*stock, *(ordered & set(panels[-1].genes))])
     return assignment
 
 
@@ -180,12 +192,23 @@ def starfish_codebook(book: Codebook) -> str:
     return json.dumps({"version": "0.0.0", "mappings": mappings}, indent=1) + "\n"
 
 
-def rounds_table(coded: Coded) -> str:
+def channel_name(channel: int, options: CodeOptions) -> str | int:
+    return options.channel_names[channel] if options.channel_names else channel + 1
+
+
+def rounds_table(coded: Coded, options: CodeOptions) -> str:
     book, channels = coded.book, coded.book.channels or ROUND_CHANNELS
-    ranks = {row: rank for rank, row in enumerate(coded.rows, 1)}
+    ranks, named = {row: rank for rank, row in enumerate(coded.rows, 1)}, bool(options.channel_names)
     rows = (
-        [row // channels + 1, row % channels + 1, name, book.ids[row], ranks.get(row)]
+        [
+            row // channels + 1,
+            row % channels + 1,
+            name,
+            book.ids[row],
+            ranks.get(row),
+            *[channel_name(row % channels, options)] * named,
+        ]
         for row, name in enumerate(book.names)
         if name
     )
-    return as_tsv(["round", "channel", "gene", "gene_id", "rank"], rows)
+    return as_tsv(["round", "channel", "gene", "gene_id", "rank", *["channel_name"] * named], rows)

@@ -1,15 +1,12 @@
 """Keeping to the species of the data. Most symbols of human and mouse differ only in case."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from string import digits
-
-import numpy as np
 
 from genepanel.errors import GenepanelError, listing
 from genepanel.genes.features import Genes
 from genepanel.genes.records import GeneRecord, GeneSource, ensembl_id
-from genepanel.messages import Messages
 
 SAME_CASE = 0.05  # what a name in the right case counts for, beyond one in any case
 FEWEST_TO_TELL = 3
@@ -92,21 +89,15 @@ def _in_any_case(symbols: set[str], names: set[str]) -> int:
     return len(set(map(str.casefold, symbols)) & set(map(str.casefold, names)))
 
 
-def warn_of_other_species(
-    known: Genes, measured: Genes, probes: Mapping[int, list[int]], name: str, messages: Messages
-) -> None:
-    """`probes` leads from columns of the measurement to genes of the reference."""
-    sides = measured[np.array(list(probes))], known[np.array([genes[0] for genes in probes.values()])]
-    theirs, ours = (Counter(_species_of(ensembl_id(id)) for id in side.ids).most_common(1)[0][0] for side in sides)
-    if theirs and ours:
-        theirs, ours = (COMMON_NAMES.get(species, species) for species in (theirs, ours))
-    else:  # human symbols are in capitals, and those of the mouse are not
-        capitals = (np.mean([symbol.isupper() for symbol in side.symbols]) > 0.5 for side in sides)
-        theirs, ours = ("human" if own else "mouse" for own in capitals)
-    if theirs != ours:
-        messages.warn(
-            f"{name} seems to have {theirs} genes ({sides[0].names[0]}), and the reference {ours} ones "
-            f"({sides[1].names[0]}). "
-            "They were matched by name, which misses some genes and mistakes a few. Use a reference of the same "
-            "species if you can."
-        )
+def differing_species(first: Genes, second: Genes) -> tuple[str, str] | None:
+    """The species of two sets of the same genes, if their IDs or the case of their symbols show that they differ."""
+    by_id = [Counter(_species_of(ensembl_id(id)) for id in side.ids).most_common(1)[0][0] for side in (first, second)]
+    ours, theirs = (COMMON_NAMES.get(own, own) for own in by_id) if all(by_id) else map(_by_case, (first, second))
+    return (ours, theirs) if ours and theirs and ours != theirs else None
+
+
+def _by_case(genes: Genes) -> str:
+    """Human symbols are in capitals, and those of the mouse have only the first."""
+    symbols = [symbol for symbol in genes.symbols if sum(map(str.isalpha, symbol)) > 1 and not ensembl_id(symbol)]
+    styles = Counter("human" if symbol.isupper() else "mouse" if symbol[0].isupper() else "" for symbol in symbols)
+    return next((style for style, count in styles.items() if count > len(symbols) / 2), "")

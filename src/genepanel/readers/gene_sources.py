@@ -85,12 +85,17 @@ def _examples(source: GeneSource) -> str:
     return listing([record.symbol or record.id for record in source.records[:3]])
 
 
-def _read_records(path: Path) -> list[GeneRecord]:
+def feature_joiner(path: Path) -> bytes | None:
+    """What stands between an attribute and its value: = in a GFF3, and a space in a GTF. None for a table."""
     if path == STDIN or (path.exists() and not path.is_file()):
         raise UsageError(f"--annotation {path} must be a file, and not a folder or a pipe.")
     with open_unpacked(path) as stream:
         line = FEATURE_LINE.search(stream.read(PIECE))
-    if line is None:
+    return line and line["joiner"]
+
+
+def _read_records(path: Path) -> list[GeneRecord]:
+    if (joiner := feature_joiner(path)) is None:
         table, *others = read_tables(path)
         if others:  # the longest sheet of a workbook
             table = max(table, *others, key=lambda sheet: sum(1 for _ in sheet.rows()))
@@ -98,5 +103,5 @@ def _read_records(path: Path) -> list[GeneRecord]:
     from genepanel.readers.formats.gene_models import read_gff3, read_gtf  # oxbow is slow to import
 
     with ExitStack() as opened:
-        read = read_gff3 if line["joiner"] == b"=" else read_gtf
+        read = read_gff3 if joiner == b"=" else read_gtf
         return read(lambda: opened.enter_context(open_unpacked(path)), path.name)

@@ -9,7 +9,7 @@ from matplotlib.lines import Line2D
 
 from genepanel.data.reference import Positions
 from genepanel.report.charts import COLOURS, GREY, Chart, as_png, drawing, new_figure, shorten
-from genepanel.report.html import render_page
+from genepanel.report.page import render_page
 from genepanel.report.prose import annotation_answers, annotation_paragraph
 from genepanel.run.schema import AnnotateReport
 

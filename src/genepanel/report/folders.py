@@ -1,20 +1,17 @@
 """The files that a run and a comparison write."""
 
-from collections.abc import Sequence
-
-import pandas as pd
-
 from genepanel.models.model_file import MODEL, model_bytes
 from genepanel.output.destination import OutputFolder
-from genepanel.output.manifest import MANIFEST, PANEL, REPORT
+from genepanel.output.manifest import PANEL, REPORT
 from genepanel.output.tsv import as_tsv
 from genepanel.output.work_folder import remove_work, work_path
 from genepanel.papers.simulated import KINDS
+from genepanel.report.tables import PAGE, frame_as_tsv, with_report
 from genepanel.run.nomenclature import GENE_ANNOTATION, annotation_text
 from genepanel.run.run import SPLIT, Comparison, Run
-from genepanel.run.schema import Change, PanelGene, Record, SelectReport, TrialPair
+from genepanel.run.schema import Change, PanelGene, SelectReport, TrialPair
 
-PAGE, SCORES, CHANGES = "report.html", "scores.tsv", "changes.tsv"
+SCORES, CHANGES = "scores.tsv", "changes.tsv"
 RUN_FILES = (
     PANEL,
     "panel.tsv",
@@ -62,16 +59,6 @@ def run_files(result: Run) -> dict[str, bytes]:
             )
     files = {name: text.encode() for name, text in texts.items()}
     return with_report(files | ({MODEL: model_bytes(result.model)} if result.model else {}), report)
-
-
-def with_report(files: dict[str, bytes], report: Record, others: Sequence[str] = ()) -> dict[str, bytes]:
-    report.files = [*files, *others, REPORT, MANIFEST]
-    return files | {REPORT: (report.model_dump_json(indent=1) + "\n").encode()}
-
-
-def frame_as_tsv(frame: pd.DataFrame) -> str:
-    columns = (frame[name].to_numpy(object, na_value=None) for name in frame.columns)
-    return as_tsv(list(frame.columns), zip(*columns, strict=True))
 
 
 def _panel_table(genes: list[PanelGene]) -> str:

@@ -1,28 +1,23 @@
-"""report.html: one file that needs no network."""
+"""The pages of a panel and of a comparison."""
 
-import base64
 import math
 from typing import Any
-
-from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from genepanel.errors import counted
 from genepanel.report import panel_charts, prose, wording
 from genepanel.report.charts import Chart, drawing
+from genepanel.report.page import render_page
 from genepanel.report.terminal import input_lines
 from genepanel.report.wording import (
     SCORE_NAMES,
-    decimals,
     decisive,
     describe_difference,
-    describe_remedy,
     describe_scope,
     describe_size,
     headline,
-    percent,
 )
 from genepanel.run.run import Run
-from genepanel.run.schema import CompareReport, PanelScores, Record, Report, Score, SelectReport
+from genepanel.run.schema import CompareReport, PanelScores, Report, Score, SelectReport
 
 COLUMNS = {
     "loss": Score.LOSS,
@@ -171,18 +166,3 @@ def _render(template: str, report: Report, **context: Any) -> str:
     facts = [*input_lines(report), ("Device", report.device), ("Fingerprint", report.input.fingerprint)]
     prose_parts = {"paragraph": prose.methods_paragraph(report), "citations": prose.citations(report)}
     return render_page(template, report, facts=facts, **prose_parts, **context)
-
-
-def render_page(template: str, report: Record, **context: Any) -> str:
-    environment = Environment(
-        loader=PackageLoader("genepanel.report"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    environment.filters |= {"percent": percent, "decimals": decimals, "counted": counted, "remedy": describe_remedy}
-    environment.filters["base64"] = lambda content: base64.b64encode(content).decode()
-    environment.filters["pixels"] = lambda png: int.from_bytes(png[16:20])  # the width field of a PNG
-    return environment.get_template(template).render(report=report, **context)

@@ -9,6 +9,7 @@ from rich.text import Text
 
 from genepanel.data.values import DESCRIPTIONS
 from genepanel.errors import counted, listing
+from genepanel.report.probe_page import probe_answers
 from genepanel.report.prose import annotation_answers
 from genepanel.report.wording import (
     SCORE_NAMES,
@@ -43,6 +44,7 @@ from genepanel.run.schema import (
     Inspection,
     PanelReport,
     PanelScores,
+    ProbesReport,
     Report,
     Score,
     SelectReport,
@@ -182,6 +184,13 @@ def annotation_summary(report: AnnotateReport) -> RenderableType:
     lines += [("Note", note) for note in report.notes]
     answers = zip(("Types", "Labels", "Failed probes"), annotation_answers(report), strict=True)
     return facts(lines + [(name, f"{answer.verdict} {answer.detail}") for name, answer in answers])
+
+
+def probes_summary(report: ProbesReport) -> RenderableType:
+    answers = zip(("Genes", "Order", "Testing"), probe_answers(report), strict=True)
+    return facts(
+        [*(("Note", note) for note in report.notes), *((name, f"{one.verdict} {one.detail}") for name, one in answers)]
+    )
 
 
 def inspection_summary(found: Inspection) -> RenderableType:

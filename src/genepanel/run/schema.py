@@ -293,6 +293,8 @@ class PanelGene(BaseModel):
     transcript_length: int | None = None
     detectable_in: list[str] = []
     """The types with enough counts of it, highest first."""
+    probes: int | None = None
+    """How many it would get, if transcripts were given."""
 
 
 class Explanation(BaseModel):
@@ -473,6 +475,8 @@ class PanelReport(Report):
     earlier_panels: list[EarlierPanel] = []
     """Those that it was revised from, oldest first. Their genes keep their codewords."""
     stock: Stock | None = None
+    probe_sites: dict[str, tuple[int, str]] = {}
+    """For each gene whose sites were counted: how many probes it would get and, if too few, why."""
     gene_sets: list[GeneSet] = []
     lists: dict[str, list[str]] = {}
     """The gene lists of the options, as they were read. Of a long list of candidates, those that the data has."""
@@ -626,6 +630,35 @@ class AnnotateReport(Record):
     @property
     def failed_probes(self) -> list[Probe]:
         return [probe for probe in self.probes if probe.verdict in FAILURES]
+
+
+class ProbedGene(BaseModel):
+    gene: str
+    transcript: str = ""
+    length: int | None = None
+    wanted: int
+    found: int
+    """Probes, or for HCR pairs."""
+    status: Literal["ok", "too few", "not in the transcripts"]
+    limit: str = ""
+    """What keeps it from having all that were wanted."""
+    paralogues: list[str] = []
+    """The genes that match sites which pass every other rule."""
+    removed: dict[str, float] = {}
+    """By rule, the share of all possible sites that break it."""
+    if_relaxed: dict[str, int] = {}
+    """By rule, how many sites there would be without it."""
+    starts: list[int] = []
+
+
+class ProbesReport(Record):
+    command: str = "probes"
+    panel: str
+    rules: dict[str, Any]
+    transcripts: int
+    weighted_by_expression: bool
+    oligos: int
+    genes: list[ProbedGene]
 
 
 class SampleColumn(BaseModel):

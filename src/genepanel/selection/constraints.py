@@ -45,6 +45,13 @@ class Preferences:
 
 
 @dataclass(frozen=True)
+class ProbeSites:
+    fewest: int
+    genes: Mapping[str, tuple[int, str]]
+    """How many probes each gene would get and, if too few, why. Only genes that were counted are chosen."""
+
+
+@dataclass(frozen=True)
 class WantedSet:
     name: str
     genes: list[int]
@@ -71,6 +78,7 @@ class Constraints:
     unscored_stock: list[str]
     preferences: Preferences
     sets: list[WantedSet]
+    sites: ProbeSites | None
     rules: dict[str, np.ndarray]
     """The genes that each of the user's options rules out."""
     default_rules: dict[str, np.ndarray]
@@ -93,6 +101,7 @@ def resolve_constraints(
     messages: Messages,
     strict: bool,
     failed_in_pilot: list[int],
+    sites: ProbeSites | None,
 ) -> Constraints:
     """`lists` are by the name of their option. Unless `strict`, an included gene overrules any rule."""
     sample, names = split.sample, pd.Series(split.sample.genes.names)
@@ -140,6 +149,16 @@ def resolve_constraints(
     applied = rules | ({"an earlier revision": named(DROPPED)} if DROPPED in lists else {})
     if failed_in_pilot:
         applied["--pilot"] = names.isin(names[failed_in_pilot]).to_numpy() & ~named("prefer")
+    if sites:
+        counts = np.array([sites.genes.get(name, (-1, ""))[0] for name in names])
+        applied[f"--min-probes {sites.fewest}"] = (counts >= 0) & (counts < max(1, sites.fewest))
+        allowed &= counts >= 0
+        if short := [
+            f"{names[gene]} has {counts[gene]}: {sites.genes[names[gene]][1]}"
+            for gene in forced
+            if 0 <= counts[gene] < max(1, sites.fewest)
+        ]:
+            messages.warn(f"These included genes have fewer than {max(1, sites.fewest)} probes. {'. '.join(short)}.")
     left_out: dict[str, np.ndarray] = {}
     if not options.keep_abundant:
         candidates = allowed & ~np.any([split.variances <= 0, *applied.values()], 0)
@@ -158,6 +177,7 @@ def resolve_constraints(
         stock=found["stock"].columns,
         unscored_stock=found["stock"].missing,
         preferences=Preferences(_priorities(sample.labels, options), found["prefer"].columns, found["focus"].columns),
+        sites=sites,
         sets=_wanted_sets(index, lists["gene_sets"], usable, profiles, options, messages)
         if index and "gene_sets" in lists
         else [],

@@ -149,8 +149,11 @@ def _counted(genes: np.ndarray, description: str) -> str:
     return f"{genes.sum():,} {singular(description) if genes.sum() == 1 else description}"
 
 
-def cautions(names: Sequence[str], profiles: Profiles, panel: Sequence[int]) -> list[list[str]]:
-    """For each gene of the panel, what is doubtful about it. `names` and `profiles` cover all genes."""
+def cautions(names: Sequence[str], profiles: Profiles, panel: Sequence[int], by_name: bool = True) -> list[list[str]]:
+    """For each gene of the panel, what is doubtful about it. `names` and `profiles` cover all genes.
+
+    Paralogues are guessed `by_name` where no sequence was compared.
+    """
     chosen = [names[gene] for gene in panel]
     doubts = {
         "haemoglobin: leaks from red cells": matching(HAEMOGLOBIN, chosen),
@@ -169,14 +172,15 @@ def cautions(names: Sequence[str], profiles: Profiles, panel: Sequence[int]) -> 
             elif dim[gene]:
                 own.append(f"dim{level}: may not be detected")
     for doubts_of_gene, relatives in zip(found, close_paralogues(chosen), strict=True):
-        if relatives:
+        if relatives and by_name:
             doubts_of_gene.append(f"named like {' and '.join(relatives)}: probes may bind a close paralogue")
     return found
 
 
-def record_cautions(record: GeneRecord, vendor_list: bool) -> list[str]:
+def record_cautions(record: GeneRecord, vendor_list: bool, sites_counted: bool) -> list[str]:
     doubts = {
-        f"short: {record.length} bases hold few probes": 0 < (record.length or 0) < SHORT_TRANSCRIPT,
+        f"short: {record.length} bases hold few probes": 0 < (record.length or 0) < SHORT_TRANSCRIPT
+        and not sites_counted,
         "pseudogene: probes may bind its parent gene": record.is_pseudogene,
         "not in the vendor's list": vendor_list and not record.vendor_symbol,
     }

@@ -17,7 +17,7 @@ from genepanel.limits import free_memory
 from genepanel.messages import Messages
 from genepanel.options import SearchOptions
 from genepanel.seeds import derive_seed
-from genepanel.selection.constraints import Constraints, resolve_constraints
+from genepanel.selection.constraints import Constraints, ProbeSites, resolve_constraints
 from genepanel.selection.feasibility import Limits, Reserve, broken_limits, find_panel, limit_rows, panel_limits
 from genepanel.selection.pilot import Pilot, TypedPilot
 from genepanel.selection.problem import Problem
@@ -46,6 +46,7 @@ class SearchSpace:
         messages: Messages,
         strict: bool = True,
         pilot: Pilot | None = None,
+        sites: ProbeSites | None = None,
     ) -> "SearchSpace":
         profiles = Profiles(split, split.train)
         typed = pilot.typed_by(split, strict) if pilot and profiles.kind == "type" else None
@@ -57,7 +58,7 @@ class SearchSpace:
                 + f" These probes failed there: {listing(list(split.sample.genes.names[failed]))}."
                 * bool(failed)
             )
-        constraints = resolve_constraints(split, profiles, options, lists, messages, strict, failed)
+        constraints = resolve_constraints(split, profiles, options, lists, messages, strict, failed, sites)
         return cls(split, profiles, constraints, options, strict, typed)
 
     @property
@@ -114,6 +115,16 @@ class SearchSpace:
         pool, names = self._candidates(cells, 0, 1, guided), pd.Index(self.split.sample.genes.names)
         problem = self._posed(cells, pool[~names[pool].isin(names[panel])], float(guided))
         return replace(problem, included=np.array(self.measured(panel), int))
+
+    def likely_genes(self) -> np.ndarray:
+        """All that a search might consider if a good part of its candidates were ruled out."""
+        wider = replace(
+            self, options=self.options.model_copy(update={"max_candidates": 3 * self.options.max_candidates // 2})
+        )
+        candidates = wider._candidates(
+            self.split.train, 0, self.options.largest_k, self.split.train.design.states is not None
+        )
+        return np.union1d(candidates, self.constraints.included).astype(int)
 
     def pool_size(self, label_weight: float) -> int:
         """How many genes a panel is drawn from, which sets what agreement between trials is due to chance."""

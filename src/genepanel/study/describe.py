@@ -108,6 +108,7 @@ def complete(
         report.mean_counts = dict(zip(space.profiles.by_state.groups.names, counts.tolist(), strict=True))
         report.loads = _loads(space, panel)
     report.stock, report.gene_sets = describe_stock(space), _describe_sets(space, panel)
+    report.probe_sites = dict(sites.genes) if (sites := space.constraints.sites) else {}
     panel = space.measured(panel)
     views: dict[str, View] = {"": "reference", "assayed_": "assayed"}
     source = "test" if report.folds.one_split else "folds"
@@ -141,7 +142,7 @@ def _add_annotation(report: SelectReport | EvaluateReport, genes: Genes) -> None
         record = nomenclature.identify(gene.gene, gene.gene_id) if gene.column is None else genes.records[gene.column]
         gene.symbol, gene.vendor_symbol, gene.ensembl_id = record.symbol, record.vendor_symbol, record.id
         gene.biotype, gene.chromosome, gene.transcript_length = record.biotype, record.chromosome, record.length
-        gene.cautions += record_cautions(record, report.vendor_list)
+        gene.cautions += record_cautions(record, report.vendor_list, gene.probes is not None)
     if renamed := [
         f"{g.gene} is now {g.symbol}" for g in report.genes if g.symbol not in ("", g.gene) and g.column is not None
     ]:
@@ -214,7 +215,10 @@ def _describe_genes(
     importances = gene_importances(
         space.among(pool, label_weight), np.searchsorted(pool, measured).tolist(), [[]] * stock + places
     )[stock:]
-    doubts = cautions(list(split.sample.genes.symbols), profiles.by_state, panel)
+    doubts = cautions(list(split.sample.genes.symbols), profiles.by_state, panel, by_name=not constraints.sites)
+    sites = [
+        constraints.sites.genes.get(names[gene], (None, "")) if constraints.sites else (None, "") for gene in panel
+    ]
     genes = [
         PanelGene(
             rank=place + 1,
@@ -229,7 +233,8 @@ def _describe_genes(
             expression=expression[place],
             peak_expression=profiles.by_state.counts[:, column].max() if cells.counts else None,
             marks=profiles.marked(column),
-            cautions=doubts[place],
+            cautions=doubts[place] + [f"only {sites[place][0]} probes: {sites[place][1]}"] * bool(sites[place][1]),
+            probes=sites[place][0],
             backups=[names[one.gene] for one in backups[place]],
             backup_correlations=[one.correlation for one in backups[place]],
             separates=roles[place].separates,

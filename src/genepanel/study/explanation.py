@@ -116,6 +116,8 @@ def _add_status(one: Explanation, gene: int, space: SearchSpace, panel: list[int
         one.status = "included" if gene in constraints.forced else "chosen"
     elif rules:
         one.status, one.reason = "excluded", f"It was excluded by {' and '.join(rules)}."
+        if constraints.sites and (sites := constraints.sites.genes.get(one.gene, (0, "")))[1]:
+            one.reason += f" It has {sites[0]} probe sites: {sites[1]}."
         one.reason += " Its probe failed in the pilot." * ("--pilot" in rules)
     elif defaults:
         one.status = "excluded"

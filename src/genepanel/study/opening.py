@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import torch
 
 from genepanel.compute import resolve_device
@@ -13,14 +14,16 @@ from genepanel.data.folds import TEST, Folds
 from genepanel.data.groups import MISSING_GROUP
 from genepanel.data.reference import Reference
 from genepanel.data.sample import Sample, read_sample
-from genepanel.data.split import preprocess
+from genepanel.data.split import Split, preprocess
 from genepanel.errors import GenepanelError, counted, listing
 from genepanel.genes.lists import GeneList, join_lists
 from genepanel.genes.matching import GeneIndex
 from genepanel.genes.nomenclature import Nomenclature
 from genepanel.limits import free_memory
 from genepanel.messages import Messages
-from genepanel.options import CHOOSING_LISTS, ReadOptions, SearchOptions
+from genepanel.options import CHOOSING_LISTS, ReadOptions, SearchOptions, SiteOptions, validated
+from genepanel.probes.chemistry import site_rules
+from genepanel.probes.targets import count_sites, find_genes, open_finder
 from genepanel.readers.cell_layout import is_in_situ
 from genepanel.readers.gene_sources import GeneSources
 from genepanel.readers.load import Data, Source, as_sources, load_reference
@@ -32,7 +35,7 @@ from genepanel.run.schema import Input
 from genepanel.run.seen_cells import FoldPlanner, without_run
 from genepanel.runners import SERIAL
 from genepanel.scoring.thinned import Thinned
-from genepanel.selection.constraints import ADDED, KEPT
+from genepanel.selection.constraints import ADDED, KEPT, ProbeSites
 from genepanel.selection.pilot import Pilot
 from genepanel.selection.space import SearchSpace
 from genepanel.study.study import Job, Study
@@ -85,8 +88,9 @@ def open_study(
             [load_reference(one, ReadOptions(), messages, sample.genes.names) for one in measured], split, messages
         )
         pilot = pilot.holding_out(0, 1) if options.withheld else pilot
+    sites = _probe_sites(split, options, joined, earlier, job)
     heard = choosing and getattr(options, "k", None) != "auto"  # the rules are applied again once k is known
-    whole = SearchSpace.of(split, options, joined, messages if heard else Messages(), choosing, pilot)
+    whole = SearchSpace.of(split, options, joined, messages if heard else Messages(), choosing, pilot, sites)
 
     every_list = [listed for own in lists.values() for listed in own]
     folds = planner.folds((panels[:1] if earlier else panels) or every_list)
@@ -108,6 +112,30 @@ def open_study(
         thinned=Thinned(sample.raw, options.detection, options.seed),
         fold_threads=fold_threads,
     )
+
+
+def _probe_sites(
+    split: Split, options: SearchOptions, lists: Mapping[str, GeneList], earlier: Run | None, job: Job
+) -> ProbeSites | None:
+    """A run stores its counts, so that later commands need no FASTA file."""
+    if earlier and earlier.report.probe_sites:
+        stored = validated(SiteOptions, {name: earlier.report.options[name] for name in SiteOptions.model_fields})
+        assert stored.chemistry is not None
+        return ProbeSites(
+            site_rules(stored.chemistry, stored.site_rule, stored.min_probes).fewest, earlier.report.probe_sites
+        )
+    if not isinstance(options, SiteOptions) or not options.transcripts:
+        return None
+    genes, plain = split.sample.genes, SearchSpace.of(split, options, lists, Messages(), False)
+    levels = plain.profiles.by_state.levels
+    finder = open_finder(
+        options, options.annotation, genes, None if levels is None else levels.max(0), job.messages, job.progress
+    )
+    found = find_genes(finder.index.transcriptome, genes, split.sample.name)
+    known = replace(plain, constraints=replace(plain.constraints, allowed=plain.constraints.allowed & (found >= 0)))
+    likely = np.union1d(known.likely_genes(), np.flatnonzero(found < 0))
+    counts = count_sites(finder, found[likely][found[likely] >= 0], job.progress) | {-1: (0, "--transcripts lacks it")}
+    return ProbeSites(finder.rules.fewest, {genes.names[gene]: counts[found[gene]] for gene in likely})
 
 
 def _with_platform(options: SearchOptions, reference: Reference, messages: Messages) -> SearchOptions:

@@ -78,7 +78,7 @@ def with_automatic_size(study: Study, job: Job) -> Study:
     for fold in range(folds.count):
         job.progress("Choosing the size", fold / folds.count)
         split = preprocess(sample, folds.cells(fold), options, Messages())
-        space = SearchSpace.of(split, options, study.lists, Messages(), False, study.pilot)
+        space = SearchSpace.of(split, options, study.lists, Messages(), False, study.pilot, whole.constraints.sites)
         ranking = [*whole.constraints.included, *extend(space, whole.constraints.included, longest_curve(space))]
         if len(ranking) > given:
             scorer = Scorer(split, fold, thinned, "fast", space.device, space.constraints.stock)
@@ -87,7 +87,13 @@ def with_automatic_size(study: Study, job: Job) -> Study:
     k = recommend_k(curve, whole) or max(1, given + len(whole.constraints.unscored))
     job.messages.note(f"--k auto chose {counted(k, 'gene')}, where the score on reference cells levels off.")
     sized = SearchSpace.of(
-        whole.split, options.model_copy(update={"k": k}), study.lists, job.messages, True, study.pilot
+        whole.split,
+        options.model_copy(update={"k": k}),
+        study.lists,
+        job.messages,
+        True,
+        study.pilot,
+        whole.constraints.sites,
     )
     return replace(study, whole=sized, automatic_k=k)
 

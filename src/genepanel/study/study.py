@@ -74,7 +74,9 @@ class Study:
             options, unheard = self.whole.options, Messages()
             split = preprocess(self.sample, self.folds.cells(fold), options, unheard)
             pilot = self.pilot and self.pilot.holding_out(fold, self.folds.count)
-            space = SearchSpace.of(split, options, self.fold_lists[fold], unheard, False, pilot)
+            space = SearchSpace.of(
+                split, options, self.fold_lists[fold], unheard, False, pilot, self.whole.constraints.sites
+            )
             self._latest[fold] = space
         return space
 

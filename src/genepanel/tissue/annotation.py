@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
+import numpy as np
 import pandas as pd
 
 from genepanel.assay.annotator import Annotator
@@ -20,7 +21,7 @@ from genepanel.errors import GenepanelError, UsageError, listing
 from genepanel.exports.cell_files import carried_annotations, write_counts
 from genepanel.genes.features import Genes
 from genepanel.genes.matching import GeneIndex
-from genepanel.genes.species import warn_of_other_species
+from genepanel.genes.species import differing_species
 from genepanel.messages import Messages, Progress
 from genepanel.options import BY_CELL, AnnotateOptions, DataOptions, flag, validated
 from genepanel.output.destination import OutputFolder
@@ -28,7 +29,7 @@ from genepanel.output.manifest import REPORT
 from genepanel.output.tsv import as_tsv
 from genepanel.readers.gene_sources import GeneSources
 from genepanel.readers.load import Data, Source, load_reference
-from genepanel.report.folders import PAGE, frame_as_tsv, with_report
+from genepanel.report.tables import PAGE, frame_as_tsv, with_report
 from genepanel.run.replay import read_again
 from genepanel.run.run import Run
 from genepanel.run.schema import AnnotateReport, MeasuredInput, Population, Probe
@@ -203,7 +204,12 @@ def _match(
             f"Its own have names like {listing(list(genes.names[:3]))}; check the species and the kind of name, or "
             "give --annotation."
         )
-    warn_of_other_species(genes, data.genes, probes, data.name, messages)
+    sides = data.genes[np.array(list(probes))], genes[np.array([own[0] for own in probes.values()])]
+    if species := differing_species(*sides):
+        messages.warn(
+            f"{data.name} seems to have {species[0]} genes ({sides[0].names[0]}), and the reference {species[1]} ones "
+            f"({sides[1].names[0]}). They were matched by name, which misses some genes and mistakes a few."
+        )
     panel = [gene for own in probes.values() for gene in own]
     model = TypingModel.of(known, panel) if isinstance(known, Split) else known
     assert model is not None

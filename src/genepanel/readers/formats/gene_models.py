@@ -19,6 +19,8 @@ from genepanel.genes.records import GeneRecord, chromosome_name, ensembl_id
 SYMBOL, BIOTYPE, SYNONYMS = ("gene_name", "gene_symbol", "gene"), ("gene_type", "gene_biotype"), "gene_synonym"
 GTF = {"gene": ("gene_id",), "transcript": ("transcript_id",), "symbol": SYMBOL, "biotype": BIOTYPE}
 GFF3 = {"id": ("ID",), "gene": ("gene_id",), "symbol": (*SYMBOL, "Name"), "biotype": (*BIOTYPE, "biotype")}
+TRANSCRIPT_TYPE: dict[str, tuple[str, ...]] = {"biotype": ("transcript_type", "transcript_biotype", "biotype")}
+PARTS = "exon|CDS|UTR|codon|intron"
 BATCH_LINES = 50_000
 
 Opener = Callable[[], IO[bytes]]
@@ -27,7 +29,7 @@ Opener = Callable[[], IO[bytes]]
 def read_gtf(open_file: Opener, name: str) -> list[GeneRecord]:
     """Every line names its gene, and some files have only exons."""
     genes, lengths = dict[str, GeneRecord](), Counter[tuple[str, str]]()
-    for lines in _batches(oxbow.from_gtf, lambda: io.BufferedReader(_StandardGtf(open_file())), name, GTF, [SYNONYMS]):
+    for lines in _gtf_batches(open_file, name, GTF):
         lines = lines.filter(pc.is_valid(lines["gene"]))
         starts = lines.group_by("gene", use_threads=False).aggregate([("line", "min")])["line_min"]
         for line in lines.filter(pc.is_in(lines["line"], starts)).to_pylist():
@@ -35,6 +37,32 @@ def read_gtf(open_file: Opener, name: str) -> list[GeneRecord]:
         exons = lines.filter(pc.equal(lines["type"], "exon"))
         lengths.update(_summed(exons, "gene", "transcript"))
     return _with_lengths(genes, ((gene, bases) for (gene, _), bases in lengths.items()))
+
+
+def gtf_transcripts(open_file: Opener, name: str) -> dict[str, tuple[str, str, str]]:
+    """The symbol, gene ID and biotype of each."""
+    found = {}
+    for lines in _gtf_batches(open_file, name, GTF | TRANSCRIPT_TYPE):
+        keys = ["transcript", "symbol", "gene", "biotype"]
+        for row in lines.filter(pc.is_valid(lines["transcript"])).group_by(keys).aggregate([]).to_pylist():
+            id = ensembl_id(row["gene"] or "")
+            found[row["transcript"]] = (row["symbol"] or (not id and row["gene"]) or "", id, row["biotype"] or "")
+    return found
+
+
+def gff3_transcripts(open_file: Opener, name: str) -> dict[str, tuple[str, str, str]]:
+    genes, found = {}, {}
+    for lines in _batches(oxbow.from_gff, open_file, name, GFF3 | TRANSCRIPT_TYPE, ["Parent"]):
+        for line in lines.filter(pc.invert(pc.match_substring_regex(lines["type"], PARTS))).to_pylist():
+            if not line["Parent"]:
+                genes[line["id"]] = line["symbol"] or "", ensembl_id(line["gene"] or line["id"] or "")
+            elif line["id"] and line["Parent"][0] in genes:
+                found[line["id"]] = (*genes[line["Parent"][0]], line["biotype"] or line["type"])
+    return found
+
+
+def _gtf_batches(open_file: Opener, name: str, fields: dict[str, tuple[str, ...]]) -> Iterator[pa.Table]:
+    return _batches(oxbow.from_gtf, lambda: io.BufferedReader(_StandardGtf(open_file())), name, fields, [SYNONYMS])
 
 
 class _StandardGtf(io.RawIOBase):
@@ -73,7 +101,7 @@ def read_gff3(open_file: Opener, name: str) -> list[GeneRecord]:
             genes.setdefault(line["id"], _record(line, line["gene"] or line["id"] or ""))
         children = lines.take(pc.list_parent_indices(lines["Parent"]))
         children = children.append_column("parent", pc.list_flatten(lines["Parent"]))
-        parts = pc.match_substring_regex(children["type"], "exon|CDS|UTR|codon|intron")
+        parts = pc.match_substring_regex(children["type"], PARTS)
         parents.update(
             zip(*children.filter(pc.invert(parts)).select(["id", "parent"]).to_pydict().values(), strict=True)
         )

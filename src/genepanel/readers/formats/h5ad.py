@@ -100,6 +100,7 @@ def _read_group(opener: Opener, path: Path, format: str, place: str = "") -> lis
         root = file[place] if place else file
         for table, limit in (("obs", MOST_SAMPLES), ("var", MOST_FEATURES)):
             index = root[table][root[table].attrs["_index"]]
+            index = index if hasattr(index, "shape") else index.get("values", index.get("codes"))
             check_limit(path.name, (getattr(index, "shape", None) or (0,))[0], limit)
         samples, features = _read_frame(root["obs"]), _read_frame(root["var"])
         keys = {"X": "X", "raw": "raw/X"} | {name: f"layers/{name}" for name in sorted(root.get("layers", []))}

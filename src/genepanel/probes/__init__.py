@@ -1,0 +1,1 @@
+"""From genes to oligos: transcripts, then sites, then one module for each chemistry."""

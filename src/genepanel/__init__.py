@@ -41,6 +41,10 @@ __all__ = [
     "select",
 ]
 
+# `genepanel.probes` is the function. Python binds a package of that name here only when it is first imported.
+import_module("genepanel.probes")
+del globals()["probes"]
+
 
 def __getattr__(name: str) -> Any:
     """Imported on first use, so that `genepanel --help` does not wait for torch."""

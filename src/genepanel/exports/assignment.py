@@ -39,11 +39,7 @@ class Assignment:
         rounds = assign_rounds(_expression(panels[0]), len(panels[0].genes), channels)
         genes = [panels[0].genes[gene] for gene in np.argsort(rounds, kind="stable")]
         if noisy is not None:
-            peaks, by_round = (
-                _peaks(panels[0]),
-                [genes[first : first + channels] for first in range(0, len(genes), channels)],
-            )
-            genes = [gene for own in by_round for gene in _with_brightest_at(own, noisy, channels, peaks)]
+            genes = _with_brightest_at(genes, noisy, channels, _peaks(panels[0]))
         return cls(genes, [""] * len(genes), None, channels, noisy)._through(panels[1:])
 
     def _through(self, panels: Sequence[EarlierPanel]) -> "Assignment":
@@ -104,10 +100,11 @@ class Assignment:
 
 
 def _with_brightest_at(genes: list[str], noisy: int, channels: int, peaks: dict[str, float]) -> list[str]:
-    """The genes of one round, by channel. A round that is not full leaves the noisy channel empty."""
-    special = max(genes, key=peaks.__getitem__) if len(genes) == channels else ""
-    others = [gene for gene in genes if gene != special]
-    return [*others[:noisy], special, *others[noisy:]] if len(others) >= noisy else others
+    """The genes by round and channel. The noisy channel gets the spare places, and then the brightest genes."""
+    rounds, quiet = -(-len(genes) // channels), channels - 1
+    brightest = set(sorted(genes, key=peaks.__getitem__, reverse=True)[: max(0, len(genes) - rounds * quiet)])
+    bright, dim = iter([g for g in genes if g in brightest]), iter([g for g in genes if g not in brightest])
+    return [next(bright if channel == noisy else dim, "") for _ in range(rounds) for channel in range(channels)]
 
 
 def _peaks(panel: EarlierPanel) -> dict[str, float]:

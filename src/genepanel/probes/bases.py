@@ -9,7 +9,7 @@ _COMPLEMENTS = str.maketrans("ACGT", "TGCA")
 # SantaLucia and Hicks (2004), in kcal/mol and cal/(mol K), for the pairs AA, AC, AG, AT, CA and so on.
 ENTHALPY = np.array([-7.6, -8.4, -7.8, -7.2, -8.5, -8.0, -10.6, -7.8, -8.2, -9.8, -8.0, -8.4, -7.2, -8.2, -8.5, -7.6])
 ENTROPY = np.array(
-    [-21.3, -22.4, -21.0, -20.4, -22.7, -19.9, -27.2, -21.0, -22.2, -24.4, -19.9, -22.4, -20.4, -22.2, -22.7, -21.3]
+    [-21.3, -22.4, -21.0, -20.4, -22.7, -19.9, -27.2, -21.0, -22.2, -24.4, -19.9, -22.4, -21.3, -22.2, -22.7, -21.3]
 )
 SODIUM, PROBE, GAS_CONSTANT = 0.3, 5e-9, 1.987  # mol/l
 

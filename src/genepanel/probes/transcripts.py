@@ -122,14 +122,15 @@ def parse_header(header: str) -> tuple[str, str, str, str]:
 
 def _read_fasta(path: Path) -> Iterator[tuple[str, np.ndarray]]:
     known = total = 0
-    try:
-        with open_unpacked(path) as file, dnaio.FastaReader(cast(BinaryIO, file)) as records:
-            for record in records:
-                bases = encode(record.sequence)
-                known, total = known + int(np.count_nonzero(bases != UNKNOWN)), total + len(bases)
-                yield record.name, bases
-    except (dnaio.FileFormatError, ValueError) as error:
-        raise GenepanelError(f"{path.name} is not a FASTA file of transcripts ({str(error)[:100]}).") from error
+    with open_unpacked(path) as file:
+        try:
+            with dnaio.FastaReader(cast(BinaryIO, file)) as records:
+                for record in records:
+                    bases = encode(record.sequence)
+                    known, total = known + int(np.count_nonzero(bases != UNKNOWN)), total + len(bases)
+                    yield record.name, bases
+        except (dnaio.FileFormatError, ValueError) as error:
+            raise GenepanelError(f"{path.name} is not a FASTA file of transcripts ({str(error)[:100]}).") from error
     if known <= 0.9 * total:
         raise GenepanelError(
             f"{path.name} does not hold DNA or RNA sequences. Give the cDNA file, and not the proteins."

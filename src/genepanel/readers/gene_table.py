@@ -30,6 +30,7 @@ HEADERS = {
         "chromosome", "chr", "chromosomescaffoldname", "chromosomename", "ensemblgenechromosome", "location"
     ),
     "length": ("transcriptlengthincludingutrsandcds", "transcriptlength", "featurelength", "length"),
+    "transcript": ("transcriptstableid", "transcriptid", "ensembltranscriptid", "transcript", "txid", "txname"),
     "status": ("status",),
     "kind": ("markertype",),
 }  # fmt: skip

@@ -7,10 +7,11 @@ from genepanel.data.reference import column_key
 from genepanel.genes.records import ensembl_id
 from genepanel.readers.features import SYMBOL_COLUMNS
 from genepanel.readers.gene_sources import feature_joiner
+from genepanel.readers.gene_table import HEADERS, TRANSCRIPT
 from genepanel.readers.table import open_unpacked, read_tables
 
 COLUMNS = (
-    ("transcriptstableid", "transcriptid", "ensembltranscriptid", "transcript", "txid", "txname", "targetid"),
+    (*HEADERS["transcript"], "targetid"),
     (*SYMBOL_COLUMNS, "gene", "extgene"),
     ("genestableid", "geneid", "ensemblgeneid", "ensgene"),
     ("transcripttype", "transcriptbiotype", "biotype"),
@@ -27,6 +28,9 @@ def read_transcript_genes(path: Path) -> dict[str, tuple[str, str, str]]:
             return read(lambda: opened.enter_context(open_unpacked(path)), path.name)
     rows = (cells for _, cells in read_tables(path)[0].rows())
     for header in rows:
+        if len(header) > 1 and TRANSCRIPT.match(header[0]):  # the t2g.txt of kallisto and salmon
+            padded = ([*cells, "", ""] for cells in (header, *rows))
+            return {cells[0]: (cells[2], ensembl_id(cells[1]), "") for cells in padded}
         keys = [column_key(cell) for cell in header]
         places = [next((keys.index(key) for key in own if key in keys), -1) for own in COLUMNS]
         if places[0] >= 0:

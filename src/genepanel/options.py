@@ -66,13 +66,15 @@ class ReadOptions(NamingOptions):
     """Reading the data"""
 
     layer: str | None = Field(default=None, description="Matrix or assay to use. Default: counts if any.")
-    genes_in: GenesIn | None = Field(default=None, description="Where the genes lie. Default: from the names.")
+    genes_in: GenesIn | None = Field(
+        default=None, description="Whether genes are rows or columns. Default: from the names."
+    )
     values: Values | None = Field(default=None, description="The kind of values to use. Default: counts if any.")
     metadata: Path | None = Field(default=None, description="Table with a row for each cell or sample.")
 
     @property
     def columns(self) -> list[str]:
-        """Those of the samples that the options name."""
+        """The metadata columns that the options name."""
         return []
 
     @property
@@ -87,7 +89,7 @@ class CellOptions(ReadOptions):
     cell_id: str | None = Field(default=None, description="Column that names the cells. Default: from the values.")
     coordinates: list[str] = Field(default=[], description="Columns as X,Y, a key of obsm, or none. Default: found.")
     sections: list[str] = Field(
-        default=[], description="Column within whose groups coordinates hold, or none. Default: where they overlap."
+        default=[], description="Column of tissue sections that have their own coordinates, or none. Default: found."
     )
     samples: str | None = Field(default=None, description="Column that says which sample a cell is from, or none.")
 
@@ -106,11 +108,12 @@ class InputOptions(ReadOptions):
     """Types, batches and donors"""
 
     labels: list[str] = Field(default=[], description="Column that holds cell types. Repeat it for finer levels.")
-    condition: str | None = Field(default=None, description="Column of a treatment or disease to see within each type.")
-    target_type: list[str] = Field(default=[], description="A type to find, at the cost of all others. Repeatable.")
+    condition: str | None = Field(default=None, description="Column of a treatment or disease to detect in each type.")
+    target_type: list[str] = Field(default=[], description="Design the panel only to find this type. Repeatable.")
     batch: str | None = Field(default=None, description="Column that holds batches, to correct with ComBat.")
     split_by: str | None = Field(
-        default=None, description="Column whose groups stay whole, or none. Default: a column of 5 or more donors."
+        default=None,
+        description="Column of groups to hold out together in testing, or none. Default: 5 or more donors.",
     )
 
     @property
@@ -131,11 +134,11 @@ class InspectOptions(InputOptions, CellOptions):
 class PrepareOptions(Options):
     """Preprocessing"""
 
-    seed: int = Field(default=0, ge=0, description="Seed of the folds and of every random choice.")
+    seed: int = Field(default=0, ge=0, description="Seed for all random choices.")
     test_fraction: float | None = Field(
-        default=None, ge=0, le=0.8, description="Withhold this share of cells on one split. Default: score by folds."
+        default=None, ge=0, le=0.8, description="Test on this share of cells, in one split. Default: cross-validation."
     )
-    max_cells: int = Field(default=20_000, ge=100, description="Work on a sample of this size if there are more.")
+    max_cells: int = Field(default=20_000, ge=100, description="If there are more cells, use a sample of this size.")
     normalise: bool | None = Field(default=None, description="Equalise library sizes. Default: for counts.")
     log: bool | None = Field(default=None, description="Take log1p. Default: for counts and linear values.")
     scale: bool = Field(default=False, description="Scale every gene to unit variance.")
@@ -144,7 +147,7 @@ class PrepareOptions(Options):
 class MachineOptions(Options):
     """Computing"""
 
-    device: Literal["auto", "cpu", "cuda", "mps"] = Field(default="auto", description="auto takes CUDA if present.")
+    device: Literal["auto", "cpu", "cuda", "mps"] = Field(default="auto", description="auto uses CUDA if present.")
     threads: int | None = Field(default=None, ge=1, le=1024, description="CPU threads. Default: every core.")
 
 
@@ -176,13 +179,14 @@ class EvaluateOptions(MachineOptions, DataOptions):
 
     recipe: Recipe = Field(default="fast", description="paper trains the RAEs and the evaluators as published.")
     in_situ: bool | None = Field(
-        default=None, description="The reference is from the panel's own platform. Default: if it has coordinates."
+        default=None,
+        description="The reference was measured in situ, on your platform. Default: if it has coordinates.",
     )
     detection: float = Field(
         default=0.5,
         gt=0,
         le=1,
-        description="Share of the counts that the platform will see. 1 for an in situ reference.",
+        description="Share of the counts that the platform will detect. 1 for an in situ reference.",
     )
 
     @property
@@ -202,20 +206,32 @@ class ConstraintOptions(Options):
     gene_sets: list[Path] = Field(
         default=[], description="Pathways or ligand-receptor pairs that must each have genes in the panel. Repeatable."
     )
-    min_per_set: int = Field(default=1, ge=1, description="Fewest detectable genes from each of the --gene-sets.")
+    min_per_set: int = Field(
+        default=1, ge=1, description="Minimum number of detectable genes from each of the --gene-sets."
+    )
     exclude: list[Path] = Field(default=[], description="Genes that must not be in the panel. Repeatable.")
-    exclude_pattern: list[str] = Field(default=[], description="The same as a glob, such as 'HLA-*'. Repeatable.")
+    exclude_pattern: list[str] = Field(default=[], description="Exclude by a pattern, such as 'HLA-*'. Repeatable.")
     candidates: list[Path] = Field(default=[], description="Choose only among these genes. Repeatable.")
-    ignore_missing: bool = Field(default=False, description="Go on without listed genes that the data lacks.")
-    keep_abundant: bool = Field(default=False, description="Allow the genes that a lab would seldom order.")
-    min_mean: float | None = Field(default=None, ge=0, description="Least mean count of a gene in its highest type.")
-    max_mean: float | None = Field(default=None, gt=0, description="Most mean count of a gene in any type.")
-    min_length: int | None = Field(default=None, gt=0, description="Fewest bases in a transcript. Needs --annotation.")
-    budget: float | None = Field(default=None, gt=0, description="Most mean count of the whole panel in any type.")
-    min_markers: int = Field(default=0, ge=0, description="Fewest markers for each type.")
+    ignore_missing: bool = Field(default=False, description="Continue without listed genes that the data lacks.")
+    keep_abundant: bool = Field(
+        default=False, description="Allow genes that are excluded by default, such as ribosomal ones."
+    )
+    min_mean: float | None = Field(
+        default=None, ge=0, description="Lower limit on a gene's mean count, in its highest type."
+    )
+    max_mean: float | None = Field(
+        default=None, gt=0, description="Upper limit on a gene's mean count, in any cell type."
+    )
+    min_length: int | None = Field(
+        default=None, gt=0, description="Minimum transcript length in bases. Needs --annotation."
+    )
+    budget: float | None = Field(
+        default=None, gt=0, description="Upper limit on the panel's total counts per cell, in any cell type."
+    )
+    min_markers: int = Field(default=0, ge=0, description="Minimum number of markers for each type.")
     type_weight: list[str] = Field(default=[], description="TYPE=WEIGHT for a type that matters more. Repeatable.")
-    prefer: list[Path] = Field(default=[], description="Genes that win near-ties. Repeatable.")
-    focus: list[Path] = Field(default=[], description="Genes to impute well, measured or not. Repeatable.")
+    prefer: list[Path] = Field(default=[], description="Genes to prefer when others are about as good. Repeatable.")
+    focus: list[Path] = Field(default=[], description="Genes that the panel should predict well. Repeatable.")
 
     @property
     def largest_k(self) -> int:
@@ -238,7 +254,7 @@ class SearchOptions(ConstraintOptions, EvaluateOptions):
     """Choosing genes"""
 
     trials: int = Field(
-        default=5, ge=1, le=1000, description="Folds, each with a search of its own. 1 scores one of five."
+        default=5, ge=1, le=1000, description="Repeats of the search, each tested on another part (fold) of the cells."
     )
     label_weight: float | None = Field(
         default=None, ge=0, description="Weight of cell types against expression. Default: 1 for forward-rae, else 0."
@@ -258,7 +274,7 @@ class SiteOptions(Options):
         default=None, description="The kind of probes, which sets the rules for a site."
     )
     min_probes: int | None = Field(
-        default=None, ge=0, description="Fewest probes for a gene. Default: 48, 25, or 10 pairs."
+        default=None, ge=0, description="Minimum probes for a gene. Default: 48 (merfish), 25 (smfish), 10 pairs (hcr)."
     )
     site_rule: list[str] = Field(default=[], description="Change a rule, as in min_gc=40 or wanted=30. Repeatable.")
 
@@ -275,10 +291,10 @@ class SelectOptions(SiteOptions, SearchOptions):
     """Choosing genes"""
 
     k: PanelSize | Literal["auto"] = Field(description="Number of genes in the panel, or auto.")
-    method: str = Field(default="forward-rae", description="How to choose them; see `genepanel methods`.")
+    method: str = Field(default="forward-rae", description="The selection method. See `genepanel methods`.")
     pilot: list[Path] = Field(
         default=[],
-        description="Counts measured in this tissue, which show which genes work. Repeat it for more samples.",
+        description="In situ counts of this tissue, to learn which genes work. Repeatable.",
     )
 
     @property
@@ -364,7 +380,7 @@ class ExportOptions(CodeOptions, DataOptions):
 
     @property
     def coded(self) -> bool:
-        """Whether genes are given words or rounds."""
+        """Whether genes are given codewords or rounds."""
         return self.format in ("merlin", "starfish", "rounds")
 
     @model_validator(mode="after")
@@ -389,7 +405,7 @@ class ImputeOptions(MachineOptions, CellOptions):
 
     seed: int = Field(default=0, ge=0, description="Seed of the sample of cells that detection is estimated from.")
     correct_efficiency: bool | None = Field(
-        default=None, description="Allow for each gene's detection. Default: yes, for counts."
+        default=None, description="Correct for each gene's detection efficiency. Default: yes, for counts."
     )
     drop: list[str] = Field(default=[], description="A panel gene whose probe failed, to refit without. Repeatable.")
 
@@ -398,9 +414,9 @@ class AnnotateOptions(CellOptions):
     """The reference"""
 
     labels: list[str] = Field(default=[], description="Column of the reference that holds cell types. Repeatable.")
-    condition: str | None = Field(default=None, description="Its column of treatments, if types differ between them.")
-    reference_layer: str | None = Field(default=None, description="Its matrix to use. Default: counts if any.")
-    reference_metadata: Path | None = Field(default=None, description="Table with a row for each of its cells.")
+    condition: str | None = Field(default=None, description="The reference's column of treatments, if it has one.")
+    reference_layer: str | None = Field(default=None, description="The reference's matrix. Default: counts if any.")
+    reference_metadata: Path | None = Field(default=None, description="Table with a row for each reference cell.")
     seed: int = Field(default=0, ge=0, description="Seed of the samples of cells that the fit uses.")
 
 
@@ -412,11 +428,11 @@ class CompareOptions(SearchOptions):
 
     k: list[PositiveInt] = Field(min_length=1, description="Panel sizes, such as 5,10,20.")
     method: list[str] = Field(default=["all"], min_length=1, description="Methods with commas between, or all.")
-    random_panels: int = Field(default=10, ge=2, le=1000, description="Random panels of each size, for the band.")
+    random_panels: int = Field(default=10, ge=2, le=1000, description="Random panels of each size, as a baseline.")
     experiment: list[Experiment] = Field(
         default=[], description=f"Further experiments, or all: {', '.join(get_args(Experiment))}."
     )
-    experiment_k: int | None = Field(default=None, description="The size that they use. Default: the middle one.")
+    experiment_k: int | None = Field(default=None, description="The size for the experiments. Default: the middle one.")
     tasks: int = Field(default=250, ge=1, le=2000, description="Simulated tasks of each kind.")
 
     @property

@@ -32,7 +32,7 @@ app = typer.Typer(
 PANELS = {
     "Start": (example, inspect),
     "Design": (select, explain, revise, replace, evaluate, compare, methods),
-    "To the bench and back": (export, probes, annotate, impute),
+    "Order and analyse": (export, probes, annotate, impute),
 }
 for panel, functions in PANELS.items():
     for function in functions:
@@ -56,7 +56,7 @@ def _program(
 
 
 def _stop(number: int, _: object) -> None:
-    """Clean up and exit at once. An exception would not do: one raised inside a callback of h5py is ignored."""
+    """Clean up and exit at once. An exception is not enough: one raised inside a callback of h5py is ignored."""
     clean_up_now()
     with suppress(OSError):
         show_cursor = "\x1b[?25h\n" * os.isatty(2)  # a progress bar hides it

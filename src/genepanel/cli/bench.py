@@ -12,7 +12,7 @@ from genepanel.messages import Messages
 from genepanel.options import AnnotateOptions, ExportOptions, ImputeOptions, ProbeOptions, validated
 
 
-@command(ExportOptions)
+@command(ExportOptions, main=("format",))
 def export(
     given: dict[str, Any],
     panel: Annotated[
@@ -39,7 +39,7 @@ def export(
     emit(text)
 
 
-@command(ProbeOptions)
+@command(ProbeOptions, main=("transcripts", "chemistry", "readouts"))
 def probes(
     given: dict[str, Any],
     panel: Annotated[Path, typer.Argument(metavar="RUN_OR_LIST", help="A run folder, a gene list, or - for stdin.")],
@@ -66,7 +66,7 @@ def probes(
     emit(f"{out}\n")
 
 
-@command(AnnotateOptions)
+@command(AnnotateOptions, main=("labels",))
 def annotate(
     given: dict[str, Any],
     reference: Annotated[

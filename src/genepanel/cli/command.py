@@ -4,7 +4,7 @@ import inspect
 import re
 import traceback
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import pairwise
 from pathlib import Path
@@ -47,20 +47,24 @@ class ListsCommand(TyperCommand):
         return super().parse_args(context, spelled_out)
 
 
-def command(model: type[Options] = Options) -> Callable[[Command], Command]:
-    """Give a function an option for each field of the model. It gets those that the user set as `given`."""
+def command(model: type[Options] = Options, main: Sequence[str] = ()) -> Callable[[Command], Command]:
+    """Give a function an option for each field of the model. It gets those that the user set as `given`.
+
+    `main` names the fields that most users need. --help shows them first.
+    """
 
     def decorate(function: Command) -> Command:
         own = inspect.signature(function).parameters
         keyword = inspect.Parameter.KEYWORD_ONLY
         parameters = [
             inspect.Parameter("context", keyword, annotation=typer.Context),
+            *(_option(name, model.model_fields[name], None) for name in main),
             *(parameter.replace(kind=keyword) for name, parameter in own.items() if name != "given"),
             inspect.Parameter("debug", keyword, default=False, annotation=Debug),
         ]
         for group in model.__mro__:
             for name in inspect.get_annotations(group):
-                if name in model.model_fields:
+                if name in model.model_fields and name not in main:
                     parameters.append(_option(name, model.model_fields[name], group.__doc__))
         single_paths = [parameter.name for parameter in parameters if _takes_one_path(parameter)]
         parameters = [_repeatable(one) if one.name in single_paths else one for one in parameters]

@@ -26,16 +26,18 @@ if TYPE_CHECKING:
     from genepanel.run.run import Run
 
 
-@command(SelectOptions)
+@command(SelectOptions, main=("k", "labels", "include", "exclude", "pilot", "stock"))
 def select(
     given: dict[str, Any],
     data: References,
-    out: Annotated[Path | None, typer.Option(help="Run folder. Default: a fresh name.")] = None,
-    no_report: Annotated[bool, typer.Option("--no-report", help="The same panel; no scores or files.")] = False,
+    out: Annotated[Path | None, typer.Option(help="The folder for the results. Default: a new name.")] = None,
+    no_report: Annotated[
+        bool, typer.Option("--no-report", help="Only print the panel, without scores or files.")
+    ] = False,
     force: Force = False,
     quiet: Quiet = False,
 ) -> None:
-    """Choose the k genes that best stand in for all the others, and print them, best first.
+    """Choose a panel of k genes from a reference, and print it with the best gene first.
 
     Example: genepanel select brain.h5ad --k 50 --labels cell_type --out run
     """
@@ -56,9 +58,9 @@ def select(
 
 
 def deliver(choose: "Callable[[Progress], Run]", folder: Callable[[], OutputFolder] | None, quiet: bool) -> None:
-    """Choose a panel, write its run folder and print it. A fresh name is settled late, as runs may race."""
+    """Choose a panel, write its run folder and print it. A new name is chosen late, as other runs may take it."""
     from genepanel.report.folders import RUN_FILES, run_files
-    from genepanel.report.terminal import select_summary
+    from genepanel.report.panel_summary import PanelSummary
     from genepanel.run.schema import SelectReport
 
     if folder:
@@ -74,11 +76,9 @@ def deliver(choose: "Callable[[Progress], Run]", folder: Callable[[], OutputFold
             destination.write(files)
             selection.folder = destination.path
     finally:  # a full disk must not cost the user the panel
-        tell(select_summary(selection.report), quiet)
+        tell(PanelSummary(selection.report, selection.folder), quiet)
         warn_all(selection.report.warnings)
         emit("".join(f"{gene}\n" for gene in selection.panel))
-    if selection.folder:
-        tell(f"Wrote {selection.folder}", quiet)
 
 
 @command(ReplaceOptions)
@@ -86,7 +86,7 @@ def replace(
     given: dict[str, Any],
     run: Annotated[Path, typer.Argument(help="The run folder of the panel.")],
     genes: Annotated[list[str], typer.Argument(help="The genes whose probes failed.")],
-    out: Annotated[Path | None, typer.Option(help="The new run folder. Default: a fresh name.")] = None,
+    out: Annotated[Path | None, typer.Option(help="The new run folder. Default: a new name.")] = None,
     data: MovedData = None,
     force: Force = False,
     quiet: Quiet = False,
@@ -109,11 +109,11 @@ def replace(
     )
 
 
-@command(ReviseOptions)
+@command(ReviseOptions, main=("drop", "add", "k"))
 def revise(
     given: dict[str, Any],
     run: Annotated[Path, typer.Argument(help="The run folder of the panel.")],
-    out: Annotated[Path | None, typer.Option(help="The new run folder. Default: a fresh name.")] = None,
+    out: Annotated[Path | None, typer.Option(help="The new run folder. Default: a new name.")] = None,
     data: MovedData = None,
     force: Force = False,
     quiet: Quiet = False,
@@ -153,7 +153,7 @@ def explain(
     emit(f"{records}\n" if as_json else render(explanation_summary(found), stderr=False))
 
 
-@command(EvaluateOptions)
+@command(EvaluateOptions, main=("labels",))
 def evaluate(
     given: dict[str, Any],
     source: Annotated[list[Path], typer.Argument(metavar="DATA_OR_RUN", help="The reference, or a run folder.")],
@@ -163,7 +163,9 @@ def evaluate(
     out: Annotated[Path | None, typer.Option(help="Write a run folder, with a report and a model.")] = None,
     force: Force = False,
     data: MovedData = None,
-    ignore_missing: Annotated[bool, typer.Option("--ignore-missing", help="Go on without unknown genes.")] = False,
+    ignore_missing: Annotated[
+        bool, typer.Option("--ignore-missing", help="Continue without genes that the data lacks.")
+    ] = False,
     as_json: AsJson = False,
     quiet: Quiet = False,
 ) -> None:
@@ -197,15 +199,15 @@ def evaluate(
     emit(report.model_dump_json(indent=1) + "\n" if as_json else render(table, stderr=False))
 
 
-@command(CompareOptions)
+@command(CompareOptions, main=("k", "method", "labels"))
 def compare(
     given: dict[str, Any],
     data: References,
-    out: Annotated[Path | None, typer.Option(help="Folder for the table and plots. Default: a fresh name.")] = None,
+    out: Annotated[Path | None, typer.Option(help="Folder for the table and plots. Default: a new name.")] = None,
     force: Force = False,
     quiet: Quiet = False,
 ) -> None:
-    """See which method to trust on your data. If interrupted, the same command resumes.
+    """Compare the selection methods on your data. If interrupted, the same command resumes.
 
     Example: genepanel compare brain.h5ad --k 5,10,20 --method all --labels cell_type --out comparison
     """

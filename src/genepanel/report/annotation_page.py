@@ -1,122 +1,135 @@
-"""The page of an annotated measurement."""
+"""The page of an annotated measurement, and its answers."""
 
-from collections.abc import Iterator
+from collections import Counter
+from statistics import median
 
-import numpy as np
-import pandas as pd
-from matplotlib import colormaps
-from matplotlib.lines import Line2D
-
-from genepanel.data.reference import Positions
-from genepanel.report.charts import COLOURS, GREY, Chart, as_png, drawing, new_figure, shorten
-from genepanel.report.page import render_page
-from genepanel.report.prose import annotation_answers, annotation_paragraph
+from genepanel.assay import verdicts
+from genepanel.errors import counted, listing
+from genepanel.report.page import Answer, Tone, render_page
+from genepanel.report.tissue_view import Tissue, viewer_data
+from genepanel.report.wording import percent
 from genepanel.run.schema import AnnotateReport
 
-MOST_DRAWN, MOST_SECTIONS = 60_000, 6
-MOST_TYPES, GENES_PER_CHART, MOST_GENES = 60, 60, 360
+DOUBTFUL = 0.5  # the mean confidence of a type, below which most of its labels are expected to be wrong
+GOOD_CONFIDENCE, FAIR_CONFIDENCE = 0.8, 0.6
+SOME_UNASSIGNED, MANY_UNASSIGNED = 0.1, 0.3
+REORDER = "If the gene is known to be expressed in this tissue, replace or reorder the probe."
+ADVICE = {
+    verdicts.NO_COUNTS: f"This probe gave no counts, and was not used for typing. {REORDER}",
+    verdicts.ONLY_BACKGROUND: f"Its counts are at the level of the background. It was not used for typing. {REORDER}",
+    verdicts.NO_PATTERN: "Its counts follow neither the cell types nor another probe, so it was not used for typing. "
+    "Check the codebook, and check whether the probe binds another gene.",
+    verdicts.DIFFERS: "It has a clear pattern, but not that of the reference. This is often biology, and is not a "
+    "failure. Look at where it is detected before you use it as a marker.",
+    verdicts.NOT_TESTED: "These cells cannot show whether it works, for example because its cell type is absent. "
+    "This is not a failure.",
+    verdicts.OK: "Its counts follow the reference. No action is needed.",
+    verdicts.NOT_IN_REFERENCE: "The reference lacks this gene, so it was not used or tested. If the reference has it "
+    "under another name, give --annotation.",
+    verdicts.REPEATED: "An earlier column has the same gene, and only that one was used.",
+}
 
 
-def annotation_page(
-    report: AnnotateReport,
-    cells: pd.DataFrame,
-    positions: Positions | None,
-    genes: np.ndarray,
-    reference: pd.DataFrame,
-    tissue: pd.DataFrame,
-) -> str:
-    """`reference` and `tissue` hold mean counts, with a row for each type and a column for each of `genes`."""
-    with drawing():
-        charts = {
-            "tissue": list(_tissue_chart(report, cells, positions)),
-            "confidence": [_confidence_chart(cells)],
-            "profiles": list(_profile_charts(genes, reference, tissue)),
-        }
+def annotation_page(report: AnnotateReport, tissue: Tissue) -> str:
+    present = {probe.verdict for probe in report.probes}
     return render_page(
         "annotation.html",
         report,
         title=f"Cell types in {report.input.name}",
-        subtitle=f"Typed with the reference {report.reference}",
+        subtitle=f"{counted(report.input.samples, 'cell')} × {counted(report.input.genes, 'gene')}, "
+        f"typed with the reference {report.reference}",
         answers=annotation_answers(report),
         facts=[("Note", note) for note in report.notes],
-        paragraph=annotation_paragraph(report),
+        paragraph=_methods(report),
         citations=[],
-        charts=charts,
+        viewer=viewer_data(report, tissue),
+        advice={verdict: text for verdict, text in ADVICE.items() if verdict in present},
+        failures=verdicts.FAILURES,
+        doubtful=DOUBTFUL,
     )
 
 
-def _tissue_chart(report: AnnotateReport, cells: pd.DataFrame, positions: Positions | None) -> Iterator[Chart]:
-    if positions is None:
-        return
-    types = [one.type for one in report.types if one.cells][:MOST_TYPES]
-    palette = [
-        *COLOURS[:6],
-        *colormaps["tab20b"](range(0, 20, 2)),
-        *colormaps["tab20"](range(20)),
-        *colormaps["tab20c"](range(20)),
-    ]
-    colours = {name: palette[place % len(palette)] for place, name in enumerate(types)}
-    sizes = np.bincount(positions.sections)
-    sections = np.sort(np.argsort(-sizes, kind="stable")[:MOST_SECTIONS])
-    columns = min(len(sections), 3)
-    rows = -(-len(sections) // columns)
-    figure = new_figure(9, (6.5 if columns == 1 else 3 * rows) + 0.2 * (len(types) // 4 + 1))
-    for place, section in enumerate(sections, 1):
-        drawn = np.random.default_rng(0).permutation(np.flatnonzero(positions.sections == section))[
-            : MOST_DRAWN // len(sections)
-        ]
-        names, points = cells["predicted_label"].iloc[drawn].to_numpy(), positions.places[drawn, :2]
-        axes = figure.add_subplot(rows, columns, place, aspect="equal", xticks=[], yticks=[], frame_on=False)
-        size = float(np.clip(260 / columns / len(drawn) ** 0.5, 1, 6))
-        # Rare types come last, and lie on top.
-        for chosen, colour in [
-            (~np.isin(names, types), "#d0d0d0"),
-            *((names == name, colours[name]) for name in types),
-        ]:
-            axes.plot(*points[chosen].T, "o", color=colour, markersize=size, markeredgewidth=0)
-    keys = [Line2D([], [], color=colour, marker="o", linestyle="") for colour in (*colours.values(), "#d0d0d0")]
-    figure.legend(keys, [*map(shorten, types), "unassigned or other"], loc="outside lower center", ncols=4, fontsize=8)
-    caption = (
-        "Each dot is a cell."
-        if len(cells) <= MOST_DRAWN
-        else f"Each dot is one of {MOST_DRAWN:,} cells drawn at random."
+def annotation_answers(report: AnnotateReport) -> list[Answer]:
+    parts = {
+        "the failed probes": _probes(report),
+        "the unassigned cells": _unassigned(report),
+        "the uncertain labels": _labels(report),
+    }
+    checks = {name: answer.tone for name, answer in parts.items() if answer.tone in ("mixed", "poor")}
+    checks |= {f"the sample {one.sample}": "poor" for one in report.samples if one.problems}
+    tone: Tone = "poor" if "poor" in checks.values() else "mixed" if checks else "good"
+    verdict = {"good": "Yes.", "mixed": "Mostly.", "poor": "Only in part."}[tone]
+    verdict += f" Check {listing(list(checks), 4)}." * bool(checks)
+    return [Answer("Did the experiment work?", verdict, _depth(report), tone), *parts.values()]
+
+
+def _depth(report: AnnotateReport) -> str:
+    def spread(field: str) -> str:
+        values = sorted(round(getattr(one, field)) for one in report.samples)
+        return " to ".join(dict.fromkeys(f"{value:,}" for value in (values[0], values[-1])))
+
+    text = f"The median cell has {spread('median_counts')} counts of {spread('median_genes')} genes"
+    text += ", depending on the sample." if len(report.samples) > 1 else "."
+    if report.negative_counts is not None:
+        return f"{text} Background: a negative control has {report.negative_counts:.2g} counts per cell."
+    fitted = median(probe.background for probe in report.probes if probe.background is not None)
+    return f"{text} Background, estimated without negative controls: {fitted:.2g} counts per cell for a typical probe."
+
+
+def _probes(report: AnnotateReport) -> Answer:
+    failed, counts = report.failed_probes, Counter(probe.verdict for probe in report.probes)
+    tested = len(failed) + counts[verdicts.OK] + counts[verdicts.DIFFERS]
+    details = []
+    if failed:
+        details.append(f"{listing([f'{one.gene} ({one.verdict})' for one in failed])}.")
+        details.append("A probe also fails if its gene is not expressed in this tissue. Check that before you reorder.")
+    if differing := [probe.gene for probe in report.probes if probe.verdict == verdicts.DIFFERS]:
+        details.append(f"Not failed, but different from the reference, which is often biology: {listing(differing)}.")
+    if counts[verdicts.NOT_TESTED]:
+        details.append(f"{counted(counts[verdicts.NOT_TESTED], 'probe')} could not be tested in these cells.")
+    tone: Tone = "poor" if 5 * len(failed) > tested else "mixed" if failed else "good" if tested else "unknown"
+    verdict = f"{len(failed):,} of the {tested:,} that were tested."
+    return Answer("Which probes failed?", verdict, " ".join(details), tone)
+
+
+def _unassigned(report: AnnotateReport) -> Answer:
+    unassigned = report.fits_no_type + report.too_few_counts
+    share = unassigned / report.input.samples
+    detail = (
+        f"{report.fits_no_type:,} match no type of the reference, and {report.too_few_counts:,} have too few counts."
     )
-    if len(sizes) > 1:
-        caption += f" These are the {len(sections)} largest of {len(sizes):,} groups of {', '.join(report.sections)}."
-    yield Chart("tissue", "The tissue by type", caption, as_png(figure))
+    if report.populations:
+        described = [f"{', '.join(one.top_genes[:2])} ({one.cells:,} cells)" for one in report.populations[:4]]
+        detail += f" The largest unassigned populations express {'; '.join(described)}."
+        detail += " A known type can look like a new population if its marker failed." * bool(report.failed_probes)
+    tone: Tone = "poor" if share > MANY_UNASSIGNED else "mixed" if share > SOME_UNASSIGNED else "good"
+    return Answer("How many cells are unassigned?", f"{counted(unassigned, 'cell')} ({share:.1%}).", detail, tone)
 
 
-def _confidence_chart(cells: pd.DataFrame) -> Chart:
-    figure = new_figure(6, 2.8)
-    axes = figure.add_subplot(xlabel="confidence that the best label is right", ylabel="cells")
-    assigned = (cells["predicted_label"] != "unassigned").to_numpy()
-    parts = [cells["confidence"].to_numpy()[rows] for rows in (assigned, ~assigned)]
-    axes.hist(parts, bins=25, range=(0, 1), stacked=True, color=[COLOURS[0], GREY], label=["assigned", "unassigned"])
-    axes.legend()
-    return Chart(
-        "confidence", "Confidence", "Further right is surer. Filter on it before a fine analysis.", as_png(figure)
+def _labels(report: AnnotateReport) -> Answer:
+    confidence, found = report.mean_confidence, [one for one in report.types if one.cells]
+    doubtful = [one.type for one in found if (one.mean_confidence or 0) < DOUBTFUL]
+    verdict = f"{listing(doubtful, 4)}." if doubtful else "None of the types."
+    detail = "Under half of the cells with these labels are expected to be right. " * bool(doubtful)
+    detail += f"Over all cells, about {percent(confidence)} of the best labels should be right."
+    if coarse := sum(one.cells for one in found if one.coarse):
+        detail += f" {coarse / report.input.samples:.1%} have a broader label, because their subtype is uncertain."
+    if absent := [one.type for one in report.types if not one.cells]:
+        detail += f" Not found: {listing(absent, 5)}."
+    detail += " A type that the reference lacks may get the name of a similar one."
+    good = confidence >= GOOD_CONFIDENCE and not doubtful
+    tone: Tone = "good" if good else "mixed" if confidence >= FAIR_CONFIDENCE else "poor"
+    return Answer("Which labels should not be trusted?", verdict, detail, tone)
+
+
+def _methods(report: AnnotateReport) -> str:
+    within = f" within each {' and '.join(report.sections)}" * bool(report.sections)
+    neighbours = f"The ten nearest cells{within} informed each cell's prior. " * report.coordinates
+    return (
+        f"{report.input.samples:,} cells were typed by the mean expression of each type in {report.reference}, with "
+        f"genepanel {report.versions['genepanel']}. Their counts were fitted as a mixture of those types. The model "
+        "had an efficiency for each gene, spillover between cells, and differences of each type from the reference. "
+        f"{neighbours}A probe failed if it had no counts, or followed neither the cell types nor any other probe. "
+        "Cells were left unassigned if they had almost no counts, or belonged to a cluster whose enriched genes "
+        "matched no type."
     )
-
-
-def _profile_charts(genes: np.ndarray, reference: pd.DataFrame, tissue: pd.DataFrame) -> Iterator[Chart]:
-    types = [name for name in tissue.index if name in reference.index][:MOST_TYPES]
-    sides = [side.loc[types].to_numpy() for side in (reference, tissue)]
-    if len(types) < 2:
-        return
-    scaled = [side / side.max(0).clip(1e-12) for side in sides]
-    telling = np.sort(np.argsort(-scaled[0].std(0), kind="stable")[:MOST_GENES])
-    order = telling[np.argsort(scaled[0].argmax(0)[telling], kind="stable")]
-    for start in range(0, len(order), GENES_PER_CHART):
-        shown = order[start : start + GENES_PER_CHART]
-        figure = new_figure(max(5, 3.2 + 0.14 * len(shown)), 1.6 + 0.36 * len(types))
-        axes = figure.add_subplot(xlabel="gene")
-        for offset, side, colour in zip((0, 0.4), scaled, ("Greys", "Blues"), strict=True):
-            for row, values in enumerate(side[:, shown]):
-                box = (-0.5, len(shown) - 0.5, row + offset + 0.4, row + offset)
-                axes.imshow(values[None], cmap=colour, vmin=0, vmax=1, extent=box, aspect="auto")
-        axes.set_xticks(range(len(shown)), [shorten(name, 14) for name in genes[shown]], rotation=90, fontsize=7)
-        axes.set_yticks(np.arange(len(types)) + 0.4, map(shorten, types))
-        axes.set_ylim(len(types), -0.2)
-        caption = "The reference, in grey, lies above the tissue, in blue. Each gene is scaled to its highest type."
-        part = f", genes {start + 1} to {start + len(shown)}" if len(order) > GENES_PER_CHART else ""
-        yield Chart("profiles", f"Each type beside the reference{part}", caption, as_png(figure))

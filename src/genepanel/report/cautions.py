@@ -14,12 +14,12 @@ BEHIND = 0.03
 def score_warnings(panels: Sequence[PanelScores], report: PanelReport) -> list[str]:
     warnings, scored = [], [panel for panel in panels if panel.imputation]
     for panel in scored:
-        # Without labels to guide it, a panel answers for its loss too.
+        # Without labels to guide it, a panel is judged by its loss too.
         scores = {*decisive(panel), Score.LOSS}
         against = [d for d in report.differences if (d.first, d.second) == (panel.name, "random") and d.score in scores]
         if against and panel.name != "random" and all(direction(difference) < 1 for difference in against):
             names = " or ".join(SCORE_NAMES[difference.score] for difference in against)
-            beside = " beside the included ones" * bool(report.forced and isinstance(report, SelectReport))
+            beside = " added to the included ones" * bool(report.forced and isinstance(report, SelectReport))
             warnings.append(f"{panel.name} is no better than random genes{beside} in {names}.")
         if (pilot := panel.pilot) and (pilot.markers_balanced_accuracy or 0) > pilot.balanced_accuracy + BEHIND:
             warnings.append(
@@ -27,7 +27,7 @@ def score_warnings(panels: Sequence[PanelScores], report: PanelReport) -> list[s
                 "much."
             )
     if (cells := sum(report.folds.cells)) < FEW_IN_ALL:
-        warnings.append(f"With only {cells} samples scored, every score is rough.")
+        warnings.append(f"Only {cells} {report.input.unit}s were tested, so all scores are uncertain.")
     if typing := scored[0].best_typing:
         tested = tested_types(typing)
         if few := [f"{one.type} ({one.test_cells})" for one in tested if one.test_cells < FEW_OF_A_TYPE]:

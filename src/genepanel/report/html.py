@@ -8,6 +8,7 @@ from genepanel.report import panel_charts, prose, wording
 from genepanel.report.charts import Chart, drawing
 from genepanel.report.page import render_page
 from genepanel.report.terminal import input_lines
+from genepanel.report.verdict import types_at_risk
 from genepanel.report.wording import (
     SCORE_NAMES,
     decisive,
@@ -18,15 +19,16 @@ from genepanel.report.wording import (
 )
 from genepanel.run.run import Run
 from genepanel.run.schema import CompareReport, PanelScores, Report, Score, SelectReport
+from genepanel.selection.backups import FEWEST_TYPES
 
 COLUMNS = {
-    "loss": Score.LOSS,
-    "loss as assayed": Score.ASSAYED_LOSS,
-    "accuracy": Score.ACCURACY,
-    "balanced accuracy": Score.BALANCED_ACCURACY,
-    "balanced, as assayed": Score.ASSAYED_BALANCED_ACCURACY,
-    "condition": Score.CONDITION,
-    "condition, as assayed": Score.ASSAYED_CONDITION,
+    "balanced accuracy": Score.ASSAYED_BALANCED_ACCURACY,
+    "accuracy on the condition": Score.ASSAYED_CONDITION,
+    "imputation loss": Score.LOSS,
+    "imputation loss, simulated assay": Score.ASSAYED_LOSS,
+    "balanced accuracy, full data": Score.BALANCED_ACCURACY,
+    "accuracy, full data": Score.ACCURACY,
+    "condition, full data": Score.CONDITION,
     "neighbours kept": Score.NEIGHBOUR_OVERLAP,
     "clustering NMI": Score.NMI,
 }
@@ -57,6 +59,8 @@ def panel_page(result: Run) -> str:
         report,
         title=f"{counted(len(scores.panel), 'gene')} {purpose}for {report.input.name}",
         subtitle=f"Chosen by {scores.name}" if stability else f"The panel {scores.name}",
+        at_risk=types_at_risk(scores),
+        backups={backup for gene in report.genes for backup in gene.backups},
         answers=[
             prose.how_good(scores, scored[1:], report),
             *(
@@ -88,6 +92,7 @@ def panel_page(result: Run) -> str:
         breakdowns=_breakdowns(scores),
         charts=charts,
         kind=kind,
+        by_means=not plot_data or not plot_data.dots or len(plot_data.dots.groups) >= FEWEST_TYPES,
         accuracies=_accuracies(result),
         **_second_round(result, [panel for panel in panels if panel.imputation]),
     )
@@ -135,17 +140,16 @@ def _breakdowns(scores: PanelScores) -> dict[str, dict[str, dict[str, float]]]:
     if scores.imputation is None:
         return {}
     typing, found = scores.best_typing, {}
-    suffix = ", as assayed" * (scores.assayed is not None)
-    by_donor = {"loss": scores.imputation.loss_by_donor}
-    by_batch = {"loss": scores.imputation.loss_by_batch}
+    by_donor = {"imputation loss": scores.imputation.loss_by_donor}
+    by_batch = {"imputation loss": scores.imputation.loss_by_batch}
     if typing:
         by_donor |= {
-            f"accuracy{suffix}": typing.accuracy_by_donor,
-            f"balanced{suffix}": typing.balanced_accuracy_by_donor,
+            "accuracy": typing.accuracy_by_donor,
+            "balanced accuracy": typing.balanced_accuracy_by_donor,
         }
-        by_batch |= {f"accuracy{suffix}": typing.accuracy_by_batch}
+        by_batch |= {"accuracy": typing.accuracy_by_batch}
     for grouping, columns in (("donor", by_donor), ("batch", by_batch)):
-        if columns["loss"]:
+        if columns["imputation loss"]:
             found[grouping] = {name: column or {} for name, column in columns.items()}
     return found
 
@@ -162,7 +166,11 @@ def _accuracies(result: Run) -> list[list[Any]]:
     return [[gene, id, None if math.isnan(r) else round(r, 2), int(measured)] for gene, id, r, measured in rows]
 
 
-def _render(template: str, report: Report, **context: Any) -> str:
+def _render(template: str, report: Report, subtitle: str, **context: Any) -> str:
+    source = report.input
+    context["subtitle"] = (
+        f"{subtitle} · Reference: {counted(source.samples, source.unit)} × {counted(source.genes, 'gene')}"
+    )
     facts = [*input_lines(report), ("Device", report.device), ("Fingerprint", report.input.fingerprint)]
     prose_parts = {"paragraph": prose.methods_paragraph(report), "citations": prose.citations(report)}
     return render_page(template, report, facts=facts, **prose_parts, **context)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from matplotlib.lines import Line2D
 from matplotlib.patheffects import withStroke
-from matplotlib.ticker import LogLocator, NullLocator
+from matplotlib.ticker import LogLocator, NullLocator, PercentFormatter
 from scipy.optimize import isotonic_regression
 
 from genepanel.report.charts import COLOURS, GREY, Chart, as_png, look, new_figure, shorten
@@ -68,6 +68,8 @@ def size_curves(panels: Sequence[PanelScores], ceiling: Ceiling | None, recommen
         axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
         axes.xaxis.set_major_formatter("{x:,.0f}")
         axes.xaxis.set_minor_locator(NullLocator())
+        if score != "loss":
+            axes.yaxis.set_major_formatter(PercentFormatter(1))
         for index, panel in enumerate(drawn):
             sizes, values = [p.k for p in panel.curve], np.array([getattr(p, score) for p in panel.curve], float)
             axes.plot(sizes, values, label=shorten(panel.name), **look(index, joined=False))
@@ -80,7 +82,7 @@ def size_curves(panels: Sequence[PanelScores], ceiling: Ceiling | None, recommen
         if recommended and recommended != own:
             axes.axvline(recommended, color=GREY, linestyle=":", label="recommended")
         if ceiling and score != "loss":
-            axes.axhline(ceiling.balanced_accuracy, color=GREY, linestyle="--", label="ceiling")
+            axes.axhline(ceiling.balanced_accuracy, color=GREY, linestyle="--", label="likely upper limit")
     figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside right upper")
     caption = "The band is the 95% interval. Where a curve flattens, more genes add little. A lower loss is better."
     yield Chart("sizes", "Score against panel size", caption, as_png(figure))
@@ -105,7 +107,7 @@ def confusion_chart(result: Run) -> Iterator[Chart]:
     image = matrix.imshow(table, cmap="Blues", vmin=0, vmax=1, aspect="auto")
     matrix.set_xticks(range(table.shape[1]), map(shorten, table.columns), rotation=90)
     matrix.set_yticks(range(len(table)), [f"{shorten(name)} ({worst[name].test_cells})" for name in table.index])
-    matrix.set(xlabel="taken for", ylabel="true type (cells scored)")
+    matrix.set(xlabel="predicted type", ylabel="true type (cells scored)")
     recalls = [worst[name].recall for name in table.index]
     bars.barh(range(len(table)), recalls, color=[COLOURS[recall < POOR_RECALL] for recall in recalls])
     for row in np.flatnonzero(np.array(recalls) < POOR_RECALL):  # a bar may be too short to see
@@ -113,10 +115,13 @@ def confusion_chart(result: Run) -> Iterator[Chart]:
             recalls[row] + 0.03, row, percent(recalls[row]), color=COLOURS[1], va="center", weight="bold", size=7.5
         )
     bars.set(xlim=(0, 1), xlabel="recall")
-    figure.colorbar(image, ax=bars, label="share of the true type", shrink=min(1, 16 / len(table)), aspect=25)
-    title = "Confusion and recall" + ", as assayed" * (result.scores.assayed is not None)
-    caption = "Each row shows what one type's cells were taken for. Orange marks types found under half of the time."
-    yield Chart("confusion", title, caption, as_png(figure))
+    bars.xaxis.set_major_formatter(PercentFormatter(1))
+    shrink = min(1, 16 / len(table))
+    figure.colorbar(
+        image, ax=bars, label="share of the true type", shrink=shrink, aspect=25, format=PercentFormatter(1)
+    )
+    caption = "Each row shows the labels that one type's cells got. Orange marks a recall under 50%."
+    yield Chart("confusion", "Confusion and recall", caption, as_png(figure))
 
 
 def embedding_chart(embeddings: Embeddings | None, kind: str) -> Iterator[Chart]:
@@ -146,9 +151,7 @@ def embedding_chart(embeddings: Embeddings | None, kind: str) -> Iterator[Chart]
     keys = [Line2D([], [], **look(number, joined=False)) for number in range(len(shown))]
     names = [f"{number + 1}: {shorten(groups.names[code])}" for number, code in enumerate(shown)]
     figure.legend(keys, names, loc="outside lower center", ncols=4, fontsize=8)
-    caption = (
-        f"The same {len(groups.codes)} cells twice. A {kind} that is apart on the left but mixed on the right is lost."
-    )
+    caption = f"Both maps have the same {len(groups.codes)} cells. The panel misses a {kind} that is separate only on the left."
     yield Chart("embedding", "Cells from all genes and from the panel", caption, as_png(figure))
 
 
@@ -189,7 +192,7 @@ def stability_chart(result: Run, stability: Stability | None) -> Iterator[Chart]
         pairs.plot(place + np.linspace(-0.2, 0.2, len(values)), values, "o", color=COLOURS[0], alpha=0.6)
     pairs.set_xticks(range(3), names.values())
     pairs.set(xlim=(-0.5, 2.5), ylim=(-0.03, 1.03), xlabel="measure", ylabel="agreement of two trials")
-    caption = "A full bar is a gene that every trial needed. On the right each dot is a pair of trials; 1 is identical."
+    caption = "A full bar is a gene that every trial chose. On the right, each dot is a pair of trials."
     yield Chart("stability", "Agreement between trials", caption, as_png(figure))
 
 

@@ -1,8 +1,7 @@
 """The page of an order of oligos."""
 
 from genepanel.errors import counted, listing
-from genepanel.report.page import render_page
-from genepanel.report.prose import Answer
+from genepanel.report.page import Answer, render_page
 from genepanel.run.schema import ProbesReport
 
 CHEMISTRY_NAMES = {"merfish": "MERFISH", "smfish": "smFISH", "hcr": "HCR v3"}

@@ -9,13 +9,12 @@ from rich.text import Text
 
 from genepanel.data.values import DESCRIPTIONS
 from genepanel.errors import counted, listing
+from genepanel.report.annotation_page import annotation_answers
 from genepanel.report.probe_page import probe_answers
-from genepanel.report.prose import annotation_answers
 from genepanel.report.wording import (
     SCORE_NAMES,
     decimals,
     decisive,
-    describe_advice,
     describe_condition,
     describe_difference,
     describe_explanation,
@@ -23,12 +22,8 @@ from genepanel.report.wording import (
     describe_levels,
     describe_pair,
     describe_pilot,
-    describe_revision,
     describe_scope,
     describe_size,
-    describe_stability,
-    describe_starting_point,
-    describe_stock,
     describe_types,
     headline,
     ranked_panels,
@@ -47,7 +42,6 @@ from genepanel.run.schema import (
     ProbesReport,
     Report,
     Score,
-    SelectReport,
 )
 
 COLUMNS = {
@@ -62,27 +56,11 @@ COLUMNS = {
     "assayed\nbalanced": Score.ASSAYED_BALANCED_ACCURACY,
 }
 MOST_DONORS, MOST_TYPES = 10, 60
-LEGEND = "Loss is the share of all genes' variance that the panel misses: lower is better. Higher is better elsewhere."
-ASSAYED = " Assayed scores use only the panel's own counts, thinned as FISH would detect them."
-
-
-def select_summary(report: SelectReport) -> RenderableType:
-    lines = input_lines(report) + [("Stability", describe_stability(report.stability))] * bool(report.genes)
-    lines += [
-        ("Constraint", f"{use.constraint}: {use.effect}")
-        for use in report.constraints
-        if use.constraint.startswith("-")
-    ]
-    lines.append(("Panel", f"{counted(len(report.panel), 'gene')} by {report.name}: {listing(report.panel, 10)}"))
-    if doubtful := [gene.gene for gene in report.genes if gene.cautions]:
-        lines.append(("Cautions", f"{listing(doubtful, 10)}: the report's table of genes says why"))
-    lines += [("Stock panel", describe_stock(report.stock))] if report.stock else []
-    lines += describe_revision(report.revision, report.options.get("budget")) if report.revision else []
-    if report.starting_point and report.starting_point.imputation:
-        lines.append(("Change", describe_starting_point(report.starting_point, report)))
-    if named := [one.gene for one in report.named_genes]:
-        lines.append(("Not chosen", f"The labels name {listing(named, 6)}. The report says why the panel lacks them."))
-    return Group(facts(lines), *(["", verdict([report], report)] if report.imputation else []))
+LEGEND = (
+    "Loss is the share of all genes' variance that cannot be predicted from the panel: lower is better. "
+    "Balanced accuracy is the share of cells with the right type, averaged over types."
+)
+ASSAYED = " Assayed scores simulate FISH, which detects only a part of the panel's counts."
 
 
 def evaluate_summary(report: EvaluateReport) -> RenderableType:
@@ -106,7 +84,7 @@ def verdict(given: Sequence[PanelScores], report: PanelReport) -> RenderableType
     if levels := describe_levels(panel):
         lines.append(("Levels", levels))
     if condition := panel.best_view.condition:
-        lines.append(("Condition", describe_condition(condition, bool(panel.assayed))))
+        lines.append(("Condition", describe_condition(condition)))
     if by_donor := scores_by_donor(panel):
         ranked = [f"{donor}: {decimals(value)}" for donor, value in sorted(by_donor.items(), key=lambda item: item[1])]
         shown = ranked if len(ranked) <= MOST_DONORS else [*ranked[:3], "…", *ranked[-3:]]
@@ -116,10 +94,7 @@ def verdict(given: Sequence[PanelScores], report: PanelReport) -> RenderableType
             f"{p.k}: {decimals(p.loss if p.balanced_accuracy is None else p.balanced_accuracy)}" for p in panel.curve
         )
         lines.append(("By size", f"{score_name} at {', '.join(points)}"))
-    if isinstance(report, SelectReport) and (size := report.recommended_k) and report.size_advice:
-        advice = describe_advice(report.size_advice, size, report.options.get("budget") is not None)
-        lines.append(("Size", f"Recommended: {counted(size, 'gene')}. {advice}"))
-    elif panels[0].curve:
+    if panel.curve:
         lines.append(("More genes", describe_size(panels[0], report)))
     lines += [("Confused", describe_pair(pair)) for pair in report.confused_pairs[:2]]
     legend = LEGEND + ASSAYED * bool(panels[0].assayed)
@@ -182,7 +157,9 @@ def annotation_summary(report: AnnotateReport) -> RenderableType:
         ]
         lines.append(("Samples", listing(sizes, 6)))
     lines += [("Note", note) for note in report.notes]
-    answers = zip(("Types", "Labels", "Failed probes"), annotation_answers(report), strict=True)
+    answers = zip(
+        ("Did it work", "Failed probes", "Unassigned", "Do not trust"), annotation_answers(report), strict=True
+    )
     return facts(lines + [(name, f"{answer.verdict} {answer.detail}") for name, answer in answers])
 
 
@@ -200,7 +177,11 @@ def inspection_summary(found: Inspection) -> RenderableType:
     ]
     gaps = f", with {found.missing_values:,} missing" if found.missing_values else ""
     lines = [
-        ("Input", f"{found.name} ({found.format}): {found.samples:,} samples × {counted(found.genes, 'gene')}"),
+        (
+            "Input",
+            f"{found.name} ({found.format}): {found.samples:,} "
+            f"{'cells' if found.values == 'counts' else 'cells or samples'} × {counted(found.genes, 'gene')}",
+        ),
         ("Matrix", f"{found.matrix} ({found.why})"),
         ("Values", f"{DESCRIPTIONS[found.scale]} that sum to {found.total:,.10g}{gaps}"),
         ("Genes", ", ".join(names) + ", …" * (found.genes > len(names))),
@@ -229,7 +210,7 @@ def input_lines(report: Report) -> list[tuple[str, str]]:
     values = DESCRIPTIONS[source.values]
     split = ", ".join(f"{size:,} {part}" for part, size in report.split.items() if size)
     return [
-        ("Input", f"{source.name}: {source.samples:,} samples × {counted(source.genes, 'gene')}"),
+        ("Input", f"{source.name}: {counted(source.samples, source.unit)} × {counted(source.genes, 'gene')}"),
         ("Matrix", f"{source.matrix}, {values} ({source.why})"),
         *([("Split", split)] if report.folds.one_split else []),
         ("Prepared", "; ".join(report.preprocessing) or "values used as they are"),

@@ -24,11 +24,11 @@ from genepanel.run.schema import (
 )
 
 SCORE_NAMES = {  # the first that a panel has is its headline
-    Score.ASSAYED_BALANCED_ACCURACY: "balanced accuracy as assayed",
+    Score.ASSAYED_BALANCED_ACCURACY: "balanced accuracy",
     Score.BALANCED_ACCURACY: "balanced accuracy",
-    Score.ASSAYED_CONDITION: "accuracy on the condition as assayed",
+    Score.ASSAYED_CONDITION: "accuracy on the condition",
     Score.CONDITION: "accuracy on the condition",
-    Score.LOSS: "loss",
+    Score.LOSS: "imputation loss",
 }
 SIZE_SCORE_NAMES = {
     "balanced_accuracy": "balanced accuracy",
@@ -45,6 +45,21 @@ def percent(share: float) -> str:
 
 def decimals(value: float) -> str:
     return "0.999" if 0.9995 <= value < 1 else f"{value:.3f}"
+
+
+def format_score(score: Score, value: float) -> str:
+    """Accuracies are percentages. Losses and NMI are plain numbers."""
+    return decimals(value) if score.endswith(("loss", "nmi")) else share(value)
+
+
+def share(value: float) -> str:
+    return "99.9%" if 0.9995 <= value < 1 else f"{value:.1%}"
+
+
+def format_difference(difference: Difference) -> str:
+    factor, digits, unit = (1, 3, "") if difference.score.endswith("loss") else (100, 1, " percentage points")
+    gap, low, high = (f"{factor * value:+.{digits}f}" for value in (difference.difference, *difference.interval))
+    return f"{SCORE_NAMES[difference.score]} {gap}{unit} (95% interval {low} to {high})"
 
 
 def headline(scores: PanelScores) -> Score:
@@ -74,12 +89,8 @@ def direction(difference: Difference) -> int:
 
 
 def describe_difference(difference: Difference) -> str:
-    relation = {1: "beats", 0: "cannot be told from", -1: "is worse than"}[direction(difference)]
-    low, high = difference.interval
-    return (
-        f"{difference.first} {relation} {difference.second}: {SCORE_NAMES[difference.score]} "
-        f"{difference.difference:+.3f} (95% interval {low:+.3f} to {high:+.3f})"
-    )
+    relation = {1: "is better than", 0: "is not clearly different from", -1: "is worse than"}[direction(difference)]
+    return f"{difference.first} {relation} {difference.second}: {format_difference(difference)}"
 
 
 def describe_forecast(forecast: Forecast, targeted: bool) -> str:
@@ -91,7 +102,7 @@ def describe_forecast(forecast: Forecast, targeted: bool) -> str:
 
 def describe_basis(forecast: Forecast) -> str:
     return {
-        "simulation": "This range comes from a simulation, calibrated on ten tissues. --pilot gives a direct estimate.",
+        "simulation": "The range comes from a simulation that was calibrated on ten tissues.",
         "pilot": "This range comes from typing the pilot's cells with the panel's genes.",
         "in situ reference": "This range comes from the reference's own cells, and holds for the same platform.",
     }[forecast.basis]
@@ -103,7 +114,7 @@ def describe_pilot(pilot: PilotScores) -> str:
         f"for {percent(pilot.balanced_accuracy)} of cells (averaged over types)."
     )
     if pilot.markers_balanced_accuracy is not None:
-        text += f" As many top markers reach {percent(pilot.markers_balanced_accuracy)}."
+        text += f" The same number of top markers reach {percent(pilot.markers_balanced_accuracy)}."
     if weak := [f"{name} ({percent(recall)})" for name, recall in pilot.recall.items() if recall < POOR_RECALL]:
         text += f" The weakest types are {listing(weak, 3)}."
     if pilot.measured < 1:
@@ -114,57 +125,58 @@ def describe_pilot(pilot: PilotScores) -> str:
 def describe_advice(advice: SizeAdvice, recommended: int, budgeted: bool) -> str:
     scores = [f"{percent(score)} with {size:,}" for size, score in advice.scores.items()]
     text = f"{SIZE_SCORE_NAMES[advice.score].capitalize()} is {', '.join(scores)} genes." * bool(scores)
-    text += " Past this panel's size, the curve ignores --budget." * budgeted
+    text += " Sizes above this panel's ignore --budget." * budgeted
     return text + " Larger panels were not tested." * (max(advice.scores, default=0) <= recommended)
 
 
 def describe_scope(report: Report, panels: Sequence[PanelScores]) -> str:
     """Which cells the scores hold for."""
     folds = report.folds
-    cells = f"{sum(folds.cells):,} samples"
-    text = f"Scored on {cells} " + (
-        "that were withheld." if folds.one_split else f"in {counted(len(folds.cells), 'fold')}."
-    )
-    if siblings := [panel.name for panel in panels if panel.by_siblings]:
-        whose = (
-            listing(siblings)
-            if report.command == "evaluate"
-            else "each panel"
-            if len(panels) > 1 and report.command == "compare"
-            else "this panel"
-        )
-        text += f" The scores of {whose} are those of its siblings: the same search, without each fold in turn."
+    unit = report.input.unit
+    cells = counted(sum(folds.cells), unit)
+    if folds.one_split:
+        text = f"Tested on {cells} that were not used to select genes."
+    else:
+        text = f"Cross-validated on {cells} in {counted(len(folds.cells), 'fold')}."
+        text += f" A fold is a part of the {unit}s that is set aside for testing."
+    if repeated := [panel.name for panel in panels if panel.by_siblings]:
+        whose = f" of {listing(repeated)}" * (report.command == "evaluate")
+        text += f" The genes{whose} were selected again for each fold, without the {unit}s that were then tested."
     if folds.intervals_from == "donors":
         text += f" Each {folds.split_by} ({folds.donors:,} in all) was held out whole."
     elif folds.split_by:
         text += f" Only {counted(folds.donors, 'donor')} could be scored, so the score may not hold for new donors."
     else:
-        text += " Donors were not held out, so the score may not hold for new donors."
+        text += " Not tested on new donors."
     if doubtful := [panel.name for panel in panels if panel.may_have_seen_cells]:
         lists = listing(doubtful) if report.command == "evaluate" else "A gene list among the options"
-        text += f" {lists} may have seen these cells, which would make the score too high."
+        text += f" {lists} may have seen these {unit}s, which would make the score too high."
     return text
 
 
 def tested_types(typing: ClassificationScores) -> list[TypeRecall]:
-    """Beside target types, the others are not what the panel is for."""
+    """With target types, the pooled other cells are left out."""
     return [one for one in typing.recall if one.type not in (*typing.untested, OTHERS)]
 
 
 def describe_found(one: TypeRecall) -> str:
-    """In counts, as a share of a few cells misleads."""
+    """In counts, because a percentage of a few cells is misleading."""
     found = f"{one.found_cells:,} of {one.test_cells:,}" if one.found_cells is not None else percent(one.recall)
-    wrong = f", {one.taken_cells:,} taken for {one.taken_for}" if one.taken_for else ""
-    # The cells of a sample stand for unequal numbers of others, so a plain count can seem to belie the verdict.
-    share = one.recall if one.found_cells is None else one.found_cells / max(one.test_cells, 1)
-    belies = (share < POOR_RECALL) != (one.recall < POOR_RECALL)
-    return f"{one.type} ({found} found{f', or {percent(one.recall)} by weight' * belies}{wrong})"
+    wrong = f", {one.taken_cells:,} misclassified as {one.taken_for}" if one.taken_for else ""
+    # Sampled cells have unequal weights, so a plain count can seem to contradict the verdict.
+    plain = one.recall if one.found_cells is None else one.found_cells / max(one.test_cells, 1)
+    differs = (plain < POOR_RECALL) != (one.recall < POOR_RECALL)
+    return f"{one.type} ({found} found{f', or {percent(one.recall)} by weight' * differs}{wrong})"
 
 
 def describe_targets(typing: ClassificationScores) -> str:
     clauses = [
         f"{one.type}: {percent(one.recall)} of {counted(one.test_cells, 'cell')} found, and "
-        + ("no cell so named" if one.precision is None else f"{percent(one.precision)} of those so named are right")
+        + (
+            "no cell got this label"
+            if one.precision is None
+            else f"{percent(one.precision)} of the cells with this label are right"
+        )
         for one in tested_types(typing)
     ]
     return "".join(f"{clause}. " for clause in clauses).strip()
@@ -172,23 +184,22 @@ def describe_targets(typing: ClassificationScores) -> str:
 
 def describe_levels(scores: PanelScores) -> str:
     """Empty for one level."""
-    levels, assayed = scores.best_view.levels, " as assayed" * bool(scores.assayed)
+    levels = scores.best_view.levels
     named = [f"{percent(own.balanced_accuracy)} for {level}" for level, own in levels.items()]
-    return f"Balanced accuracy{assayed} is {', and '.join(named)}." if len(levels) > 1 else ""
+    return f"Balanced accuracy is {', and '.join(named)}." if len(levels) > 1 else ""
 
 
-def describe_condition(condition: ConditionScores, assayed: bool) -> str:
+def describe_condition(condition: ConditionScores) -> str:
     weak = [one for one in condition.by_type if one.balanced_accuracy < SEEN_WELL]
     unsure = [one for one in condition.by_type if one not in weak and one.interval[0] <= condition.chance]
     text = (
-        f"Balanced accuracy{' as assayed' * assayed} is {percent(condition.balanced_accuracy)}, "
-        f"where guessing gives {condition.chance:.0%}."
+        f"Balanced accuracy is {percent(condition.balanced_accuracy)}, and guessing would give {condition.chance:.0%}."
     )
-    for words, types in (("It is seen poorly in", weak), ("It could be chance in", unsure)):
+    for words, types in (("It is poorly detected in", weak), ("The result could be chance in", unsure)):
         if types and len(condition.by_type) > 1:
             named = [f"{one.type} ({percent(one.balanced_accuracy)}, {counted(one.cells, 'cell')})" for one in types]
             text += f" {words} {listing(named, 4)}."
-    return text + f" Too few cells to say: {listing(condition.untested, 4)}." * bool(condition.untested)
+    return text + f" Too few cells to test: {listing(condition.untested, 4)}." * bool(condition.untested)
 
 
 def describe_remedy(pair: ConfusedPair) -> str:
@@ -197,14 +208,13 @@ def describe_remedy(pair: ConfusedPair) -> str:
     if pair.gene is None:
         return "no gene of this reference was found to help"
     unsure = ", which could be chance" * (pair.gain_interval[0] <= 0)
-    return (
-        f"adding {pair.gene} cuts errors between the two from {pair.error:.1%} to {pair.error - pair.gain:.1%}{unsure}"
-    )
+    return f"adding {pair.gene} would remove about {percent(pair.gain / max(pair.error, 1e-9))} of these errors{unsure}"
 
 
 def describe_pair(pair: ConfusedPair) -> str:
     return (
-        f"{pair.first} is taken for {pair.second} in {pair.first_as_second:,} of {counted(pair.first_cells, 'cell')}, "
+        f"{pair.first} is misclassified as {pair.second} in {pair.first_as_second:,} of "
+        f"{counted(pair.first_cells, 'cell')}, "
         f"and the reverse in {pair.second_as_first:,} of {pair.second_cells:,}; {describe_remedy(pair)}."
     )
 
@@ -221,10 +231,10 @@ def describe_size(scores: PanelScores, report: PanelReport) -> str:
             + ". "
         )
     elif last.k > own and scores.imputation:
-        shares = f"{1 - scores.imputation.loss:.1%} to {1 - last.loss:.1%}"
-        text = f"From {counted(own, 'gene')} to {last.k:,}, the variation accounted for goes from {shares}. "
+        losses = f"{decimals(scores.imputation.loss)} to {decimals(last.loss)}"
+        text = f"From {counted(own, 'gene')} to {last.k:,}, the imputation loss goes from {losses}. "
     if report.ceiling:
-        text += f"No number of genes is likely to pass {percent(report.ceiling.balanced_accuracy)}."
+        text += f"Even a much larger panel is unlikely to exceed {percent(report.ceiling.balanced_accuracy)}."
     return text.strip()
 
 
@@ -233,7 +243,7 @@ def describe_untested(typing: ClassificationScores) -> str:
     if not typing.untested:
         return ""
     missed = sum(one.type in typing.untested for one in typing.recall)
-    counts = " A type that no fold could learn counts as missed."
+    counts = " A type whose cells are all in one fold counts as missed."
     return (
         f" {counted(len(typing.untested), 'type')} could not be tested: {listing(typing.untested, 8)}."
         + counts * bool(missed)
@@ -248,39 +258,38 @@ def describe_types(typing: ClassificationScores, targeted: bool) -> str:
         text = f"{describe_missed(len(poor), len(tested))[:-1]}: {listing(poor, 5)}."
     elif tested:
         every = f"Each of the {len(tested)} tested types" if typing.untested else "Every type"
-        text = f"{every} is found at least half of the time; the hardest is {describe_found(tested[0])}."
+        text = f"{every} is found in at least half of its cells. The weakest is {describe_found(tested[0])}."
     return (text + describe_imprecise(typing) + describe_untested(typing)).strip()
 
 
 def describe_missed(poor: int, tested: int) -> str:
-    return f"{poor} of {counted(tested, 'type')} {'is' if poor == 1 else 'are'} found less than half of the time."
+    return f"{poor} of {counted(tested, 'type')} {'is' if poor == 1 else 'are'} missed in most cells."
 
 
 def describe_imprecise(typing: ClassificationScores) -> str:
-    """With a space before it, or empty. A rare type can be found well, and still be swamped by false calls."""
+    """With a space before it, or empty. A rare type can be found well, and still have many false positives."""
     precisions = sorted((one.precision, one.type) for one in tested_types(typing) if one.precision is not None)
     wrong = [f"{name} ({percent(precision)} right)" for precision, name in precisions if precision < POOR_RECALL]
-    return f" Most cells given these names are something else: {listing(wrong, 3)}." if wrong else ""
+    return f" Most cells with these labels are of another type: {listing(wrong, 3)}." if wrong else ""
 
 
 def describe_recurrence(stability: Stability) -> str:
     """Of the delivered panel, in the trials."""
     assert stability.recurrence is not None
     assert stability.role_recurrence is not None
-    besides = f"Apart from {counted(stability.included, 'gene')} that all were given, a" if stability.included else "A"
-    text = f"{besides} trial had {percent(stability.recurrence)} of this panel's genes"
+    besides = f", apart from {counted(stability.included, 'required gene')}" * bool(stability.included)
+    text = f"On average, a trial chose {percent(stability.recurrence)} of this panel's genes{besides}."
     if stability.role_recurrence > stability.recurrence + 0.005:
-        text += f", or {percent(stability.role_recurrence)} if genes that behave alike count as one"
-    text += f". Most trials had {len(stability.core) or 'none'} of them"
-    return text + (f", and no trial had {listing(stability.unrepeated, 5)}." if stability.unrepeated else ".")
+        text += f" Counting genes with the same pattern as one, it chose {percent(stability.role_recurrence)}."
+    return text + f" No trial chose {listing(stability.unrepeated, 5)}." * bool(stability.unrepeated)
 
 
 def describe_stability(stability: Stability) -> str:
     if stability.recurrence is None:
-        return "not measured: that needs a report, two trials or more, and a gene to choose"
+        return "Not measured. That needs a report, at least two trials, and a gene to choose."
     return (
-        f"{describe_recurrence(stability)} Between the {len(stability.trials)} trials, which differ in "
-        f"{stability.trials_differ_in}, Jaccard is {stability.jaccard:.2f}."
+        f"{len(stability.trials)} trials (repeated searches) chose {percent(stability.recurrence)} of these genes on "
+        f"average. Jaccard {stability.jaccard:.2f}, adjusted Rand {stability.adjusted_rand:.2f} (1 is identical)."
     )
 
 
@@ -291,10 +300,12 @@ def describe_revision(revision: Revision, budget: float | None) -> list[tuple[st
         if (genes := [one.gene for one in revision.changes if one.change == kind])
     ]
     if revision.load_before is not None and revision.load_after is not None:
-        limit = f", against a budget of {budget:g}" if budget else ""
+        limit = f", with a budget of {budget:g}" if budget else ""
         loads = f"{revision.load_before:.3g} before, and {revision.load_after:.3g} now"
-        lines.append(("Load", f"Counts per cell in the fullest type: {loads}{limit}."))
-    freed = f" Freed: those of {listing(list(revision.freed_codewords), 10)}." * bool(revision.freed_codewords)
+        lines.append(("Load", f"Counts per cell in the most crowded type: {loads}{limit}."))
+    freed = f" These genes' codewords are now free: {listing(list(revision.freed_codewords), 10)}." * bool(
+        revision.freed_codewords
+    )
     return [*lines, ("Codewords", f"Every kept gene keeps its codeword, round and channel.{freed}")]
 
 
@@ -315,7 +326,7 @@ def recall_changes(before: PanelScores, after: PanelScores) -> list[tuple[str, f
 
 def describe_starting_point(before: PanelScores, after: PanelScores) -> str:
     score = headline(after)
-    now, then = (decimals(own.figure(score)) for own in (after, before))
+    now, then = (format_score(score, own.figure(score)) for own in (after, before))
     text = f"{SCORE_NAMES[score].capitalize()} is {now}, and {then} for {before.name}."
     moved = [
         f"{name} {percent(old)} to {percent(new)}"
@@ -330,13 +341,9 @@ def describe_explanation(one: Explanation) -> list[tuple[str, str]]:
     levels = [f"{name} {level:.3g}" for name, level in one.expression.items() if level or not unit]
     marks = f" It marks {listing(one.marks, 4)}." * bool(one.marks)
     lines = [("Why", one.reason), ("Expression", f"Mean{unit}: {', '.join(levels) or 'none'}.{marks}")]
-    subject = "It adds" if one.status in ("chosen", "included") else "Adding it would give"
-    effects = [
-        f"{own.difference:+.3f} in {SCORE_NAMES[own.score]} "
-        f"(95% interval {own.interval[0]:+.3f} to {own.interval[1]:+.3f})"
-        for own in one.effects
-    ]
-    gains = [f"{name} ({gain:+.2f})" for name, gain in one.recall_gains.items()]
+    subject = "It changes" if one.status in ("chosen", "included") else "Adding it would change"
+    effects = [format_difference(own) for own in one.effects]
+    gains = [f"{name} ({100 * gain:+.0f} points)" for name, gain in one.recall_gains.items()]
     if effects:
         lines.append(
             (
@@ -348,7 +355,7 @@ def describe_explanation(one: Explanation) -> list[tuple[str, str]]:
         lines.append(
             (
                 "Load",
-                f"The fullest type has {one.load_without:.3g} counts per cell without it, "
+                f"The most crowded type has {one.load_without:.3g} counts per cell without it, "
                 f"and {one.load_with:.3g} with it.",
             )
         )
@@ -356,7 +363,7 @@ def describe_explanation(one: Explanation) -> list[tuple[str, str]]:
 
 
 def ranked_panels(panels: Sequence[PanelScores], report: PanelReport) -> list[tuple[PanelScores, str]]:
-    """Best first, each with how it stands against the best."""
+    """Best first, each compared with the best."""
     score = headline(panels[0])
     ranked = sorted(panels, key=lambda one: one.figure(score), reverse=score != Score.LOSS)
     gaps = {frozenset((one.first, one.second)): one for one in report.differences if one.score == score}

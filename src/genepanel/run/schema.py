@@ -60,11 +60,11 @@ class TypeRecall(BaseModel):
     type: str
     recall: float
     precision: float | None = None
-    """The share of the cells given this name that are of this type. None if no cell was."""
+    """The share of the cells with this label that are of this type. None if no cell was."""
     test_cells: int
     found_cells: int | None = None
     taken_for: str | None = None
-    """Its commonest wrong name."""
+    """The type that it is most often misclassified as."""
     taken_cells: int = 0
 
 
@@ -105,7 +105,7 @@ class ConditionOfType(BaseModel):
 
 
 class ConditionScores(BaseModel):
-    """How well a cell's condition is told, given its type."""
+    """How well a cell's condition is predicted, given its type."""
 
     balanced_accuracy: float
     balanced_accuracy_interval: Interval
@@ -155,7 +155,7 @@ class CurvePoint(BaseModel):
 
 
 class Ceiling(BaseModel):
-    """The balanced accuracy that more genes are not likely to pass."""
+    """The highest balanced accuracy that more genes are likely to give."""
 
     balanced_accuracy: float
     interval: Interval
@@ -181,7 +181,7 @@ class ConfusedPair(BaseModel):
 
 
 class Difference(BaseModel):
-    """The first panel's score less the second's, on the same cells."""
+    """The first panel's score minus the second's, on the same cells."""
 
     first: str
     second: str
@@ -231,7 +231,7 @@ class PanelScores(Scores):
     by_siblings: bool = False
     """Whether each fold was scored with genes chosen without it, in place of these."""
     may_have_seen_cells: bool = False
-    """Whether it rests on a list of unknown origin, which may have been chosen from the scored cells."""
+    """Whether it uses a list of unknown origin, which may have been chosen from the scored cells."""
     unscored_because: str | None = None
     missing: list[str] = []
     """Genes of a given list that the reference lacks, and that were not scored."""
@@ -280,7 +280,7 @@ class PanelGene(BaseModel):
     cautions: list[str] = []
     """Why it may be a poor probe."""
     separates: list[str] = []
-    """The pairs of types that rest on it, as "higher > lower"."""
+    """The pairs of types that it separates, as "higher > lower"."""
     reason: str = ""
     backup_correlations: list[float] = []
     symbol: str = ""
@@ -310,7 +310,7 @@ class Explanation(BaseModel):
     """The panel's genes that correlate best with it across cells."""
     cautions: list[str] = []
     effects: list[Difference] = []
-    """The scores of the panel with this gene, less those without it."""
+    """The scores of the panel with this gene, minus those without it."""
     recall_gains: dict[str, float] = {}
     """The same for the recall of the types that gain most."""
     load_with: float | None = None
@@ -341,7 +341,7 @@ class Revision(BaseModel):
 
 
 class EarlierPanel(BaseModel):
-    """All that its codebook follows from."""
+    """Everything that determines its codebook."""
 
     genes: list[str]
     mean_counts: dict[str, list[float]]
@@ -409,6 +409,8 @@ class Input(BaseModel):
     """Empty if the data came from a pipe or from memory."""
     format: str
     samples: int
+    single_cell: bool = True
+    """False for bulk samples."""
     genes: int
     matrix: str
     why: str
@@ -418,6 +420,10 @@ class Input(BaseModel):
     """Of all of `fingerprints`."""
     fingerprints: dict[str, str]
     """By `values`, and by each of the options `labels`, `batch` and `split_by` that is in use."""
+
+    @property
+    def unit(self) -> str:
+        return "cell" if self.single_cell else "sample"
 
 
 class FoldSummary(BaseModel):
@@ -471,7 +477,7 @@ class PanelReport(Report):
     loads: dict[str, float] = {}
     """By type or cluster: the mean counts of the whole panel in a cell."""
     mean_counts: dict[str, list[float]] | None = {}
-    """By type or cluster, for each of `genes`. A codebook rests on these alone. None if they were never stored."""
+    """By type or cluster, for each of `genes`. Only these determine a codebook. None if they were never stored."""
     earlier_panels: list[EarlierPanel] = []
     """Those that it was revised from, oldest first. Their genes keep their codewords."""
     stock: Stock | None = None
@@ -489,7 +495,7 @@ class PanelReport(Report):
     ceiling: Ceiling | None = None
     confused_pairs: list[ConfusedPair] = []
     genes_to_add: list[str] = []
-    """Those that would add most to the panel, in order. They stand in for no gene of it."""
+    """Those that would add most to the panel, in order. Some can also be backups."""
     baselines: list[PanelScores] = []
     differences: list[Difference] = []
 

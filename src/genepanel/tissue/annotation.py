@@ -29,7 +29,9 @@ from genepanel.output.manifest import REPORT
 from genepanel.output.tsv import as_tsv
 from genepanel.readers.gene_sources import GeneSources
 from genepanel.readers.load import Data, Source, load_reference
+from genepanel.report.annotation_page import annotation_page
 from genepanel.report.tables import PAGE, frame_as_tsv, with_report
+from genepanel.report.tissue_view import Tissue
 from genepanel.run.replay import read_again
 from genepanel.run.run import Run
 from genepanel.run.schema import AnnotateReport, MeasuredInput, Population, Probe
@@ -111,21 +113,19 @@ def annotate_tissue(
         _advise(report, run, measurement, annotator, model.genes)
         annotation = Annotation(report, cells)
         if out:
-            from genepanel.report.annotation_page import annotation_page  # matplotlib is slow to import
-
             progress("Writing", 0)
             added = cells.drop(columns="cell")
             carried = carried_annotations(data, added, messages)
             report.notes = list(dict.fromkeys([*report.notes, *messages.notes]))
+            matched = list(measurement.probes)
+            tissue = Tissue(cells, experiment.positions, data.matrix, matched, reference_means, tissue_means)
             texts = {
                 "cells.tsv": frame_as_tsv(cells),
                 "probes.tsv": frame_as_tsv(annotation.probes),
                 POPULATIONS: frame_as_tsv(annotation.populations),
                 SAMPLES: frame_as_tsv(annotation.samples),
                 **_viewer_files(experiment, cells["predicted_label"]),
-                PAGE: annotation_page(
-                    report, cells, experiment.positions, measurement.names, reference_means, tissue_means
-                ),
+                PAGE: annotation_page(report, tissue),
             }
             files = with_report({name: text.encode() for name, text in texts.items()}, report, [CELLS])
             out.write(files | {CELLS: partial(write_counts, data, carried, experiment.positions)})

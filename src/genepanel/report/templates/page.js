@@ -1,5 +1,7 @@
 "use strict";
 
+const byId = (id) => document.getElementById(id);
+
 for (const table of document.querySelectorAll("table.sortable")) {
   const headings = [...table.tHead.rows[0].cells];
   for (const [column, heading] of headings.entries()) {
@@ -18,39 +20,61 @@ for (const table of document.querySelectorAll("table.sortable")) {
   }
 }
 
+const searchTerms = (text) => text.toLowerCase().split(/[,;]/).map((term) => term.trim()).filter(Boolean);
+
+// A row's terms are its gene and the types that it marks. The first rule that finds a row is used.
+const MATCH_RULES = [
+  (query, terms) => terms.includes(query),
+  (query, [gene]) => query.split(/\s+/).includes(gene),
+  (query, terms) => terms.slice(1).some((term) => ` ${term} `.includes(` ${query} `)),
+  (query, terms) => terms.some((term) => term.startsWith(query)),
+];
+
 for (const input of document.querySelectorAll("input[data-filters]")) {
-  const rows = [...document.getElementById(input.dataset.filters).tBodies[0].rows];
+  const rows = [...byId(input.dataset.filters).tBodies[0].rows];
+  const terms = new Map(rows.map((row) => [row, JSON.parse(row.dataset.terms).map((term) => term.toLowerCase())]));
+  const matching = (query) =>
+    MATCH_RULES.map((rule) => rows.filter((row) => rule(query, terms.get(row)))).find((found) => found.length) ?? [];
   input.addEventListener("input", () => {
-    const query = input.value.trim().toLowerCase();
-    for (const row of rows) row.hidden = !row.textContent.toLowerCase().includes(query);
-    const shown = rows.filter((row) => !row.hidden).length;
-    input.closest("p").lastElementChild.textContent = query ? `${shown} of ${rows.length} shown` : "";
+    const whole = input.value.trim().toLowerCase(); // a type's name may contain a comma
+    const queries = rows.some((row) => terms.get(row).includes(whole)) ? [whole] : searchTerms(whole);
+    const shown = new Set(queries.flatMap(matching));
+    for (const row of rows) row.hidden = queries.length > 0 && !shown.has(row);
+    input.closest("p").lastElementChild.textContent = queries.length ? `${shown.size} of ${rows.length} shown` : "";
   });
 }
 
-// Paper cannot be tapped.
+for (const box of document.querySelectorAll(".scroll")) {
+  const hint = Object.assign(document.createElement("p"), { className: "sideways screen", hidden: true });
+  hint.textContent = "Scroll sideways to see more →";
+  box.before(hint);
+  const update = () => (hint.hidden = box.scrollWidth <= box.clientWidth + 1);
+  new ResizeObserver(() => requestAnimationFrame(update)).observe(box);
+}
+
+// Print everything that is folded.
 const folded = [...document.querySelectorAll("details")];
 addEventListener("beforeprint", () => folded.forEach((one) => (one.open = true)));
 addEventListener("afterprint", () => folded.forEach((one) => (one.open = false)));
 
-const search = document.getElementById("search");
+const search = byId("search");
 if (search) {
   const SHOWN = 12;
-  const genes = JSON.parse(document.getElementById("accuracies").textContent)
+  const genes = JSON.parse(byId("accuracies").textContent)
     .map(([name, id, r, measured]) => ({ name, id, r, measured, key: `${name} ${id}`.toLowerCase() }))
     .sort((a, b) => (b.r ?? -2) - (a.r ?? -2));
   const verdict = ({ r, measured }) => {
     if (measured) return "measured by the panel";
-    if (r === null) return "unknown: it does not vary, or every fold measured it";
+    if (r === null) return "unknown: it does not vary, or was always in the tested panels";
     if (r >= 0.7) return "well imputed";
-    return r >= 0.4 ? "only roughly: trust averages over many cells" : "not imputed: measure it if it matters";
+    return r >= 0.4 ? "roughly imputed: use only averages over many cells" : "poorly imputed: measure it if you need it";
   };
   const show = () => {
     const query = search.value.trim().toLowerCase();
     const exact = (gene) => gene.name.toLowerCase() === query;
     const matches = genes.filter((gene) => (query ? gene.key.includes(query) : !gene.measured));
     matches.sort((a, b) => exact(b) - exact(a));
-    const body = document.getElementById("matches");
+    const body = byId("matches");
     body.replaceChildren();
     for (const gene of matches.slice(0, SHOWN)) {
       const row = body.insertRow();
@@ -60,7 +84,7 @@ if (search) {
       row.cells[1].className = "number";
     }
     const more = matches.length > SHOWN ? ` The first ${SHOWN} are shown; type more to narrow them.` : "";
-    document.getElementById("found").textContent = query
+    byId("found").textContent = query
       ? `Matching genes: ${matches.length}.${more}`
       : `The ${Math.min(SHOWN, matches.length)} best imputed genes. Type to find any other.`;
   };

@@ -93,7 +93,7 @@ def test_probes_for_a_transcript_without_g_have_no_c():
 
 def test_merfish_oligos_light_the_bits_of_the_runs_codeword_equally(genes, reference, cli):
     forward, reverse = dna(20, 200), dna(20, 201)
-    Path("primers.fa").write_text(f">rev\nTAATACGACTCACTATAGGG{reverse}\n>fwd\n{forward}\n")
+    Path("primers.fa").write_text(f">T7_R\nGAATTTAATACGACTCACTATAGGG{reverse}\n>fwd\n{forward}\n")
     genepanel.select(reference, k=6, labels="cell_type", trials=1, exclude=["gene0", "gene3", "gene30"], out="run")
     oligos = design("run", primers="primers.fa", out="out").oligos
     book = pd.read_csv("out/codebook.csv", index_col="name")
@@ -108,7 +108,14 @@ def test_merfish_oligos_light_the_bits_of_the_runs_codeword_equally(genes, refer
 
     dropped = oligos["gene"][0]
     genepanel.revise("run", drop=[dropped], add=["gene40"], out="revised")
-    assert set(design("revised", only_new=True, out="new").oligos["gene"]) == {"gene40"}
+    readouts.sort_index(ascending=False).to_csv("shuffled.csv")
+    new = design("revised", only_new=True, codebook="out/codebook.csv", readouts="shuffled.csv", out="new").oligos
+    word = pd.read_csv("new/codebook.csv", index_col="name").loc["gene40"]
+    assert set(new["gene"]) == {"gene40"}
+    lit = {name for name, bases in readouts.items() if reverse_complement(bases) in "N".join(new["sequence"])}
+    assert lit == set(word.index[word == 1])
+    with pytest.raises(GenepanelError, match="--codebook"):
+        design("revised", only_new=True)
     kept = [gene for gene in oligos["gene"].unique() if gene != dropped]
     assert pd.read_csv("new/codebook.csv", index_col="name").loc[kept].iloc[:, 1:].equals(book.loc[kept].iloc[:, 1:])
 
@@ -137,6 +144,14 @@ def test_hcr_channels_have_their_own_amplifiers_and_no_dim_gene_in_the_autofluor
     assert set(oligos.query("channel == '488'")["gene"]) == {"gene1", "gene4"}
     assert oligos.groupby(["round", "channel"])["gene"].nunique().max() == 1
     assert set(oligos["start"].to_numpy()[1::2] - oligos["start"].to_numpy()[::2]) == {27}
+
+
+def test_new_hcr_genes_take_the_amplifiers_of_the_earlier_order(genes):
+    design(PANEL[:3], "hcr", amplifiers="B3,B4", out="first")
+    new = design(PANEL, "hcr", codebook="first/rounds.tsv", only_new=True).oligos
+    assert set(zip(new["gene"], new["amplifier"], strict=True)) == {("gene10", "B4"), ("gene20", "B3")}
+    with pytest.raises(GenepanelError, match="B3,B4"):
+        design(PANEL, "hcr", codebook="first/rounds.tsv", amplifiers="B1,B2")
 
 
 def test_near_matches_are_found_and_none_is_invented():
@@ -232,7 +247,14 @@ def test_bare_headers_take_their_genes_from_an_annotation(genes, name):
 
 
 @pytest.mark.parametrize(
-    "text", ["R1,{0}\nR2,{1}", "Name;Sequence\n\nR1;/5Cy5/{0}\nR2;5'-{1}-3'\n", ">R1 red\n{0}\n>R2\n{1}\n", "{0}\n{1}"]
+    "text",
+    [
+        "R1,{0}\nR2,{1}",
+        "Name;Sequence\n\nR1;/5Cy5/{0}\nR2;5'-{1}-3'\n",
+        ">R1 red\n{0}\n>R2\n{1}\n",
+        "{0}\n{1}",
+        "Bit,Name,Sequence\n10,b,[Cy5]{1}\n2,a,Cy5-{0}",
+    ],
 )
 def test_readouts_are_read_as_labs_keep_them(text):
     Path("readouts.txt").write_text(text.format(dna(20, 0).lower(), dna(20, 1)))
@@ -248,10 +270,11 @@ def test_readouts_are_read_as_labs_keep_them(text):
         ("readouts.tsv", "X" + "\n".join(dna(20, n) for n in range(17)), "not a sequence"),
         ("cdna.fa", ">P1 gene_symbol:gene1\nMVLSPADKTNVKAAWGKVGAHAGEYGAEALERMFLSF\n", "proteins"),
         ("cdna.fa", "gene1,gene2\n1,2\n", "not a FASTA"),
+        ("readouts.tsv", "id,seq\nR0,\n" + "\n".join(f"R{n},{dna(20, n)}" for n in range(1, 17)), "R0 has no seq"),
         ("cdna.fa", "", "cdna.fa"),
         ("cdna.fa", "".join(f">T{n} gene_symbol:YAL{n}W\n{dna(99, n)}\n" for n in range(9)), "species"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_bad_input_is_refused_and_nothing_is_written(genes, file, text, message):
     Path(file).write_text(text)

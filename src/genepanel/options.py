@@ -340,7 +340,7 @@ class ProbeOptions(CodeOptions, SiteOptions, NamingOptions):
     readouts: Path | None = Field(default=None, description="Your labelled readout probes, in the order of the bits.")
     primers: list[Path] = Field(default=[], description="A forward and a reverse primer, in one file or in two.")
     amplifiers: list[str] = Field(default=[], description="HCR: the amplifier of each channel. Default: B1,B2,B3.")
-    only_new: bool = Field(default=False, description="After a revision, write only the oligos of the new genes.")
+    only_new: bool = Field(default=False, description="Write only the oligos of genes that --codebook lacks.")
     labels: list[str] = Field(default=[], description="Column of --data that holds cell types.")
 
     @model_validator(mode="after")
@@ -357,6 +357,8 @@ class ProbeOptions(CodeOptions, SiteOptions, NamingOptions):
         }.items():
             if getattr(self, name) and self.chemistry not in chemistries:
                 raise ValueError(f"{flag(name)} is for --chemistry {' or '.join(chemistries)}")
+        if self.only_new and not self.codebook:
+            raise ValueError("--only-new needs the codebook.csv or rounds.tsv of the earlier order, as --codebook")
         if self.primers and not self.readouts:
             raise ValueError("--primers needs --readouts, as only a library with readouts is amplified")
         return self

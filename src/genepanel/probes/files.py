@@ -12,7 +12,8 @@ from genepanel.exports.codebook_layouts import channel_name, merlin_codebook, ro
 from genepanel.exports.order import Order
 from genepanel.options import ProbeOptions
 from genepanel.probes.bases import gc_percent, melting_temperatures
-from genepanel.probes.design import GeneProbes, Reagents
+from genepanel.probes.design import GeneProbes
+from genepanel.probes.reagents import Reagents
 from genepanel.probes.sites import SiteFinder
 from genepanel.probes.targets import limit_of
 from genepanel.run.schema import ProbedGene, ProbesReport
@@ -98,12 +99,20 @@ def order_files(
         )
     }
     if coded.book.words is None:
-        texts["rounds.tsv"] = rounds_table(coded, options)
+        texts["rounds.tsv"] = _with_amplifiers(rounds_table(coded, options), reagents.amplifiers)
     else:
         transcripts = {coded.rows[one.place]: one.sites.transcript for one in designed if one.sites}
         ids = [transcripts.get(row, id) for row, id in enumerate(coded.book.ids)]
         texts["codebook.csv"] = merlin_codebook(replace(coded.book, ids=ids))
     return {name: text.encode() for name, text in texts.items()} | {"idt_opools.xlsx": _opools_sheet(oligos)}
+
+
+def _with_amplifiers(rounds: str, amplifiers: list[str]) -> str:
+    header, *rows = (line.split("\t") for line in rounds.splitlines())
+    if not amplifiers:
+        return rounds
+    named = [[*row, amplifiers[int(row[header.index("channel")]) - 1]] for row in rows]
+    return "".join("\t".join(row) + "\n" for row in [[*header, "amplifier"], *named])
 
 
 def _opools_sheet(oligos: pd.DataFrame) -> bytes:

@@ -3,12 +3,8 @@
 I1 · spacer · rc(first 25 bases of the site)        rc(last 25 bases) · spacer · I2
 """
 
-from collections.abc import Sequence
-
-import numpy as np
-
-from genepanel.probes.oligos import Oligo, binds_elsewhere
-from genepanel.probes.sites import GeneSites, SiteFinder
+from genepanel.probes.oligos import Oligo
+from genepanel.probes.sites import GeneSites
 
 AMPLIFIERS = {  # each half with its spacer
     "B1": ("GAGGAGGGCAGCAAACGG" + "AA", "TA" + "GAAGAGTCTTCCTTTACG"),
@@ -27,15 +23,6 @@ def pair_at(sites: GeneSites, start: int, amplifier: str) -> tuple[Oligo, Oligo]
     )
 
 
-def split_initiator_probes(
-    genes: Sequence[GeneSites], amplifiers: Sequence[str], finder: SiteFinder
-) -> list[list[Oligo]]:
-    """The two oligos of a pair follow each other."""
-    pairs = [
-        [pair_at(sites, start, own) for start in sites.chosen.tolist()]
-        for sites, own in zip(genes, amplifiers, strict=True)
-    ]
-    oligos = [oligo for own in pairs for pair in own for oligo in pair]
-    flags = binds_elsewhere(oligos, finder) if oligos else np.zeros(0, bool)
-    bad = iter(flags[::2] | flags[1::2])
-    return [[oligo for pair in own if not next(bad) for oligo in pair] for own in pairs]
+def split_initiator_probes(sites: GeneSites, amplifier: str) -> list[Oligo]:
+    """The two oligos of a pair follow each other. Joints are not screened, as half an initiator starts no reaction."""
+    return [oligo for start in sites.chosen.tolist() for oligo in pair_at(sites, start, amplifier)]

@@ -3,12 +3,13 @@
 import re
 from pathlib import Path
 
+from genepanel.data.reference import column_key
 from genepanel.errors import GenepanelError, listing
 from genepanel.readers.table import is_comment, read_tables
 
 SHORTEST, LONGEST = 15, 60
 # The way vendors write an order: /5Cy5/ACG TAC/3Bio/, or 5'-ACGTAC-3'.
-DECORATION = re.compile(r"/[^/]*/|^\s*5['′’]-?|-?3['′’]\s*$|[\s*]")
+DECORATION = re.compile(r"/[^/]*/|\[[^\]]*\]|(?i:(cy|af|alexa|atto)[a-z ]*\d[\w.]*-)|^\s*5['′’]-?|-?3['′’]\s*$|[\s*]")
 DNA = re.compile(rf"[ACGT]{{{SHORTEST},{LONGEST}}}")
 
 
@@ -41,6 +42,10 @@ def _plain(text: str) -> str:
     return DECORATION.sub("", text).upper()
 
 
+def _without_digits(row: list[str], skipped: int = -1) -> list[str]:
+    return [re.sub(r"\d+", "0", cell) for place, cell in enumerate(row) if cell and place != skipped][:1]
+
+
 def _from_rows(rows: list[list[str]], source: str) -> list[tuple[str, str]]:
     width = max(map(len, rows), default=0)
     rows = [row + [""] * (width - len(row)) for row in rows]
@@ -56,7 +61,12 @@ def _from_rows(rows: list[list[str]], source: str) -> list[tuple[str, str]]:
         for line, row in enumerate(rows)
         if len(re.findall("[ACGT]", cell := _plain(row[columns[0]]))) > max(8, 0.7 * len(cell))
     )
-    rows = rows[start:]
+    header, rows = rows[start - 1] if start else [""] * width, rows[start:]
+    if start and not header[columns[0]] and _without_digits(header) == _without_digits(rows[0], columns[0]):
+        raise GenepanelError(f"in {source}, the row {next(filter(None, header), '')} has no sequence.")
+    for place, title in enumerate(header):
+        if column_key(title) in ("bit", "bitnumber") and all(row[place].isdecimal() for row in rows):
+            rows = [row for _, row in sorted((int(row[place]), row) for row in rows)]
     others = [
         place for place in range(width) if place != columns[0] and len({row[place] for row in rows} - {""}) == len(rows)
     ]

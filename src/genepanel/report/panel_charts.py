@@ -151,7 +151,9 @@ def embedding_chart(embeddings: Embeddings | None, kind: str) -> Iterator[Chart]
     keys = [Line2D([], [], **look(number, joined=False)) for number in range(len(shown))]
     names = [f"{number + 1}: {shorten(groups.names[code])}" for number, code in enumerate(shown)]
     figure.legend(keys, names, loc="outside lower center", ncols=4, fontsize=8)
-    caption = f"Both maps have the same {len(groups.codes)} cells. The panel misses a {kind} that is separate only on the left."
+    caption = (
+        f"Both show the same {len(groups.codes)} cells. The panel misses a {kind} that is separate only on the left."
+    )
     yield Chart("embedding", "Cells from all genes and from the panel", caption, as_png(figure))
 
 

@@ -2,15 +2,16 @@
 
 import numpy as np
 
-from genepanel.errors import GenepanelError, UsageError, listing
-from genepanel.exports.order import Order, gather_order
+from genepanel.errors import GenepanelError, listing
+from genepanel.exports.order import gather_order
 from genepanel.genes.features import Genes
 from genepanel.genes.lists import GeneList
 from genepanel.messages import Messages, Progress
 from genepanel.options import ExportOptions, ProbeOptions, validated
 from genepanel.output.destination import OutputFolder
-from genepanel.probes.design import Reagents, design_probes
+from genepanel.probes.design import design_probes
 from genepanel.probes.files import Probes, describe_genes, oligo_table, order_files
+from genepanel.probes.reagents import Reagents
 from genepanel.probes.targets import open_finder
 from genepanel.readers.gene_sources import GeneSources
 from genepanel.readers.load import Data, load_reference
@@ -38,7 +39,7 @@ def order_probes(
     reading = validated(ExportOptions, {"format": "merlin", **given})
     order = gather_order(listed, data, reading, given, GeneSources.read(options.annotation), messages)
     reagents = Reagents.of(order, options, messages)
-    places = _new_places(order, reagents, options) if options.only_new else list(range(len(order.genes)))
+    places = _new_places(reagents) if options.only_new else list(range(len(order.genes)))
     finder = open_finder(options, options.annotation, *_expression(listed, data, reading), messages, progress)
     designed = design_probes(order, places, reagents, finder, options, listed.name, messages, progress)
 
@@ -74,9 +75,7 @@ def order_probes(
     return probes
 
 
-def _new_places(order: Order, reagents: Reagents, options: ProbeOptions) -> list[int]:
-    if not options.codebook and not order.earlier_panels:
-        raise UsageError("--only-new needs a revised run, or the --codebook that was ordered before.")
+def _new_places(reagents: Reagents) -> list[int]:
     if not reagents.coded.new:
         raise GenepanelError("no gene is new, so there is nothing to order.")
     return reagents.coded.new

@@ -137,7 +137,9 @@ def test_counts_that_are_not_of_these_genes_are_refused(run, fault):
         "noise": random.poisson(2, measured.shape).astype(np.float32),
     }
     measured.X = faults[fault]
-    with pytest.raises(genepanel.GenepanelError, match="one column over" if fault == "shifted" else "vary together"):
+    with pytest.raises(
+        genepanel.GenepanelError, match="of the next column" if fault == "shifted" else "not co-expressed"
+    ):
         genepanel.annotate(run, measured)
     assert genepanel.impute(run, measured).obs["unassigned"].all()
 
@@ -294,8 +296,8 @@ def test_force_never_costs_the_input_or_a_file_that_the_user_changed(cli, run, c
         ("cells.h5ad tissue.h5ad", 2, "with --labels"),
         ("RUN tissue.h5ad --labels donor", 2, "has its types already"),
         ("RUN logs.h5ad", 1, "needs raw counts"),
-        ("RUN mouse.h5ad", 1, "check the species"),
-        ("RUN empty.h5ad", 1, "no cell has a count"),
+        ("RUN mouse.h5ad", 1, "Check the species"),
+        ("RUN empty.h5ad", 1, "no cell has counts"),
     ],
 )
 def test_what_is_refused(cli, reference, run, arguments, status, said):

@@ -172,15 +172,15 @@ def test_a_focus_gene_is_imputed_well_without_being_measured():
     [
         ("--include a --exclude a", 1, "--include and --exclude clash over gene0, gene3"),
         ("--include a --max-mean 5", 1, "--include and --max-mean 5 clash over gene0, gene3"),
-        ("--include a --budget 5", 1, "they alone sum to"),
+        ("--include a --budget 5", 1, "They sum to"),
         ("--include a --k 1", 1, "--include has 2 genes"),
-        ("--candidates a", 1, "--candidates rules out 58"),
+        ("--candidates a", 1, "--candidates excludes 58"),
         ("--min-mean 100", 1, "--min-mean 100 rules out 60"),
         ("--min-mean 3 --max-mean 2", 2, "is above --max-mean"),
         ("--budget 0.1", 1, "no 3 genes fit --budget 0.1"),
         ("--min-markers 4", 1, "type 0 has 3"),
-        ("--budget 9 --values linear", 1, "in raw counts"),
-        ("--budget 9 --method greedy", 2, "greedy cannot honour --budget"),
+        ("--budget 9 --values linear", 1, "needs raw counts"),
+        ("--budget 9 --method greedy", 2, "greedy does not support --budget"),
         ("--type-weight type9=2", 1, "not a cell type"),
         ("--type-weight 2", 2, "TYPE=WEIGHT"),
     ],
@@ -260,11 +260,11 @@ def test_a_type_that_is_rare_in_every_condition_still_counts_towards_crowding():
     adata.X = adata.X.toarray()
     adata.obs["condition"] = np.repeat(["control", "treated"], 200)
     rare = [0, 1, 2, 397, 398, 399]
-    adata.obs.loc[adata.obs_names[rare], "cell_type"] = "red cell"
+    adata.obs.loc[adata.obs_names[rare], "cell_type"] = "red blood cell"
     adata.X[rare, 50] = 1000
     options = {"k": 5, "labels": "cell_type", "condition": "condition", "keep_abundant": True}
     report = select(adata, include=["gene50"], report=True, **options).report
     assert report.genes[0].peak_expression == pytest.approx(1000)
-    assert {"red cell", "type 0, control", "type 0, treated"} <= set(report.loads)
+    assert {"red blood cell", "type 0, control", "type 0, treated"} <= set(report.loads)
     with pytest.raises(genepanel.GenepanelError, match="budget"):
         select(adata, include=["gene50"], budget=500, **options)

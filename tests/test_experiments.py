@@ -78,7 +78,7 @@ def test_samples_share_a_fit_and_keep_their_own_depth_composition_and_ids(cli):
         (lambda counts: counts.assign(gene3=0), "gene3 had almost no counts"),
         (
             lambda counts: counts.set_axis(np.roll(counts.columns, 1), axis=1)[counts.columns[np.r_[-1, :29]]],
-            "cannot be typed",
+            "cannot be annotated",
         ),
     ],
 )
@@ -206,7 +206,7 @@ def test_of_two_segmentations_the_one_that_was_read_is_named():
     write_region("in/cellpose", *tissue(2, cells=100))
     report = annotate("in").report
     assert report.input.samples == 300
-    assert "read cell_by_gene.csv. It also holds cellpose/cell_by_gene.csv" in str(report.notes)
+    assert "read cell_by_gene.csv. The folder also holds cellpose/cell_by_gene.csv" in str(report.notes)
 
 
 def encodings(path):
@@ -260,7 +260,7 @@ def test_the_right_gene_is_ordered():
         messages = Messages()
         genes = genepanel.export(["OUT", "INNER", "CD20", "LINC9"], annotation="genes.tsv", messages=messages, **more)
         assert genes.split() == ["OUTER", "INNER", "MS4A1", "LINC9"]
-        assert "also an alias of the coding gene MS4A1" in str(messages.warnings)
+        assert "also an alias of the protein-coding gene MS4A1" in str(messages.warnings)
     data = annotated(planted_counts(genes=12).X.toarray(), ["INNER", "OUTER", *(f"G{j}" for j in range(10))])
     data.var["gene_ids"] = [f"ENSG{id:011}" for id in (1, 1, *range(10, 20))]
     run = select(data, k=2, include=["OUTER", "INNER"], annotation="genes.tsv", report=True)

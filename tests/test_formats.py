@@ -88,10 +88,10 @@ def test_a_square_matrix_market_file_follows_its_pipeline_or_the_option(writer, 
 
 def test_no_panel_is_of_barcodes_or_row_numbers():
     frame = planted_counts(cells=30).to_df()
-    with pytest.raises(GenepanelError, match="which are names of samples"):
+    with pytest.raises(GenepanelError, match="look like cell or sample names"):
         load(WRITERS["h5ad csr"](frame), genes_in="rows")
     for writer in ("h5ad csr", "csv"):
-        with pytest.raises(GenepanelError, match="row numbers for names"):
+        with pytest.raises(GenepanelError, match="are row numbers"):
             load(WRITERS[writer](frame.set_axis(list(map(str, range(60))), axis=1)))
 
 
@@ -186,8 +186,8 @@ def test_awkward_labels_and_empty_cells_and_genes(cli):
     adata.X, adata.obs["my groups (v2)"] = values, kinds
     adata.write_h5ad("cells.h5ad")
     result = cli("select", "cells.h5ad", "--k", 4, "--labels", "my groups (v2)", "--trials", 1, "--out", "run")
-    assert "30 samples have no label" in result.stderr
-    assert "5 samples with no counts" in result.stderr
+    assert "30 cells have no label" in result.stderr
+    assert "5 cells with no counts" in result.stderr
     report = json.loads(Path("run/report.json").read_text())
     assert report["classification"]["accuracy"] > 0.8  # type 17 looks like the others, and counts as much
     assert {mark for gene in report["genes"] for mark in gene["marks"]} <= {"0", "1", "2", "3", "17"}
@@ -204,7 +204,7 @@ def test_gaps_in_an_array_table_and_names_that_became_dates():
 def test_text_too_large_for_memory_gets_advice(monkeypatch, pack):
     monkeypatch.setattr(limits, "free_memory", lambda: 80_000)
     Path("big.csv").write_bytes(pack(b"gene,a,b\n" + b"x,0,0\n" * 5000))
-    with pytest.raises(GenepanelError, match=r"the limit with the memory now free.*sparse h5ad"):
+    with pytest.raises(GenepanelError, match=r"the limit for the available memory.*sparse h5ad"):
         load("big.csv")
 
 

@@ -116,8 +116,8 @@ def test_public_files(shared, file, count, first):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("CD3D\nCD3E\n", "no GTF, GFF3 or gene table"),
-        ("symbol\talias_symbol\n", "describes no gene"),
+        ("CD3D\nCD3E\n", "not a GTF, GFF3 or gene table"),
+        ("symbol\talias_symbol\n", "no genes were found in"),
         (gzip.compress(gtf("gene_type").encode() * 20_000)[:-50], "cut short"),
     ],
     ids=["a list", "a header", "half a download"],
@@ -219,7 +219,7 @@ def test_the_species_of_aliases_is_told_through_a_table_without_ids():
     )
     genes = Genes(np.array(["Vglut1", "NeuN", "Ctgf"], object), np.array([""] * 3, object))
     assert list(genes.described_by(naming.nomenclature_for(genes, "markers", said)).ids) == [id for _, id in mouse]
-    assert "taken for mouse genes" in said.notes[0]
+    assert "identified as mouse genes" in said.notes[0]
 
 
 def test_a_transcripts_id_is_no_symbol():

@@ -135,12 +135,12 @@ def test_a_line_of_words_is_never_dropped_in_silence(header):
 @pytest.mark.parametrize(
     ("content", "said"),
     [
-        ('{"name": "my panel", "size": 3}', "JSON, but no list of genes"),
+        ('{"name": "my panel", "size": 3}', "JSON, but not a list of genes"),
         ("cell_type,top\nB,MS4A1\nT,CD3D\n", "which column"),
         ("cluster,score\nT,0.2\nB,0.1\n", "which column"),
         ("gene,cluster,score\n", "lists no genes"),
         ("CD3D,T\nCD3E,T\nCD2,T\nLYZ,M\n", "which column"),
-        ('{"T": ["CD3D"', "starts like JSON"),
+        ('{"T": ["CD3D"', "looks like JSON"),
         ("population,size,top\nB,51,MS4A1\nT,90,CD3D\n", "which column of list.txt holds the genes"),
     ],
 )

@@ -73,7 +73,7 @@ def test_few_gaps_take_the_training_mean_and_many_drop_the_gene():
     train = values[split.sample.reference_parts != TEST, 1]
     np.testing.assert_allclose(dense(split.train.expression)[:, 1], np.nan_to_num(train - np.nanmean(train)), atol=1e-5)
     assert "missing in over 20%" in messages.notes[0]
-    assert "gaps in 1 gene " in split.steps[0]
+    assert "missing values in 1 gene " in split.steps[0]
 
 
 def test_the_split_is_70_10_20_and_ignores_labels():

@@ -160,16 +160,16 @@ def test_numbers_are_never_matched_by_luck():
     assert kinds(counted, {"kind": KINDS, "Object": range(1, 61)}) == KINDS
     padded = COUNTS.set_axis([f"{number:06}" for number in numbers]).to_csv(index_label="cell")
     assert kinds(padded, {"cell": numbers.astype(float), "kind": KINDS}) == KINDS
-    with pytest.raises(GenepanelError, match="names its samples"):
+    with pytest.raises(GenepanelError, match="has cell names"):
         kinds(COUNTS.to_csv(index=False), {"spot": numbers, "kind": KINDS})
-    with pytest.raises(GenepanelError, match="numbers its samples from 1"):
+    with pytest.raises(GenepanelError, match="numbers its cells from 1"):
         kinds(counted.replace("Object", "cell"), {"cell": range(59, -1, -1), "kind": KINDS})
 
 
 def test_barcodes_that_are_marked_as_another_sample_get_a_warning():
     pd.Series(KINDS, [f"B_{barcode}" for barcode in BARCODES], name="kind").to_csv("labels.csv")
     load(text(COUNTS.rename("A_{}".format).to_csv()), messages := Messages(), metadata="labels.csv")
-    assert "Check that they are of one sample" in messages.warnings[0]
+    assert "Check that both files are from the same sample" in messages.warnings[0]
 
 
 def test_labels_are_joined_by_order_only_if_neither_side_has_names():
@@ -179,12 +179,12 @@ def test_labels_are_joined_by_order_only_if_neither_side_has_names():
     for index in (False, True):
         unnamed = text(COUNTS.reset_index(drop=True).to_csv(index=index))
         assert list(load(unnamed, metadata="bare.csv").samples["kind"]) == KINDS
-        with pytest.raises(GenepanelError, match="names its samples"):
+        with pytest.raises(GenepanelError, match="has cell names"):
             load(unnamed, metadata="named.csv")
     adata = annotated(COUNTS.to_numpy(), SYMBOLS, cell_barcode=BARCODES)
     adata.obs_names = list(map(str, range(60)))
     assert list(load(adata, metadata="named.csv").samples["kind"]) == KINDS
-    with pytest.raises(GenepanelError, match="holds the sample names"):
+    with pytest.raises(GenepanelError, match="holds the cell or sample names"):
         load(adata, metadata="bare.csv")
 
 
@@ -193,7 +193,7 @@ def test_barcodes_match_through_a_suffix_unless_that_is_ambiguous(ours, theirs):
     pd.Series(KINDS, list(map(theirs.format, BARCODES)), name="kind")[::-1].to_csv("labels.csv")
     table = COUNTS.set_axis(list(map(ours.format, BARCODES)))
     assert list(load(text(table.to_csv()), metadata="labels.csv").samples["kind"]) == KINDS
-    with pytest.raises(GenepanelError, match="sample names repeat"):
+    with pytest.raises(GenepanelError, match="cell names repeat"):
         load(text(table.rename({table.index[1]: f"{BARCODES[0]}-2"}).to_csv()), metadata="labels.csv")
 
 

@@ -78,7 +78,7 @@ def test_counts_beside_other_loose_objects_need_no_name():
 
 def test_a_workspace_of_several_objects_needs_one_named():
     content = r.rda(before=r.experiment(COUNTS), after=r.experiment(COUNTS[:30]))
-    with pytest.raises(GenepanelError, match=r"several sets of expression \(before, after\)"):
+    with pytest.raises(GenepanelError, match=r"several expression matrices \(before, after\)"):
         load(content)
     assert load(content, layer="after").matrix.shape == (30, 20)
 
@@ -105,5 +105,5 @@ def test_what_cannot_be_read_is_refused_with_the_cause(monkeypatch):
     with pytest.raises(GenepanelError, match="damaged"):
         load(r.rds(damaged))
     monkeypatch.setattr(limits, "free_memory", lambda: 20_000)
-    with pytest.raises(GenepanelError, match="the limit with the memory now free"):
+    with pytest.raises(GenepanelError, match="the limit for the available memory"):
         load(r.rds(r.sparse_matrix(COUNTS)))

@@ -65,11 +65,11 @@ def test_a_table_reads_the_same_however_it_was_saved(content):
     ("content", "said"),
     [
         ("", "is empty"),
-        (CLEAN[:-6], "line 4 of table has 3 cells"),
+        (CLEAN[:-6], "line 4 of table has 3 fields"),
         (CLEAN.replace("0.5", "oops"), "line 4 of table has 'oops' in column s2"),
         (CLEAN.partition("\n")[2], "starts with values"),
-        ("gene;a;b;c\nA;1.234;20;7\nB;15;2.500;8\n", "decimal or a thousand"),
-        ("gene;a;b;c\n" + "A;1,234;2,345;3,456\n" * 9 + "B;850;1,001;2,002\n", "decimal or a thousand"),
+        ("gene;a;b;c\nA;1.234;20;7\nB;15;2.500;8\n", "decimal mark or a thousands separator"),
+        ("gene;a;b;c\n" + "A;1,234;2,345;3,456\n" * 9 + "B;850;1,001;2,002\n", "decimal mark or a thousands separator"),
         (",a,b\nc,1,2\nd,3,4\n", "--genes-in"),
         ("gene,a,b\n", "no rows"),
         (gzip.compress(CLEAN.encode(), mtime=0)[:-12], "cut short"),
@@ -122,9 +122,9 @@ def test_metadata_is_matched_by_name(sheet):
 
 
 def test_metadata_that_does_not_fit():
-    with pytest.raises(GenepanelError, match="no column of sheet holds the sample names"):
+    with pytest.raises(GenepanelError, match="no column of sheet holds the cell or sample names"):
         read(CLEAN, "sample,kind\nx,A\ny,B\nz,C\n")
-    with pytest.raises(GenepanelError, match="differing rows for s1"):
+    with pytest.raises(GenepanelError, match="conflicting rows for s1"):
         read(CLEAN, "sample,kind\ns1,A\ns1,B\ns2,B\n")
     messages = Messages()
     reference = read(CLEAN, "sample,kind\ns1,A\ns2,B\n", messages)
@@ -169,7 +169,7 @@ def test_a_trailing_separator_is_not_taken_for_the_short_header_of_r():
 
 
 def test_a_damaged_row_under_the_short_header_of_r_is_the_one_named():
-    with pytest.raises(GenepanelError, match="line 4 of table has 3 cells, but the header has 4"):
+    with pytest.raises(GenepanelError, match="line 4 of table has 3 fields, but the header has 4"):
         read(CLEAN.removeprefix("gene,")[:-3])
 
 
@@ -210,8 +210,8 @@ def test_blocks_are_joined_around_rows_that_hold_more_than_plain_numbers(long_ta
     [
         ("A,1,TRUE,3\n", "line 41 of table has 'TRUE' in column s2"),
         ('"two\nlines",1,2,3\n\nA,1,2,x\n', "line 44 of table has 'x' in column s3"),
-        ("A,1,2\nB,1,2,3,4\n", "line 41 of table has 3 cells"),
-        ('"A,1",2,3\n', "line 41 of table has 3 cells"),
+        ("A,1,2\nB,1,2,3,4\n", "line 41 of table has 3 fields"),
+        ('"A,1",2,3\n', "line 41 of table has 3 fields"),
         ("A,1,2,3,,4\n", "line 41 of table has 6 cells"),
         ('"A,1,2,3\nB,1,2,3\n', "line 41 of table cannot be read.*unclosed quote"),
     ],

@@ -77,7 +77,7 @@ def test_values_picks_a_matrix_that_fits_and_never_relabels_logs():
     layers = {"one": SOUPX, "other": PER_10K}
     assert [read(LOGS, layers=layers, values=kind).layer for kind in ("counts", "linear", "log")] == [*layers, "X"]
     for options in ({"values": "counts"}, {"values": "linear"}, {"values": "counts", "layer": "X", "layers": layers}):
-        with pytest.raises(GenepanelError, match="fits no matrix of the AnnData: X holds log values"):
+        with pytest.raises(GenepanelError, match="matches no matrix of the AnnData: X holds log values"):
             read(LOGS, **options)
 
 

@@ -82,7 +82,7 @@ def test_runs_with_different_folds_are_each_scored_on_their_own(folder):
     assert [scores.classification.balanced_accuracy for scores in report.panels] == [CHANCE] * 3
     assert [sum(one.test_cells for one in scores.classification.recall) for scores in report.panels] == [120, 120, 60]
     assert {one.first for one in report.differences} == {str(folder / "run"), "b"}
-    assert "c is scored on its own folds" in report.warnings[0]
+    assert "c is scored on different folds" in report.warnings[0]
 
 
 def test_where_no_genes_are_fit_for_a_fold_there_is_no_score_and_a_reason(cli, folder):
@@ -93,7 +93,7 @@ def test_where_no_genes_are_fit_for_a_fold_there_is_no_score_and_a_reason(cli, f
         select(adata, k=16, include=folder / "run", test_fraction=0.2, **OPTIONS, out="unscored"),
     ):
         assert run.report.classification is None
-        assert "was chosen from these cells" in run.report.warnings[0]
+        assert "was selected from these cells" in run.report.warnings[0]
         assert len(run.panel) == 16
     result = cli("evaluate", data, "--panel", "unscored", "--labels", "kind", "--json", "--out", "again")
     assert json.loads(result.stdout)["panels"][0]["classification"] is None
@@ -159,7 +159,7 @@ def test_rescaled_cells_and_known_donors_are_marked(folder):
     scaled.X = (scaled.X - scaled.X.mean(0)) / scaled.X.std(0)
     assert evaluate(scaled, folder / "run").scores.may_have_seen_cells
     run = select(planted_counts(), k=3)
-    assert "other cells of donors with these names" in evaluate(planted_counts(seed=1), run).report.warnings[0]
+    assert "other cells of donors with the same names" in evaluate(planted_counts(seed=1), run).report.warnings[0]
 
 
 def test_no_sibling_holds_an_excluded_gene(folder):

@@ -133,7 +133,7 @@ def test_labels_do_not_guide_other_methods_unless_asked():
     adata = planted_counts(genes=16)
     labelled = select(adata, k=5, method="gaussian-rae", labels="cell_type")
     assert labelled.panel == select(adata, k=5, method="gaussian-rae").panel
-    assert any("did not guide" in note for note in labelled.report.notes)
+    assert any("not to select genes" in note for note in labelled.report.notes)
 
 
 def test_without_labels_clusters_bring_in_a_rare_type():

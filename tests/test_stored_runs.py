@@ -154,7 +154,7 @@ def test_a_run_has_one_codebook_wherever_its_reference_is(cli, labels):
     for source in (["run"], ["run/panel.txt"], ["run", "--data", "cells.h5ad"], ["run", "--data", "other.h5ad"]):
         assert cli("export", *source, "--format", "merlin").stdout == words
     assert genepanel.export(genepanel.evaluate(run, labels="donor", out="rescored"), "merlin") == words
-    with pytest.raises(genepanel.GenepanelError, match="needs a whole run"):
+    with pytest.raises(genepanel.GenepanelError, match="needs a complete run"):
         genepanel.export(genepanel.evaluate(run), "merlin")
     Path("cells.h5ad").unlink()
     assert cli("export", "run", "--format", "merlin").stdout == words

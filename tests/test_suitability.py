@@ -93,7 +93,7 @@ def test_the_rules_yield_before_the_candidates_run_out():
     adata.var_names = ["MT-CO1", "RPL13", "MALAT1", *adata.var_names[3:]]
     run = select(adata, k=3, exclude_pattern=["GENE*"])
     assert set(run.panel) == set(adata.var_names[:3])
-    assert "too few others are left" in run.report.notes[0]
+    assert "too few other genes are left" in run.report.notes[0]
 
 
 def test_doubtful_genes_that_stay_carry_cautions(tmp_path):

@@ -28,7 +28,7 @@ def test_a_pilot_steers_to_the_markers_that_work():
     informed = [int(gene[4:]) for gene in run.panel]
     assert sorted(gene // 3 for gene in informed) == [0, 1, 2, 3]
     assert not set(informed) & set(blind)
-    assert f"gene{blind[3]}" in run.report.notes[0].partition("These probes failed there")[2]
+    assert f"gene{blind[3]}" in run.report.notes[0].partition("These probes failed in the pilot")[2]
 
 
 def test_genes_that_the_pilot_lacks_stay_eligible_and_replace_heeds_it(cli, reference):
@@ -45,7 +45,7 @@ def test_genes_that_the_pilot_lacks_stay_eligible_and_replace_heeds_it(cli, refe
         ({"labels": None}, "guided by --labels"),
         ({"method": "greedy"}, "forward-rae"),
         ({"pilot": pilot_with([], [], range(5))}, "8 genes"),
-        ({"pilot": annotated(np.roll(pilot_with([], []).X, 1, 1))}, "one column over"),
+        ({"pilot": annotated(np.roll(pilot_with([], []).X, 1, 1))}, "of the next column"),
         ({"pilot": annotated(np.log1p(pilot_with([], []).X))}, "raw counts"),
     ],
 )

@@ -31,7 +31,7 @@ def _why_unusable(name: str) -> str | None:
             ones = torch.ones(2, 2, device=torch.device(name))
             (ones @ ones).sum().item()
     except (RuntimeError, AssertionError) as error:
-        return f"the GPU failed a first operation ({str(error).strip().partition(chr(10))[0]})"
+        return f"the GPU failed a test operation ({str(error).strip().partition(chr(10))[0]})"
     return None
 
 

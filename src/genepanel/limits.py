@@ -32,7 +32,7 @@ def check_memory(source: str, size: int, copies: int, remedy: str) -> None:
     """For what is read whole, and held `copies` times over meanwhile. `size` is in bytes, unpacked."""
     if size > (most := free_memory() // copies):
         raise GenepanelError(
-            f"{source} holds over {most / 2**20:,.0f} MiB, the limit with the memory now free. {remedy}"
+            f"{source} holds over {most / 2**20:,.0f} MiB, which is the limit for the available memory. {remedy}"
         )
 
 

@@ -91,7 +91,7 @@ class Cluster:
                 tick(done / len(items))
         except KilledWorker as error:
             raise GenepanelError(
-                "workers kept dying on one task. Give them more memory, or lower --max-cells."
+                "workers failed repeatedly on one task. Give them more memory, or lower --max-cells."
             ) from error
         except (CancelledError, ConnectionError) as error:
             raise GenepanelError("the connection to the dask scheduler was lost. Start it again.") from error
@@ -148,6 +148,6 @@ def connect(scheduler: str | None, threads: int | None) -> Iterator[Runner]:
             client.wait_for_workers(1, timeout=WORKER_SECONDS)
         except TimeoutError as error:
             raise GenepanelError(
-                f"the scheduler at {scheduler} got no worker in {WORKER_SECONDS // 60} minutes."
+                f"no worker joined the scheduler at {scheduler} in {WORKER_SECONDS // 60} minutes."
             ) from error
         yield Cluster(client, threads or 1)

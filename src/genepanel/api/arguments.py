@@ -130,7 +130,7 @@ def output_folder(
 
 def output_file(out: PathLike, command: str, suffix: str, force: bool, *inputs: object) -> OutputFile:
     if Path(out).suffix != suffix:
-        raise UsageError(f"--out {out} must end in {suffix}, which is what {command} writes.")
+        raise UsageError(f"--out {out} must end in {suffix}, because {command} writes that format.")
     file = OutputFile(Path(out), command, force, paths_among(*inputs))
     file.check()
     return file

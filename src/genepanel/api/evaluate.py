@@ -47,7 +47,7 @@ def evaluate(
     if run is None and not lists:
         raise UsageError("evaluate needs --panel, or a run folder in place of the data.")
     if run is None and moved is not None:
-        raise UsageError("--data says where the data of a run folder is now, but no run folder was given.")
+        raise UsageError("--data gives the new path of a run's data, but no run folder was given.")
     settings = validated(EvaluateOptions, options, str)
     settings = replay_options(EvaluateOptions, run, options) if run else settings
     folder = output_folder(out, "evaluate", force, RUN_FILES, source, moved, named, lists, settings)

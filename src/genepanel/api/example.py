@@ -15,7 +15,7 @@ from genepanel.output.manifest import MANIFEST, REPORT
 from genepanel.run.schema import current_versions
 
 EXAMPLE = "pbmc68k_reduced.h5ad"
-SOURCE = "700 blood cells of Zheng et al. 2017 (10x Genomics), with their labels, as reduced and shipped by scanpy"
+SOURCE = "700 labelled blood cells from Zheng et al. 2017 (10x Genomics), in the reduced version that comes with scanpy"
 # The other labels are five kinds of T cell, which these few genes can hardly tell apart.
 LINEAGES = {
     "CD14+ Monocyte": "monocyte",

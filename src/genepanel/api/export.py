@@ -42,11 +42,13 @@ def export(
     lists = take_lists(options, [*(sources or []), panel])
     settings = validated(ExportOptions, {"format": format, **options}, str)
     if (out is None) == (format == "xenium-reference"):
-        raise UsageError("--format xenium-reference needs --out FILE.zip. Other formats are printed, and take none.")
+        raise UsageError(
+            "--format xenium-reference needs --out FILE.zip. Other formats are printed, and do not take --out."
+        )
     if "exclude" in lists and (settings.coded or out is not None):
-        raise UsageError(f"--exclude is for orders, and not for --format {format}.")
+        raise UsageError(f"--exclude applies only to order formats, not to --format {format}.")
     if without_ids := [listed.name for listed in lists.get("candidates", ()) if not listed.pairs]:
-        raise GenepanelError(f"{without_ids[0]} lacks a vendor's Ensembl IDs.")
+        raise GenepanelError(f"{without_ids[0]} lacks the Ensembl IDs that the vendor needs.")
     naming = GeneSources.read(settings.annotation, lists.get("candidates", ()))
     if out is not None:
         from genepanel.exports.xenium_reference import export_reference  # anndata is slow to import

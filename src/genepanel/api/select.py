@@ -48,7 +48,7 @@ def select(
     if annotate and not hasattr(data, "var"):
         raise UsageError("annotate needs a single AnnData.")
     if out is not None and not report:
-        raise UsageError("a run folder needs the report. Leave out one of out and report=False.")
+        raise UsageError("a run folder needs the report. Remove either out or report=False.")
     sources = as_data(data)
     lists = take_lists(options, sources)
     measured = [] if pilot is None else as_data(pilot)
@@ -60,7 +60,7 @@ def select(
         if not configured.selector.plans or not configured.label_weight or not settings.labels:
             raise UsageError("--pilot needs --method forward-rae, guided by --labels.")
     if settings.target_type and not configured.selector.plans and configured.selector.labels != "required":
-        raise UsageError(f"{configured.name} cannot honour --target-type. Use --method forward-rae or markers.")
+        raise UsageError(f"{configured.name} does not support --target-type. Use --method forward-rae or markers.")
     folder = output_folder(out, "select", force, RUN_FILES, sources, settings, lists)
     with start_job(settings, progress) as job:
         study = open_study(sources, settings, lists, job, measured=measured)

@@ -89,7 +89,7 @@ class Annotator:
         """`profiles` has a column for each probe, and `counts` is a sample of the tissue's cells."""
         used = informative_genes(profiles.means)
         if not len(counts := counts[counts[:, used].any(1)]):
-            raise GenepanelError("no cell has a count of any gene that differs between the cell types.")
+            raise GenepanelError("no cell has counts for any gene that differs between the cell types.")
         platform = Platform.fit(profiles.of_genes(used), counts[:, used], nonspecific, settings)
         mismatch = find_mismatch(profiles.means[:, used], counts[:, used])
         probes = judge_probes(profiles, counts, platform, _posteriors(platform, counts, used), nonspecific, settings)

@@ -74,7 +74,7 @@ class Measurement:
         counts = self.data.matrix.take(rows)[:, list(self.probes)].toarray()
         if (bad := ~(np.isfinite(counts) & (counts >= 0)).all(0)).any():
             raise GenepanelError(
-                f"{self.data.name} has missing or impossible values for {listing(list(self.names[bad]))}. "
-                "Remove those cells or genes."
+                f"{self.data.name} has missing or invalid values for {listing(list(self.names[bad]))}. Remove those "
+                "cells or genes."
             )
         return counts

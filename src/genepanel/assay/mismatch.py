@@ -26,12 +26,12 @@ def find_mismatch(means: np.ndarray, counts: np.ndarray) -> str | None:
     )
     error = 1 / np.sqrt(len(pairs[0]))
     if max(left, right) > max(agreement + CLEAR_LEAD, BEYOND_CHANCE * error):
-        return "its counts fit the gene names one column over. The header is probably shifted"
+        return "its counts match the gene names of the next column. The header is probably shifted"
     # A sample of few types has little variation between types to show, but its mean resembles one of them.
     evidence = max(agreement, 0) / error + _likeness(means, counts) * _genes_are_related(counts)
     if evidence > BEYOND_CHANCE:
         return None
-    return "its genes do not vary together as they do between the reference's types. Check the tissue and the header"
+    return "its genes are not co-expressed as they are in the reference. Check the tissue and the header"
 
 
 def _likeness(means: np.ndarray, counts: np.ndarray) -> float:

@@ -61,9 +61,9 @@ class RareTypes:
         return np.unique(np.where(self.codes < 0, clusters, clusters.max() + 1 + self.codes), return_inverse=True)[1]
 
 
-def find_rare_types(values: sparse.csr_matrix, stray: float, weights: np.ndarray) -> RareTypes:
-    """`values` is cells × genes. A gene is on where it passes `stray`."""
-    on = values.multiply(values > stray).tocsr()
+def find_rare_types(values: sparse.csr_matrix, background: float, weights: np.ndarray) -> RareTypes:
+    """`values` is cells × genes. A gene is on where it passes `background`."""
+    on = values.multiply(values > background).tocsr()
     cells, within = on.getnnz(0), on.T @ weights
     rare = (on.sign().T @ weights <= RARE_SHARE * weights.sum()) & (within >= OWN_SHARE * (values.T @ weights))
     genes = np.flatnonzero(rare & (cells >= FEWEST_CELLS))

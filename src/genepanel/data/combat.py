@@ -122,14 +122,14 @@ def correct_batches(
         cells = np.flatnonzero(train & (groups > 0))
         combat = fit_combat(expression[cells], groups[cells] - 1, None if labels is None else labels.codes[cells])
         scales[1 : 1 + len(fitted)], offsets[1 : 1 + len(fitted)] = combat.scales, combat.offsets
-        protected = "" if labels is None else ", with the labels protecting biology"
+        protected = "" if labels is None else ", with the labels as covariates"
         messages.note(f"ComBat was fitted on the training cells of {len(fitted)} batches{protected}.")
         if combat.islands.max() > 0:
             _warn_confounded([batches.names[batch] for batch in fitted], combat.islands, messages)
     else:
-        messages.warn("Fewer than two batches have two training cells, so ComBat had nothing to fit.")
+        messages.warn("ComBat was not fitted, because fewer than two batches have two training cells.")
     if lone := [batches.names[batch] for batch in np.flatnonzero(sizes == 1)]:
-        messages.warn(f"Batches with one training sample were left uncorrected: {listing(lone)}.")
+        messages.warn(f"Batches with only one training cell were left uncorrected: {listing(lone)}.")
 
     if len(unseen):
         corrected = adjusted(expression.stored, groups, scales, offsets)[train].moments()
@@ -142,12 +142,12 @@ def correct_batches(
                 groups[cells] = group
         if outcomes[True]:
             messages.note(
-                f"Batches unseen in training were adjusted from their own cells, without labels: "
+                "Batches with no training cells were adjusted from their own cells, without labels: "
                 f"{listing(outcomes[True])}."
             )
         if outcomes[False]:
             messages.warn(
-                f"Batches unseen in training, with under {FEWEST_TO_ADJUST} cells, were left uncorrected: "
+                f"Batches with no training cells and fewer than {FEWEST_TO_ADJUST} cells were left uncorrected: "
                 f"{listing(outcomes[False])}."
             )
     return groups, scales, offsets
@@ -156,7 +156,7 @@ def correct_batches(
 def _warn_confounded(names: list[str], islands: np.ndarray, messages: Messages) -> None:
     sets = [listing([names[i] for i in np.flatnonzero(islands == island)], 4) for island in np.unique(islands)]
     messages.warn(
-        f"Batch is confounded with the labels: these sets of batches share no label: "
-        f"{listing([f'[{members}]' for members in sets])}. Differences between the sets were kept as biology, "
-        "so a panel gene may mark a batch, and cell-type scores may be too high."
+        "Batch is confounded with the labels. These sets of batches share no label: "
+        f"{listing([f'[{members}]' for members in sets])}. Differences between the sets were not corrected. A panel "
+        "gene may mark a batch, and cell-type scores may be too high."
     )

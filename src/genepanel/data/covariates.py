@@ -47,6 +47,7 @@ def read_donors(reference: Reference, column: str) -> Groups:
     donors = as_groups(find_column(reference, "--split-by", column)).with_missing_as_group()
     if len(donors.names) < 2:
         raise GenepanelError(
-            f"--split-by needs 2 groups or more, but {column} has 1. Choose a finer column, or leave the option out."
+            f"--split-by needs 2 groups or more, but {column} has 1. Choose a column with more groups, or remove the "
+            "option."
         )
     return donors

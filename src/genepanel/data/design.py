@@ -100,14 +100,14 @@ def read_design(reference: Reference, options: InputOptions, messages: Messages)
     found = {name: _read_labels(reference, name) for name in columns.values()}
     design = Design(dict(sorted(found.items(), key=lambda level: len(level[1].names))))
     if (labels := design.labels) and (unlabelled := int((labels.codes < 0).sum())):
-        messages.note(f"{unlabelled:,} samples have no label. They count for imputation, and not for cell types.")
+        messages.note(f"{unlabelled:,} cells have no label. They are used for imputation, but not for cell typing.")
     for column, coarse in design.coarser.items():
         assert labels is not None
         known = (labels.codes >= 0) & (coarse.codes >= 0)
         if not known.any() or np.mean((parents(labels, coarse)[labels.codes] == coarse.codes)[known]) < NESTED:
             raise GenepanelError(
-                f"the types of --labels {list(design.levels)[-1]} do not lie within those of {column}, so these are "
-                "not levels. Keep one, or give a treatment or disease as --condition."
+                f"the types of --labels {list(design.levels)[-1]} are not nested in those of {column}, so these are "
+                "not levels of one hierarchy. Keep one column, or give a treatment or disease as --condition."
             )
     if options.condition and str(find_column(reference, "--condition", options.condition).name) in columns:
         raise GenepanelError(f"{options.condition} is both --labels and --condition. Keep one.")
@@ -122,8 +122,8 @@ def _read_labels(reference: Reference, column: str) -> Groups:
         raise GenepanelError(f"--labels {column} needs two types or more, but has {len(labels.names)}.")
     if len(labels.names) > min(MOST_GROUPS, labelled / 2):
         raise GenepanelError(
-            f"--labels {column} has {len(labels.names):,} values among {labelled:,} samples, so it does not look "
-            f"like cell types (the limit is {MOST_GROUPS:,}, and one for every two samples). Choose another column."
+            f"--labels {column} has {len(labels.names):,} values for {labelled:,} cells, so it does not look like "
+            f"cell types. The limit is {MOST_GROUPS:,} types, and one type for every two cells. Choose another column."
         )
     return labels
 

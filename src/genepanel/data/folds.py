@@ -98,8 +98,8 @@ def split_samples(samples: int, test_fraction: float, groups: Groups | None, see
     needed = 3 if test_fraction else 2
     if len(sizes) < needed:
         raise GenepanelError(
-            f"--split-by needs {needed} groups or more, one for each part, but the column has {len(sizes)}. "
-            "Choose a finer column, or leave the option out."
+            f"--split-by needs {needed} groups or more, one for each part of the split, but the column has "
+            f"{len(sizes)}. Choose a column with more groups, or remove the option."
         )
     order = np.random.default_rng(derive_seed(seed, "split")).permutation(len(sizes))
     test = _groups_to_reach(sizes[order[:-2]], test_fraction * samples) if test_fraction else 0

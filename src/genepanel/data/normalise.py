@@ -44,7 +44,7 @@ class Normaliser:
         steps = [f"library size scaled to {self.depth:,.0f}"] if self.depth is not None else []
         steps += ["log1p"] * self.log
         if gapped := len(np.unique(raw.indices[np.isnan(raw.data)])):
-            steps.append(f"gaps in {counted(gapped, 'gene')} filled with the training mean")
+            steps.append(f"missing values in {counted(gapped, 'gene')} filled with the training mean")
         return steps
 
     def transform(self, raw: sparse.csr_matrix) -> sparse.csr_matrix:

@@ -84,7 +84,7 @@ class Profiles:
         # The lower median, so that of two groups the higher one is marked.
         raised = moments.means - np.sort(moments.means, 0)[(len(variances) - 1) // 2]
         noise = np.sqrt((variances + variances.mean(0)) / 2).clip(1e-6)
-        # In a type of a few cells, one stray count must not make a marker.
+        # In a type of a few cells, one background count must not make a marker.
         beyond_chance = raised > 3 * noise / np.sqrt(moments.sizes[:, None])
         marks = (raised > MARKER_CONTRAST * noise) & (raised > raised.max(0) / 2) & beyond_chance
         return np.where(marks, raised / noise, 0)

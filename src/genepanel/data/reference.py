@@ -78,7 +78,7 @@ def find_column(reference: Reference, option: str, name: str) -> pd.Series:
     if len(matches) > 1:
         raise GenepanelError(f"{option} {name} matches {len(matches)} columns of {reference.name}. Rename one.")
     if not matches:
-        advice = suggestion(name, columns) if columns else "It has no sample columns; add them with --metadata."
+        advice = suggestion(name, columns) if columns else "It has no cell metadata. Add it with --metadata."
         raise GenepanelError(f"{option} {name} is not a column of {reference.name}. {advice}")
     return reference.samples.iloc[:, matches[0]]
 

@@ -92,7 +92,8 @@ def read_sample(
     batches, column = read_batches(reference, options.batch), donor_column(reference, options)
     if size < FEWEST_SAMPLES:
         raise GenepanelError(
-            f"{reference.name} has {size} samples, too few to choose or score genes: {FEWEST_SAMPLES} are needed."
+            f"{reference.name} has {size} cells or samples, too few to select or score genes. At least "
+            f"{FEWEST_SAMPLES} are needed."
         )
     donors = read_donors(reference, column) if column else None
     if parts is None:
@@ -110,8 +111,8 @@ def read_sample(
         fingerprint = survey.fingerprint
         kept = ["unusual cells", *["rare types"] * bool(labels), *["every batch"] * bool(batches)]
         messages.note(
-            f"Worked on a sample of {len(rows):,} of the {size:,} cells that keeps {', '.join(kept)}. Scores are "
-            "weighted to describe them all. --max-cells raises the sample."
+            f"Used a subsample of {len(rows):,} of the {size:,} cells that keeps {', '.join(kept)}. Scores are "
+            "weighted to represent all cells. To use more, raise --max-cells."
         )
     raw = reference.matrix.take(rows)
     _refuse_infinities(raw, rows, reference)
@@ -154,9 +155,8 @@ def _refuse_infinities(raw: sparse.csr_matrix, rows: np.ndarray, reference: Refe
     if len(infinite):
         sample = reference.samples.index[rows[np.searchsorted(raw.indptr, infinite[0], "right") - 1]]
         raise GenepanelError(
-            f"{reference.name} has infinite values, the first for "
-            f"{reference.genes.names[raw.indices[infinite[0]]]} in sample {sample}. "
-            "A log of zero is the usual cause: give the values from before that step."
+            f"{reference.name} has infinite values, the first for {reference.genes.names[raw.indices[infinite[0]]]} "
+            f"in sample {sample}. The usual cause is a log of zero. Give the values from before the log transform."
         )
 
 
@@ -165,7 +165,7 @@ def _without_empty(sample: Sample, messages: Messages) -> Sample:
     empty = np.diff(sample.raw.indptr) == gaps_by_row(sample.raw)
     if not empty.any():
         return sample
-    messages.note(f"Left out {empty.sum():,} samples with no {'counts' if sample.values == 'counts' else 'values'}.")
+    messages.note(f"Left out {empty.sum():,} cells with no {'counts' if sample.values == 'counts' else 'values'}.")
     return sample[~empty]
 
 
@@ -180,24 +180,28 @@ def _without_copies(sample: Sample, messages: Messages) -> Sample:
         return sample
     copies = dict(zip(sample.rows[copied].tolist(), sample.rows[originals[copied]].tolist(), strict=True))
     copy, original = sample.reference_names[list(next(iter(copies.items())))]
-    messages.warn(f"Left out {len(copies):,} samples that are exact copies of others, such as {copy} of {original}.")
+    messages.warn(
+        f"Left out {len(copies):,} cells that are exact copies of others, such as {copy} (a copy of {original})."
+    )
     return replace(sample[~copied], copies=copies)
 
 
 def _check_size(sample: Sample, options: DataOptions) -> None:
     if len(sample) < FEWEST_SAMPLES:
-        raise GenepanelError(f"only {len(sample)} distinct samples hold any values; {FEWEST_SAMPLES} are needed.")
+        raise GenepanelError(
+            f"only {len(sample)} distinct cells have any values. At least {FEWEST_SAMPLES} are needed."
+        )
     train, validation, test = np.bincount(sample.parts, minlength=3)[[TRAIN, VALIDATION, TEST]]
     wanted = (sample.reference_parts == TEST).any()
     if sample.one_split and (train < FEWEST_TRAINING or not validation or (wanted and not test)):
         raise GenepanelError(
-            f"the split leaves {train} training, {validation} validation and {test} test samples, which is too few. "
+            f"the split leaves {train} training, {validation} validation and {test} test cells, which is too few. "
             "Change --test-fraction or --split-by."
         )
     if sample.labels and np.count_nonzero(sample.labels[sample.parts != TEST].sizes()) < 2:
         raise GenepanelError(
-            f"the training samples hold fewer than two types of --labels {listing(options.labels)}. "
-            "Change --split-by or --labels."
+            f"the training cells have fewer than two types of --labels {listing(options.labels)}. Change --split-by "
+            "or --labels."
         )
 
 
@@ -208,7 +212,9 @@ def _without_gapped_genes(sample: Sample, messages: Messages) -> Sample:
     gaps = np.bincount(train.indices[np.isnan(train.data)], minlength=train.shape[1])
     kept = np.flatnonzero(gaps <= MOST_GAPS * train.shape[0])
     if not len(kept):
-        raise GenepanelError(f"every gene is missing in over {MOST_GAPS:.0%} of the training samples.")
+        raise GenepanelError(f"every gene is missing in over {MOST_GAPS:.0%} of the training cells.")
     if dropped := len(gaps) - len(kept):
-        messages.note(f"Genes left out as missing in over {MOST_GAPS:.0%} of the training samples: {dropped:,}.")
+        messages.note(
+            f"Genes left out because they are missing in over {MOST_GAPS:.0%} of the training cells: {dropped:,}."
+        )
     return replace(sample, raw=sample.raw[:, kept], genes=sample.genes[kept])

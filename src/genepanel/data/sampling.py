@@ -45,7 +45,7 @@ def survey_cells(
     runner, readers = runner if matrix.on_disk else SERIAL, matrix.tile_readers()
     bars = _bars(matrix, parts, seed)
     for _, (rows, found) in runner.map(
-        _survey_tile, bars, readers, lambda share: progress("Surveying the cells", share)
+        _survey_tile, bars, readers, lambda share: progress("Scanning the cells", share)
     ):
         values[rows] += found[0]
         infinite[rows] |= found[1]
@@ -94,7 +94,7 @@ def draw_sample(
     survey: Survey, parts: np.ndarray, labels: Groups | None, batches: Groups | None, size: int, seed: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Rows in rising order, and how many cells each stands for."""
-    chances = np.zeros(len(parts))
+    probabilities = np.zeros(len(parts))
     groupings = {"batches": batches.codes if batches else None, "labels": labels.codes if labels else None}
     for part in (TRAIN, VALIDATION, TEST):
         rows = np.flatnonzero((parts == part) & (survey.values > 0))
@@ -103,17 +103,17 @@ def draw_sample(
         unusual = survey.unusual_gene[rows]
         unusual[np.bincount(unusual + 1)[unusual + 1] < FEWEST_ALIKE] = -1
         groups = {name: codes[rows] for name, codes in groupings.items() if codes is not None} | {"unusual": unusual}
-        chance = _chances(groups, max(2, round(size * np.mean(parts == part))))
+        probability = _sampling_probabilities(groups, max(2, round(size * np.mean(parts == part))))
         # Systematic sampling along the groups gives each its due, to within one cell.
         random = np.random.default_rng(derive_seed(seed, "sample", part))
         order = np.lexsort([random.random(len(rows)), *reversed(groups.values())])
-        drawn = order[np.diff(np.floor(chance[order].cumsum() + random.random()), prepend=0) > 0]
-        chances[rows[drawn]] = chance[drawn]
-    rows = np.flatnonzero(chances)
-    return rows, 1 / chances[rows]
+        drawn = order[np.diff(np.floor(probability[order].cumsum() + random.random()), prepend=0) > 0]
+        probabilities[rows[drawn]] = probability[drawn]
+    rows = np.flatnonzero(probabilities)
+    return rows, 1 / probabilities[rows]
 
 
-def _chances(groups: dict[str, np.ndarray], size: int) -> np.ndarray:
+def _sampling_probabilities(groups: dict[str, np.ndarray], size: int) -> np.ndarray:
     """Each cell's chance of being drawn. Every group of a grouping gets an equal part of that grouping's share."""
     cells = len(groups["unusual"])
     claims, floor = np.full(cells, (1 - sum(SHARES[name] for name in groups)) / cells), np.zeros(cells)
@@ -124,6 +124,6 @@ def _chances(groups: dict[str, np.ndarray], size: int) -> np.ndarray:
         floor = floor if name == "unusual" else np.maximum(floor, FEWEST_OF_A_GROUP * each)
     scale = float(size)
     for _ in range(8):  # what a small group cannot use goes to the others
-        chances = np.maximum(scale * claims, floor).clip(max=1)
-        scale *= size / chances.sum()
-    return chances
+        probabilities = np.maximum(scale * claims, floor).clip(max=1)
+        scale *= size / probabilities.sum()
+    return probabilities

@@ -98,16 +98,16 @@ class Cells:
     @cached_property
     def rare_types(self) -> RareTypes:
         values = self.counts or self.normalised
-        # A single count is often a stray molecule.
+        # A single count is often background.
         return find_rare_types(values.stored[values.rows], 1.5 if self.counts else 0, self.weights)
 
     @cached_property
     def typical_genes(self) -> tuple[np.ndarray, np.ndarray]:
         """A few genes, drawn by variance, and their values scaled so that their squared errors stand for all genes'."""
         order = np.argsort(-self.variances, kind="stable")
-        chances = (TYPICAL_GENES * self.variances / self.variances.sum().clip(1e-30))[order].clip(max=1)
-        drawn = np.diff(np.floor(chances.cumsum() + 0.5), prepend=0) > 0
-        return order[drawn], self.expression.columns(order[drawn]) / np.sqrt(chances[drawn], dtype=np.float32)
+        probabilities = (TYPICAL_GENES * self.variances / self.variances.sum().clip(1e-30))[order].clip(max=1)
+        drawn = np.diff(np.floor(probabilities.cumsum() + 0.5), prepend=0) > 0
+        return order[drawn], self.expression.columns(order[drawn]) / np.sqrt(probabilities[drawn], dtype=np.float32)
 
     @cached_property
     def axes(self) -> np.ndarray:

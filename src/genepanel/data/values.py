@@ -102,9 +102,9 @@ def on_one_scale(cells: sparse.csr_matrix, source: str | None) -> sparse.csr_mat
         if source is None:
             return full[part if part.mean() > 0.5 else ~part]
         raise GenepanelError(
-            f"the samples of {source} are on two scales: some hold {DESCRIPTIONS[one]} up to "
-            f"{highest[part].max():,.0f}, and others {DESCRIPTIONS[other]} up to {highest[~part].max():,.0f}. "
-            "Keep one of the two, or name a matrix of counts with --layer."
+            f"the cells of {source} are on two scales: some have {DESCRIPTIONS[one]} up to "
+            f"{highest[part].max():,.0f}, and others have {DESCRIPTIONS[other]} up to {highest[~part].max():,.0f}. "
+            "Keep one of the two groups, or choose a matrix of counts with --layer."
         )
     return cells
 

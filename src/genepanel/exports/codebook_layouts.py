@@ -60,7 +60,9 @@ def assign_codes(order: Order, options: CodeOptions, format: str, messages: Mess
         )
         ordered = set(panels[-2].genes if order.earlier_panels else ())
     if order.stock and not earlier:
-        messages.warn("These are the add-on's genes alone. To avoid the stock panel's codewords, give its --codebook.")
+        messages.warn(
+            "This codebook has only the add-on genes. To avoid the stock panel's codewords, give its --codebook."
+        )
     rows = [assignment.genes.index(key) for key in keys]
     _report(assignment, order, rows, channels, seed, messages)
 
@@ -91,7 +93,7 @@ def _of_file(
     bits = None if book.words is None else book.words.shape[1]
     for name, given, fixed in (("--bits", options.bits, bits), ("--channels", options.channel_count, book.channels)):
         if given and fixed and given != fixed:
-            raise UsageError(f"{book.source} was made with {name} {fixed}, which cannot change. Leave it out.")
+            raise UsageError(f"{book.source} was made with {name} {fixed}, which cannot change. Remove the option.")
     others = list(dict.fromkeys([*order.stock, *(gene for one in order.earlier_panels for gene in one.genes)]))
     others = [gene for gene in others if gene not in own]
     keys = [*own, *others, *own]
@@ -145,23 +147,25 @@ def _report(
         messages.note(f"{words.shape[1]} bits: {counted(len(words) - blanks, 'gene')} and {counted(blanks, 'blank')}.")
         if blanks < BLANK_SHARE * len(words):
             left = f"Only {blanks} of {len(words):,} codewords are blanks" if blanks else "No blanks are left"
-            messages.warn(f"{left}, so the rate of false detections cannot be measured well.")
-        if reused := [f"{new} has that of {old}" for new, old in assignment.reused.items()]:
+            messages.warn(f"{left}, so the false detection rate cannot be measured well.")
+        if reused := [f"{new} has the codeword of {old}" for new, old in assignment.reused.items()]:
             messages.warn(
-                f"No blank was left, so codewords are used again: {listing(reused)}. "
-                "The old probes must be out of the pool."
+                f"No blank was left, so codewords are reused: {listing(reused)}. Remove the old probes from the pool."
             )
         if freed := list(assignment.freed):
             messages.note(
-                f"The codewords of {listing(freed)} are now blanks. They show counts if those probes stay in the pool."
+                f"The codewords of {listing(freed)} are now blanks. They will show counts if those probes stay in the "
+                "pool."
             )
     if order.expression is None:
-        messages.note("Without counts, bright genes could not be spread out. For a bare list, --data gives them.")
+        messages.note(
+            "Without counts, bright genes could not be spread out. For a gene list, give the counts with --data."
+        )
     elif order.expression.any():
         ours, chance = peak(order.expression, own), random_peak(order.expression, every, seed)
         messages.note(
-            f"The brightest {image} of any cell type has {ours:.3g} counts a cell, against {chance:.3g} for a random "
-            f"assignment ({ours / chance - 1:+z.0%})."
+            f"The brightest {image} in any cell type has {ours:.3g} counts per cell, compared with {chance:.3g} for a "
+            f"random assignment ({ours / chance - 1:+z.0%})."
         )
 
 
@@ -170,8 +174,8 @@ def merlin_codebook(book: Codebook) -> str:
     bits = book.words.shape[1]
     if len(book.bit_names) not in (0, bits):
         raise UsageError(
-            f"--bit-names has {len(book.bit_names)} names, and the codebook {bits} bits. Name {bits}, or give "
-            f"--bits {len(book.bit_names)}, which changes the codewords."
+            f"--bit-names has {len(book.bit_names)} names, but the codebook has {bits} bits. Give {bits} names, or "
+            f"give --bits {len(book.bit_names)}, which changes the codewords."
         )
     rows = (
         [name, id, *word] for name, id, word in zip(book.names, book.ids, book.words.astype(int).tolist(), strict=True)

@@ -29,13 +29,13 @@ def format_order(panel: Order, options: ExportOptions, messages: Messages) -> st
     names, ids = [gene.name for gene in panel.genes], [gene.id for gene in panel.genes]
     unknown = [gene.name for gene in panel.genes if not gene.id]
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
-        messages.warn(f"Several features of the panel are one gene, which is written twice: {listing(repeated)}.")
+        messages.warn(f"Several features of the panel are the same gene, so it is written twice: {listing(repeated)}.")
     if lacking := [gene.name for gene in panel.genes if gene.has_probes is False]:
         messages.warn(f"The vendor's list lacks {listing(lacking)}, so there may be no probes to order.")
     if options.format == "list":
         if options.ids and unknown:
             raise GenepanelError(
-                f"no Ensembl ID is known for {listing(unknown)}. Give --annotation with them, or leave out --ids."
+                f"no Ensembl ID is known for {listing(unknown)}. Give an --annotation that has them, or remove --ids."
             )
         return "".join(f"{name}\n" for name in (ids if options.ids else names))
     if doubtful := [f"{gene.name}: {', '.join(gene.cautions)}" for gene in panel.genes if gene.cautions]:

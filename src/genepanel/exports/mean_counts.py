@@ -51,5 +51,7 @@ def recompute_format_1(run: Run, data: "Data | None", given: Mapping[str, Any]) 
         counts, loads = counts_of(profiles, [gene.column for gene in run.report.genes]), run.report.loads
         if list(loads) == profiles.groups.names and np.allclose(counts.sum(1), list(loads.values()), 1e-6):
             return dict(zip(loads, counts.tolist(), strict=True))
-        failures.append(f"the labels or batches of {sample.name} have changed since. Give the original with --data.")
+        failures.append(
+            f"the labels or batches of {sample.name} have changed since the run. Give the original with --data."
+        )
     raise GenepanelError(f"the codebook of {run.name} is computed from its own reference, but {failures[0]}")

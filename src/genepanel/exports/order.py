@@ -83,7 +83,7 @@ def gather_order(
         messages.note(listed.note)
     if dates := date_advice(listed.genes):
         if not (isinstance(listed, RunList) and options.coded):  # a run keeps its codebook
-            raise GenepanelError(f"{listed.name} cannot be ordered from.{dates}")
+            raise GenepanelError(f"{listed.name} cannot be used for an order.{dates}")
         messages.warn(f"In {listed.name}:{dates}")
     run = listed.run if isinstance(listed, RunList) else None
     if run:
@@ -97,14 +97,12 @@ def gather_order(
 
 def _as_listed(listed: GeneList, given: Mapping[str, Any], naming: GeneSources, messages: Messages) -> Order:
     if unused := [flag(name) for name in given if name in DESCRIBE_A_REFERENCE]:
-        raise UsageError(f"{listing(unused)} can only describe a reference. Give one with --data.")
+        raise UsageError(f"{listing(unused)} can only be used with a reference. Give one with --data.")
     if listed.headers:
-        messages.warn(
-            f"The first row of {listed.name} ({listing(listed.headers, 3)}) was taken for headers, not genes."
-        )
+        messages.warn(f"The first row of {listed.name} ({listing(listed.headers, 3)}) was read as headers, not genes.")
     warn_of_prose(listed.name, [line for line in listed.prose if line not in listed.genes], messages)
     if doubtful := [repr(line) for line in listed.prose if line in listed.genes]:
-        messages.warn(f"Took {listing(doubtful, 3)} in {listed.name} for genes. Start a title or a note with #.")
+        messages.warn(f"Read {listing(doubtful, 3)} in {listed.name} as genes. Start a title or a note with #.")
     genes = _with_own_ids(listed)
     if nomenclature := naming.nomenclature_for(_as_features(genes), listed.name, messages):
         warn_of_wrong_ids(listed, nomenclature, messages)
@@ -178,11 +176,11 @@ def _of_run(
     """Other data adds only the IDs that the run lacks."""
     for name in SHAPE_THE_WORDS.intersection(given):
         if given[name] != run.report.options[name]:
-            raise UsageError(f"{flag(name)} cannot change for a run, whose codebook is fixed. Leave it out.")
+            raise UsageError(f"{flag(name)} cannot change for a run, because its codebook is fixed. Remove the option.")
     if options.metadata and data is None and run.report.mean_counts is not None:
-        raise UsageError("--metadata can only describe a reference. Give one with --data.")
+        raise UsageError("--metadata can only be used with a reference. Give one with --data.")
     if options.coded and not run.report.genes:
-        raise UsageError("a codebook needs a whole run. Use select with its report, or evaluate with out.")
+        raise UsageError("a codebook needs a complete run. Use select with report=True, or evaluate with out.")
     genes = _with_own_ids(listed)
     if options.coded:  # a codebook stays as it was, to the letter
         genes = [OrderedGene.of(gene, listed.ids.get(gene, gene)) for gene in listed.genes]
@@ -242,7 +240,7 @@ def without(order: Order, listed: GeneList, excluded: GeneList, messages: Messag
     dropped = {index.find(name, excluded.ids.get(name, "")) for name in excluded.genes} - {None}
     if len(dropped) == len(order.genes):
         raise GenepanelError(f"every gene of the panel is in {excluded.name}, so there is nothing to order.")
-    messages.note(f"Left out {counted(len(dropped), 'gene')} of the panel that {excluded.name} has.")
+    messages.note(f"Left out {counted(len(dropped), 'gene')} of the panel, already in {excluded.name}.")
     return order.only([place for place in range(len(order.genes)) if place not in dropped])
 
 

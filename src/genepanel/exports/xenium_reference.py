@@ -46,14 +46,16 @@ def export_reference(
     """`source` is a reference, or a run, which lends its data, its labels and its genes' names."""
     run = source if isinstance(source, Run) else None
     if run is None and moved is not None:
-        raise UsageError("--data says where the data of a run folder is now, but no run folder was given.")
+        raise UsageError("--data gives the new path of a run's data, but no run folder was given.")
     options = validated(ExportOptions, {name: run.report.options[name] for name in READING if run} | dict(given))
     reference = load_reference(locate_data(source, moved) if isinstance(source, Run) else source, options, messages)
     if not options.labels:
-        raise UsageError("the designer needs each cell's type. Give --labels.")
+        raise UsageError("the Xenium Panel Designer needs each cell's type. Give --labels.")
     if reference.values != "counts" or reference.partial:
-        held = "a part of them" if reference.partial else DESCRIPTIONS[reference.values]
-        raise GenepanelError(f"the designer needs raw counts, and {reference.name} holds {held}. Check --layer.")
+        held = "only part of the counts" if reference.partial else DESCRIPTIONS[reference.values]
+        raise GenepanelError(
+            f"the Xenium Panel Designer needs raw counts, but {reference.name} holds {held}. Check --layer."
+        )
     nomenclature = naming.nomenclature_for(
         reference.genes, reference.name, messages, run.read_nomenclature() if run else None
     )
@@ -62,23 +64,25 @@ def export_reference(
     rows = even_sample(labels, options.max_cells, options.seed)
     counts = reference.matrix.take(rows)
     if not (counts.data >= 0).all() or np.isinf(counts.data).any():
-        raise GenepanelError(f"{reference.name} has missing or impossible counts. Remove those cells or genes.")
+        raise GenepanelError(f"{reference.name} has missing or invalid counts. Remove those cells or genes.")
     if (counts.data != (whole := counts.data.round())).any():
         messages.note("Fractional counts were rounded.")
         counts = sparse.csr_matrix((whole, counts.indices, counts.indptr), counts.shape)
     genes = _identified(reference.genes.described_by(nomenclature), np.ravel(counts.sum(0)), reference.name, messages)
     if len(genes) < WHOLE_TRANSCRIPTOME:
         messages.warn(
-            f"The archive holds only {counted(len(genes), 'gene')}, which is a part of the transcriptome. The designer "
-            "can judge only those genes, and will underestimate each cell's total. Give the unfiltered reference if "
-            "you have it."
+            f"The archive has only {counted(len(genes), 'gene')}, not the whole transcriptome. The Xenium Panel "
+            "Designer can assess only those genes, and will underestimate each cell's total counts. Give the "
+            "unfiltered reference if you have it."
         )
     barcodes = make_index_unique(pd.Index(reference.samples.index[rows].astype(str)))
     types = [labels.names[code] for code in labels.codes[rows]]
     out.write(lambda path: write_archive(path, counts[:, list(genes)], list(genes.values()), list(barcodes), types))
     messages.note(
         f"Wrote {len(rows):,} of the {len(labels.codes):,} cells, in {counted(len(set(types)), 'type')}, "
-        f"and {counted(len(genes), 'gene')}." + " --max-cells takes more." * (len(rows) == options.max_cells)
+        f"and {counted(len(genes), 'gene')}."
+        + " To write more cells, raise --max-cells."
+        * (len(rows) == options.max_cells)
     )
 
 
@@ -90,12 +94,12 @@ def _identified(genes: Genes, totals: np.ndarray, source: str, messages: Message
     unknown = [gene.name for gene in named if not gene.id]
     if len(unknown) > len(named) / 2:
         raise GenepanelError(
-            f"the designer needs Ensembl IDs, and most genes of {source} have none. Give --annotation."
+            f"the Xenium Panel Designer needs Ensembl IDs, but most genes of {source} have none. Give --annotation."
         )
     if unknown:
         share = totals[[not gene.id for gene in named]].sum() / max(totals.sum(), 1)
         messages.note(
-            f"Left out {counted(len(unknown), 'gene')} with no known Ensembl ID, and {share:.1%} of the counts: "
+            f"Left out {counted(len(unknown), 'gene')} with no known Ensembl ID ({share:.1%} of the counts): "
             f"{listing(unknown, 3)}."
         )
     return {column: named[column] for column in sorted(columns.values())}

@@ -74,8 +74,8 @@ class GeneIndex:
             return column
         if by_id is None:
             raise GenepanelError(
-                f"the {name} of {self.source} is now {now}, and {name} names another gene. "
-                "Write the Ensembl ID of the one that you mean."
+                f"the gene {name} of {self.source} is now called {now}, and {name} is the symbol of another gene. "
+                "Write the Ensembl ID of the gene that you mean."
             )
         return by_id
 
@@ -170,14 +170,14 @@ class GeneIndex:
         gene_headers = [header for header in listed.headers if self._find_written(header) is not None]
         if gene_headers and (missing or len(gene_headers) == len(listed.headers)):
             raise GenepanelError(
-                f"the first row of {listed.name} ({listing(listed.headers, 3)}) could be genes or the names of "
-                "cell types. Write one gene a line, or use a column headed gene."
+                f"the first row of {listed.name} ({listing(listed.headers, 3)}) could be genes or the names of cell "
+                "types. Write one gene per line, or use a column with the header gene."
             )
         if missing and (not ignore_missing or (not matched.columns and not may_be_empty)):
             raise GenepanelError(self._explain(missing, len(matched.found), listed.name))
         if missing:
             messages.warn(
-                f"{'Kept, with no data to go by,' if kept else 'Left out'} {len(missing):,} of the genes in "
+                f"{'Kept, without expression data,' if kept else 'Left out'} {len(missing):,} of the genes in "
                 f"{listed.name}, which {self.source} lacks: {listing(missing)}.{date_advice(missing)}"
             )
         return matched
@@ -193,11 +193,12 @@ class GeneIndex:
         if len(missing) == listed > 1:
             return (
                 f"none of the genes in {list_name} is in {self.source}: {names}. Its genes have names like "
-                f"{listing(list(self.genes.names[:3]))}; check the species and the kind of name.{dates}"
+                f"{listing(list(self.genes.names[:3]))}. Check the species and the type of gene name (symbol or "
+                f"ID).{dates}"
             )
-        advice = dates or " Correct the list, or give --ignore-missing to go on without them."
+        advice = dates or " Correct the list, or give --ignore-missing to continue without them."
         if not dates and self.genes.nomenclature is None:
-            advice += " With --annotation, aliases and old symbols are found."
+            advice += " To match aliases and old symbols, give --annotation."
         return f"{list_name} has genes that {self.source} lacks: {names}.{advice}"
 
     def _with_hints(self, missing: list[str]) -> list[str]:
@@ -236,11 +237,10 @@ def likely_typos(typed: str, known: np.ndarray) -> list[str]:
 def warn_of_wrong_ids(listed: GeneList, nomenclature: Nomenclature, messages: Messages) -> None:
     """As when one column of a spreadsheet was sorted without the other, or a name has two meanings."""
     for name in (name for name in listed.genes if name not in listed.ids):
-        if (coding := nomenclature.coding_namesake(name)) and (read := nomenclature.identify(name)) != coding:
+        if (coding := nomenclature.coding_gene_with_alias(name)) and (read := nomenclature.identify(name)) != coding:
             messages.warn(
-                f"In {listed.name}, {name} was read as the gene of that symbol ({read.biotype}). It is also an alias "
-                "of "
-                f"the coding gene {coding.symbol}. If you mean that one, write {coding.symbol}."
+                f"In {listed.name}, {name} was read as the gene with that symbol ({read.biotype}). It is also an "
+                f"alias of the protein-coding gene {coding.symbol}. If you mean that gene, write {coding.symbol}."
             )
     wrong = [(name, id) for name, id in listed.pairs if nomenclature.contradicts(name, id)]
     if clashes := [f"{name} has the ID of {nomenclature.identify(id).symbol or id}" for name, id in wrong]:

@@ -107,7 +107,7 @@ def _is_serial_of_gene(number: str) -> bool:
 def date_advice(names: Sequence[str]) -> str:
     if dates := find_dates(names):
         return (
-            f" A spreadsheet has turned gene names into dates ({listing(dates, 3)}), as it does MARCH1 and SEPT2."
-            " Type them again in a column formatted as text."
+            f" A spreadsheet has turned gene names into dates ({listing(dates, 3)}). This happens to names such as "
+            "MARCH1 and SEPT2. Type them again in a column formatted as text."
         )
     return ""

@@ -33,7 +33,7 @@ class Nomenclature:
         """Of a name that a person wrote. An alias of several genes is refused."""
         if (record := self._official(name, id)) is not UNKNOWN:
             # A locus without an Ensembl ID, such as a QTL, has no transcript to probe.
-            return record if id or record.id else self.coding_namesake(name) or record
+            return record if id or record.id else self.coding_gene_with_alias(name) or record
         key = loose_name(name)
         meant = _one_for_each_symbol([*self._previous.get(key, ()), *self._aliases.get(key, ())])
         if len(meant) > 1:
@@ -41,7 +41,7 @@ class Nomenclature:
             raise GenepanelError(f"{name} is an alias of several genes: {symbols}. Write the one that you mean.")
         return next(iter(meant), UNKNOWN)
 
-    def coding_namesake(self, name: str) -> GeneRecord | None:
+    def coding_gene_with_alias(self, name: str) -> GeneRecord | None:
         """If this is the symbol of a locus that codes no protein, the one coding gene that has it as an alias."""
         official, key = self._official(name, ""), loose_name(name)
         if not official.biotype or official.is_coding or loose_name(official.symbol) != key:
@@ -108,9 +108,9 @@ class Nomenclature:
                         key in map(loose_name, (*record.previous, *record.aliases)),
                     ),
                 )
-        namesakes = self._symbols.get(key, [])
+        same_symbol = self._symbols.get(key, [])
         # The fly has genes that differ only in case.
-        found = _one_for_each_symbol([record for record in namesakes if record.symbol == symbol] or namesakes)
+        found = _one_for_each_symbol([record for record in same_symbol if record.symbol == symbol] or same_symbol)
         return found[0] if len(found) == 1 else UNKNOWN
 
     def needed_for(self, names: Iterable[str]) -> "Nomenclature":
@@ -132,7 +132,7 @@ def _one_for_each_symbol(records: Iterable[GeneRecord]) -> list[GeneRecord]:
         primary = PRIMARY_CHROMOSOME.fullmatch(record.chromosome) is not None
         return bool(record.vendor_id), primary, not record.is_pseudogene, record.is_coding
 
-    namesakes = defaultdict(list)
+    same_symbol = defaultdict(list)
     for record in records:
-        namesakes[record.symbol].append(record)
-    return [max(same, key=standing) if len(same) > 1 else same[0] for same in namesakes.values()]
+        same_symbol[record.symbol].append(record)
+    return [max(same, key=standing) if len(same) > 1 else same[0] for same in same_symbol.values()]

@@ -97,10 +97,10 @@ def merge_sources(sources: Iterable[GeneSource]) -> list[GeneRecord]:
             else:
                 merged[place] = merged[place].joined(record)
             files[place].add(file)
-    return _without_strays(merged, files)
+    return _without_outdated_records(merged, files)
 
 
-def _without_strays(records: Sequence[GeneRecord], files: dict[int, set[int]]) -> list[GeneRecord]:
+def _without_outdated_records(records: Sequence[GeneRecord], files: dict[int, set[int]]) -> list[GeneRecord]:
     """An older file without IDs leaves a second record of a renamed gene, which would hide the first from its old name.
 
     Two records are of two genes if any file has both.
@@ -109,9 +109,9 @@ def _without_strays(records: Sequence[GeneRecord], files: dict[int, set[int]]) -
     for place, record in enumerate(records):
         for name in {*record.previous, *record.aliases} if record.ids else ():
             owners[name].append(place)
-    for place, stray in enumerate(records):
-        meant = [owner for owner in owners.get(stray.symbol, ()) if files[owner].isdisjoint(files[place])]
-        if not stray.ids and len(meant) == 1:
+    for place, record in enumerate(records):
+        meant = [owner for owner in owners.get(record.symbol, ()) if files[owner].isdisjoint(files[place])]
+        if not record.ids and len(meant) == 1:
             kept[meant[0]] = kept[meant[0]].joined(kept.pop(place))
             files[meant[0]] |= files[place]
     return list(kept.values())

@@ -67,7 +67,7 @@ def _likeliest(parts: Sequence[dict[str, list[GeneRecord]]], names: set[str]) ->
     (best, score), *rest = scores.most_common(2) or [("", 0)]
     if rest and score and rest[0][1] == score:
         raise GenepanelError(
-            f"cannot tell which species {listing(sorted(names), 3)} are of. Write them in their usual letter case."
+            f"cannot tell the species of {listing(sorted(names), 3)}. Write them in their usual letter case."
         )
     return best
 

@@ -60,7 +60,7 @@ def read_model(folder: Path, device: torch.device = CPU) -> PanelModel:
     if not folder.exists():
         raise GenepanelError(f"{folder} does not exist. Check the path.")
     if not path.is_file():
-        raise GenepanelError(f"{folder} has no {MODEL}. Give a folder that select or evaluate --out wrote.")
+        raise GenepanelError(f"{folder} has no {MODEL}. Give a folder written by select or evaluate --out.")
     try:
         with h5py.File(path, "r") as root:
             if root.attrs["format_version"] > FORMAT_VERSION:
@@ -71,7 +71,7 @@ def read_model(folder: Path, device: torch.device = CPU) -> PanelModel:
             return _read(root, device)
     except (OSError, KeyError, ValueError) as error:
         raise GenepanelError(
-            f"{path} is damaged ({error}). Copy it again, or make it anew with evaluate --out."
+            f"{path} is damaged ({error}). Copy it again, or recreate it with evaluate --out."
         ) from error
 
 

@@ -66,7 +66,7 @@ class OutputFolder(Destination):
         """Raise now, before the long work, whatever writing these files would raise later."""
         with self._explained():
             if os.path.lexists(self.path) and not self.path.is_dir():
-                raise GenepanelError(f"--out {self.path} is a file. Name a folder.")
+                raise GenepanelError(f"--out {self.path} is a file. Give a folder.")
             if self.path.is_dir() and any(self.path.iterdir()):
                 earlier = self._manifest()
                 self._check_replaceable(self._existing(names, earlier), earlier)

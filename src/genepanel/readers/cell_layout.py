@@ -47,7 +47,7 @@ def find_layout(data: Reference, options: CellOptions, messages: Messages) -> Ce
     if options.cell_id:
         id_column = str(find_column(data, "--cell-id", options.cell_id).name)
     elif id_column := _id_column(cells, slots.get("uns", {})):
-        messages.note(f"The cells of {data.name} are named by its column {id_column}.")
+        messages.note(f"The cell names of {data.name} come from its column {id_column}.")
     ids = pd.Index(_as_ids(cells[id_column] if id_column else cells.index), dtype=object)
 
     source, places = _coordinates(data, cells, slots.get("obsm", {}), options.coordinates) or ([], None)
@@ -65,7 +65,8 @@ def find_layout(data: Reference, options: CellOptions, messages: Messages) -> Ce
         if positions.section_columns:
             columns = " and ".join(positions.section_columns)
             messages.note(
-                f"In {data.name}, the coordinates overlap between the groups of {columns}, which are kept apart."
+                f"In {data.name}, the coordinates overlap between the groups of {columns}. Each group is analysed "
+                "separately."
             )
 
     column = _sample_column(data, cells, positions, options.samples)

@@ -40,7 +40,9 @@ def read_codebook(path: Path) -> Codebook:
     rows = [[unprotect(cell.strip()) for cell in cells] for _, cells in table.rows() if not is_comment(cells)]
     start = next((line for line, row in enumerate(rows[:-1]) if gene_column(row) is not None), None)
     if start is None:
-        raise GenepanelError(f"{table.name} is not a codebook: it has no column called name or gene, with rows below.")
+        raise GenepanelError(
+            f"{table.name} is not a codebook. It needs a column called name or gene, and at least one row."
+        )
     header, keys = rows[start], [column_key(cell) for cell in rows[start]]
     body = [(row + [""] * len(header))[: len(header)] for row in rows[start + 1 :]]
     columns = [list(column) for column in zip(*body, strict=True)]
@@ -64,8 +66,8 @@ def read_codebook(path: Path) -> Codebook:
         if not word or len(word) != len(words[0]) or not all(map(BIT.fullmatch, word))
     ]:
         raise GenepanelError(
-            f"in {table.name}, the codewords of {listing(bad, 3)} are not rows of 0 and 1 of one length. "
-            "If a spreadsheet changed them, give the original file."
+            f"in {table.name}, the codewords of {listing(bad, 3)} are not rows of 0 and 1 of equal length. If a "
+            "spreadsheet changed them, give the original file."
         )
     return _checked(
         Codebook(table.name, names, ids, np.array([[int(bit[0]) for bit in word] for word in words]), bit_names)
@@ -97,7 +99,7 @@ def _read_rounds(names: list[str], ids: list[str], rounds: list[str], channels: 
     width = max(map(int, channels))
     slots = [(int(r) - 1) * width + int(c) - 1 for r, c in zip(rounds, channels, strict=True)]
     if len(set(slots)) < len(slots) or max(slots) > MOST_SLOTS:
-        raise GenepanelError(f"{source} has two genes in one channel of a round, or an impossible number of rounds.")
+        raise GenepanelError(f"{source} has two genes in one channel of a round, or an invalid number of rounds.")
     by_slot = dict(zip(slots, zip(names, ids, strict=True), strict=True))
     rows = [by_slot.get(slot, ("", "")) for slot in range(max(slots) + 1)]
     return Codebook(source, [name for name, _ in rows], [id for _, id in rows], None, channels=width)

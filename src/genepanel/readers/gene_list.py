@@ -73,7 +73,10 @@ def read_gene_list(path: Path) -> GeneList:
     check_limit(name, len(genes), MOST_LISTED)
     note = ""
     if part is None and len(groups) > 1:
-        note = f"Took all {len(genes):,} genes of {listing(list(groups), 4)} in {name}. For one, write {name}:NAME."
+        note = (
+            f"Used all {len(genes):,} genes of {listing(list(groups), 4)} in {name}. To use one list, write "
+            f"{name}:NAME."
+        )
     if controls:
         note = f"{note} Left out the blanks and controls of {name}: {listing(sorted(controls), 2)}.".strip()
     kept = set(genes)
@@ -137,7 +140,9 @@ def _read_json(text: str, source: str) -> GeneList:
     try:
         content = json.loads(text)
     except (ValueError, RecursionError) as error:
-        raise GenepanelError(f"{source} starts like JSON, but is not ({error}). Write one gene a line.") from error
+        raise GenepanelError(
+            f"{source} looks like JSON, but is not valid ({error}). Write one gene per line."
+        ) from error
     with suppress(KeyError, TypeError, AttributeError):
         targets = [target["type"] for target in content["payload"]["targets"]]
         genes = [target["data"] for target in targets if target["descriptor"] == "gene"]
@@ -145,7 +150,9 @@ def _read_json(text: str, source: str) -> GeneList:
         return GeneList("", [symbol for symbol, _ in pairs], pairs=pairs)
     groups = content if isinstance(content, dict) else {"": content}
     if not all(isinstance(genes, list) and all(isinstance(gene, str) for gene in genes) for genes in groups.values()):
-        raise GenepanelError(f"{source} is JSON, but no list of genes. Write one gene a line, or give a run's folder.")
+        raise GenepanelError(
+            f"{source} is JSON, but not a list of genes. Write one gene per line, or give a run folder."
+        )
     return _of_groups(groups)
 
 
@@ -181,7 +188,8 @@ def _read_bare(rows: list[list[str]], source: str) -> GeneList:
     of_types = of_types or any(_is_group_header(column[0]) for column in text)
     if of_types or not all(are_row_numbers(column[1:]) for column in numeric):
         raise GenepanelError(
-            f"cannot tell which column of {source} holds the genes ({listing([c[0] for c in text], 4)}). Head it gene."
+            f"cannot tell which column of {source} holds the genes ({listing([c[0] for c in text], 4)}). Give that "
+            "column the header gene."
         )
     groups = {
         column[0] or f"column {i + 1}": [g for c in column[1:] for g in _names(c)] for i, column in enumerate(text)

@@ -31,7 +31,7 @@ class GeneSources:
         """A list of candidates is taken for a vendor's if it has an Ensembl ID beside each symbol."""
         files = [GeneSource(path.name, _read_records(path)) for path in paths]
         if empty := [file.name for file in files if not file.records]:
-            raise GenepanelError(f"{listing(empty)} describes no gene.")
+            raise GenepanelError(f"no genes were found in {listing(empty)}.")
         if not (offers := [listed for listed in candidates if listed.pairs]):
             return cls(files)
         pairs = {ensembl_id(id): symbol for listed in offers for symbol, id in listed.pairs}
@@ -52,14 +52,14 @@ class GeneSources:
         for source, own in zip(given, kept, strict=True):
             if not own.records:
                 complaint = (
-                    f"{source.name} ({_examples(source)}) does not fit {name} ({listing(list(genes.names[:3]))}): "
-                    "it is of another species, or names genes in another way."
+                    f"{source.name} ({_examples(source)}) does not match {name} ({listing(list(genes.names[:3]))}). "
+                    "It is for another species, or uses another type of gene name."
                 )
                 if source is self.vendor or not any(file.records for file in kept[: len(self.files)]):
-                    raise GenepanelError(f"{complaint} Give one that fits.")
+                    raise GenepanelError(f"{complaint} Give one that matches.")
                 messages.warn(f"{complaint} It was not used.")
         if self.vendor and (species := species_taken(self.vendor, kept[-1])) and not any(map(ensembl_id, genes.ids)):
-            messages.note(f"By their names and letter case, the genes of {name} were taken for {species} genes.")
+            messages.note(f"The genes of {name} were identified as {species} genes from their names and letter case.")
         earlier = list(stored.records) if stored else []
         if self.vendor:  # it takes the place of the run's own
             earlier = [replace(record, vendor_symbol="", vendor_id="") for record in earlier]
@@ -72,11 +72,12 @@ class GeneSources:
         known, renamed = sum(record is not UNKNOWN for record in genes.records), (genes.symbols != genes.names).sum()
         if not known:
             raise GenepanelError(
-                f"--annotation {listing([file.name for file in self.files])} ({_examples(self.files[0])}) knows no "
-                f"gene of {name} ({listing(list(genes.names[:3]))}). Check the species and the kind of name."
+                f"--annotation {listing([file.name for file in self.files])} ({_examples(self.files[0])}) has no gene "
+                f"of {name} ({listing(list(genes.names[:3]))}). Check the species and the type of gene name (symbol "
+                "or ID)."
             )
         messages.note(
-            f"The annotation knows {known:,} of the {counted(len(genes), 'gene')} of {name}."
+            f"The annotation has {known:,} of the {counted(len(genes), 'gene')} of {name}."
             + f" It has another symbol for {renamed:,} of them." * bool(renamed)
         )
 

@@ -100,8 +100,9 @@ def _find_columns(table: Table) -> tuple[dict[str, list[int]], Iterable[list[str
             places["symbol"] = places["symbol"][:1]  # a further one may be a full name
             return {field: [place + shift for place in own] for field, own in places.items()}, chain(below, rows)
     raise GenepanelError(
-        f"{table.name} is no GTF, GFF3 or gene table: it starts with {listing([repr(c[:30]) for c in head[0]], 4)}. "
-        "A table needs a column headed symbol, and one such as ensembl_gene_id or alias_symbol."
+        f"{table.name} is not a GTF, GFF3 or gene table: it starts with "
+        f"{listing([repr(c[:30]) for c in head[0]], 4)}. A table needs a column called symbol, and another such as "
+        "ensembl_gene_id or alias_symbol."
     )
 
 

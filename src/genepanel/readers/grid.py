@@ -101,8 +101,8 @@ def _parse_irregular(
             if not _is_mostly_text(numbers):
                 column = header[numeric[numbers.index(str(error))]]
                 raise GenepanelError(
-                    f"line {number} of {table.name} has {str(error)!r} in column {column}, where a number belongs. "
-                    "Correct it, or leave it empty if it is missing."
+                    f"line {number} of {table.name} has {str(error)!r} in column {column}, where a number is "
+                    "expected. Correct it, or leave it empty if the value is missing."
                 ) from None
             text_rows.append(cells)
     return values, text_rows
@@ -204,7 +204,7 @@ def _body(table: Table, header: list[str], start: int, splits: int) -> Iterator[
             continue
         if len(cells) < needed or any(map(str.strip, cells[width:])):
             raise GenepanelError(
-                f"line {number} of {table.name} has {len(cells):,} cells, but the header has {needed:,}. "
-                "The file may be cut short, or a name may hold the separator."
+                f"line {number} of {table.name} has {len(cells):,} fields, but the header has {needed:,}. The file "
+                "may be cut short, or a name may contain the separator."
             )
         yield number, cells[:width] + [""] * (width - len(cells))

@@ -38,8 +38,8 @@ def join_references(references: Sequence[Reference], messages: Messages) -> Refe
     if len(shared) < max(2, FEWEST_SHARED * min(len(reference.genes) for reference in references)):
         examples = [f"{name} has {r.genes.names[0]}" for name, r in zip(names, references, strict=True)]
         raise GenepanelError(
-            f"the references share only {len(shared):,} genes ({listing(examples)}). "
-            "Check that they are of one species, and name their genes in the same way."
+            f"the references share only {len(shared):,} genes ({listing(examples)}). Check that they are from the "
+            "same species and use the same type of gene name."
         )
     lost = [f"{len(r.genes) - len(shared):,} of {name}" for name, r in zip(names, references, strict=True)]
     messages.note(f"Joined on {len(shared):,} shared genes, with each file as a batch. Genes lost: {listing(lost)}.")

@@ -96,14 +96,18 @@ def choose_layer(
     if not options.withheld:  # with test cells, only the others may decide
         on_one_scale(best.seen, source)
     if asked and not best.verdict.allows(asked):
-        raise GenepanelError(f"--values {asked} fits no matrix of {source}: {listing(candidates)}. Leave it out.")
+        raise GenepanelError(
+            f"--values {asked} matches no matrix of {source}: {listing(candidates)}. Remove the option."
+        )
     if best.verdict.in_doubt and not asked:
         raise GenepanelError(
-            f"cannot tell whether {source} holds counts with fractions or {DESCRIPTIONS[best.verdict.kind]}. "
-            f"Give --values counts or --values {best.verdict.kind}."
+            f"cannot tell whether {source} holds fractional counts or {DESCRIPTIONS[best.verdict.kind]}. Give "
+            f"--values counts or --values {best.verdict.kind}."
         )
     if best.flaw not in ("", EMPTY):
-        messages.warn(f"In {source}, {best.layer.name} holds {best.flaw}. The whole raw counts would serve better.")
+        messages.warn(
+            f"In {source}, {best.layer.name} holds {best.flaw}. Use the complete raw counts if you have them."
+        )
     others = "; ".join(str(one) for one in candidates if one is not best)
     reference = _as_reference(
         best, source, others or ("named by --layer" if options.layer else "the only one"), messages
@@ -127,22 +131,22 @@ def _of_one_assay(candidates: list[_Candidate], source: str) -> list[_Candidate]
     main = [assay for assay in assays if MAIN_ASSAY.fullmatch(assay.split("/")[-1])]
     main = main or [assay for assay in assays if not kind_of(assay, FLAWS_BY_NAME)] or assays[:1]
     if len(main) > 1:
-        raise GenepanelError(f"{source} holds several sets of expression ({listing(main)}). Name one with --layer.")
+        raise GenepanelError(f"{source} holds several expression matrices ({listing(main)}). Choose one with --layer.")
     return [one for one in candidates if one.assay == main[0]]
 
 
 def _examine(layer: Layer, source: str, hints: Hints) -> _Candidate:
     if layer.matrix.shape != (len(layer.samples), len(layer.features)):
         raise GenepanelError(
-            f"{source} is inconsistent: {layer.name} is {layer.matrix.shape[0]:,} × {layer.matrix.shape[1]:,}, but it "
-            f"names {len(layer.samples):,} samples and {len(layer.features):,} features. Export it again."
+            f"{source} is inconsistent: {layer.name} is {layer.matrix.shape[0]:,} × {layer.matrix.shape[1]:,}, but "
+            f"the file lists {len(layer.samples):,} cells and {len(layer.features):,} features. Export it again."
         )
     layer = orient(layer, source, hints)
     layer, of_genes = (layer, []) if layer.declared else _without_gene_descriptors(layer)
     check_limit(source, len(layer.samples), MOST_SAMPLES)
     check_limit(source, len(layer.features), MOST_FEATURES)
     if not len(layer.samples):
-        raise GenepanelError(f"{source} holds no samples.")
+        raise GenepanelError(f"{source} holds no cells or samples.")
     genes = name_genes(layer.features)
     kinds = _kinds(layer, genes, hints)
     columns = np.flatnonzero(kinds == "")
@@ -218,11 +222,9 @@ def _as_reference(best: _Candidate, source: str, reason: str, messages: Messages
     if not layer.declared:
         of_genes, of_samples = _numbers_among_text(layer.features) + of_genes, _numbers_among_text(samples) + of_samples
     if of_genes:
-        messages.note(f"These describe the genes of {source}, and are not read as samples: {listing(of_genes, 12)}.")
+        messages.note(f"These are gene metadata in {source}, and are not read as samples: {listing(of_genes, 12)}.")
     if of_samples:
-        messages.note(
-            f"These features of {source} describe its samples, and are not read as genes: {listing(of_samples, 12)}."
-        )
+        messages.note(f"These features of {source} are metadata, and are not read as genes: {listing(of_samples, 12)}.")
     if len(described) and not matrix.on_disk:
         numbers = matrix.take(np.arange(len(samples)))[:, described].toarray()
         named = zip(best.genes.names[described], numbers.T, strict=True)
@@ -231,7 +233,7 @@ def _as_reference(best: _Candidate, source: str, reason: str, messages: Messages
         kinds = ", ".join(f"{count:,} {kind}" for kind, count in dropped.items())
         messages.note(f"Left out features of {source} that are not genes: {kinds}.")
     if len(found := genomes(as_text(layer.features.index))) > 1:
-        messages.warn(f"{source} holds genes of {' and '.join(found)}. Give those of one species as --candidates.")
+        messages.warn(f"{source} holds genes of {' and '.join(found)}. Give the genes of one species as --candidates.")
     matrix = matrix if len(columns) == len(best.kinds) else ColumnSubset(matrix, columns)
     return Reference(
         name=source,

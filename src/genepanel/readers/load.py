@@ -65,14 +65,15 @@ def _check_names(reference: Reference, stored: bool, messages: Messages) -> None
     names = list(reference.genes.names)
     if share(names, BARCODE) > 0.5:
         raise GenepanelError(
-            f"the genes of {reference.name} would be {listing(names, 3)}, which are names of samples. Check --genes-in."
+            f"the gene names of {reference.name} would be {listing(names, 3)}, which look like cell or sample names. "
+            "Check --genes-in."
         )
     if stored and are_row_numbers(names) and not reference.format.startswith("GEO"):
         raise GenepanelError(
-            f"the genes of {reference.name} have row numbers for names ({listing(names, 3)}). "
-            "Save it with their symbols or IDs, or check --genes-in."
+            f"the gene names of {reference.name} are row numbers ({listing(names, 3)}). Save it with gene symbols or "
+            "IDs, or check --genes-in."
         )
     if dates := date_advice(names):
         messages.warn(f"In {reference.name}:{dates}")
     if repeats := len(names) - len(set(names)):
-        messages.note(f"Features that repeat another's name: {repeats:,}. A panel takes each name once at most.")
+        messages.note(f"Features with a duplicate name: {repeats:,}. A panel uses each name at most once.")

@@ -58,7 +58,7 @@ class Metadata:
                     return _merged(samples, joined)
         if name_columns:
             raise GenepanelError(
-                f"no column of {self.name} holds the sample names ({listing(list(name_columns[0]), 3)}). "
+                f"no column of {self.name} holds the cell or sample names ({listing(list(name_columns[0]), 3)}). "
                 "Check that it belongs to this data."
             )
         return _merged(samples, self._by_place(table, samples.index, messages))
@@ -80,24 +80,25 @@ class Metadata:
             return table
         if len(best) == len(keys) and are_row_numbers(best) and are_row_numbers(keys):
             raise GenepanelError(
-                f"the data numbers its samples from {keys[0]}, and {self.name} from {best[0]}. Number both alike."
+                f"the data numbers its cells from {keys[0]}, but {self.name} numbers them from {best[0]}. Use the "
+                "same numbering in both."
             )
         if key is str and names.map(_loose).is_unique and names.map(_loose).isin(best.map(_loose)).sum() > most:
             return None
         if keys.has_duplicates:
             raise GenepanelError(
-                f"sample names repeat in the data ({listing(list(keys[keys.duplicated()]), 3)}), so {self.name} cannot "
-                "be matched. Give both the same unique names."
+                f"cell names repeat in the data ({listing(list(keys[keys.duplicated()]), 3)}), so {self.name} cannot "
+                "be matched. Give both files the same unique names."
             )
         table = table.set_axis(best.rename(None))[best.isin(keys)]
         table = table[~table.reset_index(allow_duplicates=True).duplicated().to_numpy()]
         if table.index.has_duplicates:
             clash = names[keys.isin(table.index[table.index.duplicated()])]
             raise GenepanelError(
-                f"{self.name} has differing rows for {listing(list(clash), 3)}. Keep one row a sample."
+                f"{self.name} has conflicting rows for {listing(list(clash), 3)}. Keep one row per cell or sample."
             )
         if len(absent := names[~keys.isin(table.index)]):
-            messages.warn(f"{len(absent):,} samples are not in {self.name}: {listing(list(absent), 3)}.")
+            messages.warn(f"{len(absent):,} cells are not in {self.name}: {listing(list(absent), 3)}.")
         return table.reindex(keys)
 
     def _check_marks(self, names: pd.Index, cells: pd.Series, messages: Messages) -> None:
@@ -105,7 +106,10 @@ class Metadata:
         theirs = dict(zip(cells.map(_barcode), cells, strict=True))
         ours, other = next((name, theirs[_barcode(name)]) for name in names if _barcode(name) in theirs)
         if _loose(ours) not in _loose(other) and _loose(other) not in _loose(ours):
-            messages.warn(f"{ours} was taken for {other} of {self.name}, and so on. Check that they are of one sample.")
+            messages.warn(
+                f"Names were matched by barcode, such as {ours} with {other} of {self.name}. Check that both files "
+                "are from the same sample."
+            )
 
     def _name_column(self, candidates: list[pd.Index], names: pd.Index) -> pd.Index:
         """Where samples are numbered, row numbers match their names as well as the real column does."""
@@ -113,7 +117,7 @@ class Metadata:
         candidates = named or [cells for cells in candidates if not are_row_numbers(cells)] or candidates[-1:]
         if not all(cells.equals(candidates[0]) for cells in candidates):
             raise GenepanelError(
-                f"the sample names could be in any of {listing([cells.name for cells in candidates])} of {self.name}. "
+                f"the cell names could be in any of {listing([cells.name for cells in candidates])} of {self.name}. "
                 "Remove the other columns."
             )
         return candidates[0]
@@ -126,15 +130,16 @@ class Metadata:
             return table.set_axis(own).reindex(numbers)
         if (names := next(_identifiers(table, 10), None)) is not None:
             raise GenepanelError(
-                f"{self.name} names its samples ({listing(list(names), 3)}), but the data does not, so nothing shows "
-                "that they are in the same order. Add the names to the data or, if you are sure, remove them here."
+                f"{self.name} has cell names ({listing(list(names), 3)}), but the data does not, so their order "
+                "cannot be checked. Add the names to the data. If you are sure that the order is the same, remove "
+                "the names from the metadata instead."
             )
         if len(table) != len(numbers):
             raise GenepanelError(
-                f"the samples have no names, so {self.name} must list all {len(numbers):,} in order, "
-                f"but it has {len(table):,} rows."
+                f"the cells have no names, so {self.name} must list all {len(numbers):,} in order, but it has "
+                f"{len(table):,} rows."
             )
-        messages.note(f"The samples have no names, so {self.name} was matched by row order.")
+        messages.note(f"The cells have no names, so {self.name} was matched by row order.")
         return table
 
     def _frame(self, known: set[str]) -> pd.DataFrame:

@@ -55,7 +55,8 @@ def decimal_mark(cells: Iterable[str], separator: str, source: str) -> str:
     ):
         return mark
     raise GenepanelError(
-        f"{marked[0]} in {source} could be a decimal or a thousand. Save it without thousands separators."
+        f"{marked[0]} in {source} could have a decimal mark or a thousands separator. Save the file without thousands "
+        "separators."
     )
 
 

@@ -37,7 +37,7 @@ R_DATA = re.compile(rb"RD[XAB]\d\n|X\n\0\0\0[\2\3]|B\n[\2\3]\0|A\r?\n[23]\r?\n\d
 UNREADABLE = {
     re.compile(rb"\xd0\xcf\x11\xe0"): "is an old Excel file. Save it as xlsx or CSV.",
     re.compile(rb"\x89HDF"): "is a compressed or piped HDF5 file. Unpack it, and give its path.",
-    R_DATA: "holds R data, which can only be a reference. Save the table with write.csv.",
+    R_DATA: "holds R data, which can only be used as a reference. Save the table with write.csv.",
 }
 
 Row = tuple[int, list[str]]

@@ -33,8 +33,8 @@ def _check_unedited(run: Run) -> None:
     lines = path.read_text(errors="replace").splitlines()
     if lines != run.panel and (changed := sorted(set(read_gene_list(path).genes) ^ set(run.panel))):
         raise GenepanelError(
-            f"{path} was edited, and differs from its run in {listing(changed)}. Give that file in place of the "
-            "folder, or move it out to use the run's own panel."
+            f"{path} was edited, and differs from its run in {listing(changed)}. Give that file instead of the "
+            "folder, or move it out of the folder to use the run's own panel."
         )
 
 

@@ -62,8 +62,13 @@ def _dots(profiles: Profiles, sample: Sample, genes: list[int]) -> DotPlot:
 def _embed(profiles: Profiles, panel: list[int]) -> Embeddings:
     groups, random = profiles.groups, np.random.default_rng(profiles.split.seed)
     # Rare groups are drawn more often, or they would not show at all.
-    chances = np.append(groups.sizes(), max(1, (groups.codes < 0).sum()))[groups.codes] ** -0.5
-    rows = random.choice(len(chances), min(EMBEDDED_CELLS, len(chances)), replace=False, p=chances / chances.sum())
+    probabilities = np.append(groups.sizes(), max(1, (groups.codes < 0).sum()))[groups.codes] ** -0.5
+    rows = random.choice(
+        len(probabilities),
+        min(EMBEDDED_CELLS, len(probabilities)),
+        replace=False,
+        p=probabilities / probabilities.sum(),
+    )
     rows, cells = np.sort(rows), profiles.cells
     spaces = cells.components[rows, :EMBEDDED_DIMENSIONS], cells.centred[rows].columns(panel)
     # One start for both, so that the two maps face the same way.

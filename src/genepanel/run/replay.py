@@ -37,8 +37,8 @@ def replay_options(model: type[Model], run: Run, given: Mapping[str, Any]) -> Mo
     for name in FIXED_BY_THE_FOLDS:
         if given.get(name, stored[name]) != stored[name]:
             raise UsageError(
-                f"{flag(name)} cannot change for a run folder, whose folds are reused. "
-                f"Give the data and --panel {run.name}."
+                f"{flag(name)} cannot change for a run folder, because its folds are reused. Give the data and "
+                f"--panel {run.name}."
             )
     if "labels" in given and given["labels"] not in (stored["labels"], [stored["labels"]]):
         stored.pop("target_type", None)  # they are types of the run's own labels
@@ -63,7 +63,7 @@ def replay_sample(
 ) -> tuple[Reference, Sample]:
     """Refuses data whose values, labels, batches or donors are not those that the run read."""
     if options.metadata and options.metadata != STDIN and not options.metadata.exists():
-        raise GenepanelError(f"the metadata of {run.name} is no longer at {options.metadata}. Put it back.")
+        raise GenepanelError(f"the metadata of {run.name} is no longer at {options.metadata}. Restore the file.")
     reference = _read_as_recorded(run, data, options, messages)
     parts = run.read_split()["part"].to_numpy()
     stored = run.report.input
@@ -79,7 +79,7 @@ def replay_sample(
     cells, genes = reference.matrix.shape
     if (cells, genes) != (stored.samples, stored.genes):
         raise refusal(
-            f"{other_data}: it has {cells:,} samples and {genes:,} genes, and the run had {stored.samples:,} and "
+            f"{other_data}: it has {cells:,} cells and {genes:,} genes, and the run had {stored.samples:,} and "
             f"{stored.genes:,}"
         )
     if reference.values != (options.values or stored.values):
@@ -123,7 +123,9 @@ def _read_as_recorded(run: Run, data: Data, options: DataOptions, messages: Mess
         return reference
     as_recorded = _with_genes(reference, genes)
     if as_recorded is not reference:
-        messages.note(f"The genes of {reference.name} now read differently, so those that {run.name} lists were used.")
+        messages.note(
+            f"The gene names of {reference.name} are now read differently, so the names stored in {run.name} were used."
+        )
     return as_recorded
 
 

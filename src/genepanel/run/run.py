@@ -75,7 +75,7 @@ class Run:
         if self.model:
             return self.model
         if self.folder is None:
-            raise UsageError("this result has no model. Use select with its report, or evaluate with out.")
+            raise UsageError("this result has no model. Use select with report=True, or evaluate with out.")
         return read_model(self.folder, device or CPU)
 
     def read_genes(self) -> Genes | None:
@@ -139,7 +139,9 @@ def read_run(folder: Path) -> Run:
                 f"reads up to {SCHEMA_VERSION}). Upgrade genepanel."
             )
         if stored["command"] not in ("select", "evaluate"):
-            raise GenepanelError(f"{folder} was written by genepanel {stored['command']}, and holds no single panel.")
+            raise GenepanelError(
+                f"{folder} was written by genepanel {stored['command']}, and does not hold a single panel."
+            )
         if stored["schema_version"] == 1:
             _migrate_version_1(stored)
         kind = SelectReport if stored["command"] == "select" else EvaluateReport

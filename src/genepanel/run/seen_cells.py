@@ -128,7 +128,7 @@ class FoldPlanner:
         placed = np.full(len(sample), UNPLACED)
         if sample.donors and MISSING_GROUP in sample.donors.names:  # they could be anyone's, and so only train
             placed[sample.donors.codes == sample.donors.names.index(MISSING_GROUP)] = NO_FOLD
-        count, namesakes = trials if trials > 1 else DEFAULT_FOLDS, _first_cell_with_same_name(sample)
+        count, first_cells = trials if trials > 1 else DEFAULT_FOLDS, _first_cell_with_same_name(sample)
         earlier = (
             assign_folds(
                 max(len(listed.by_fold), DEFAULT_FOLDS), labels, sample.donors, seed, np.maximum(placed, exposure.folds)
@@ -140,7 +140,7 @@ class FoldPlanner:
         if folds is None:
             own = assign_folds(count, labels, sample.donors, seed, placed)
             assert own is not None
-            folds = own if sample.donors else Folds(own.codes[namesakes], own.count)
+            folds = own if sample.donors else Folds(own.codes[first_cells], own.count)
         trained = [fold for fold in range(folds.count) if 0 < folds.cells(fold).sum() <= len(sample) - FEWEST_TRAINING]
         return folds.only(trained[:1] if trials == 1 else trained)
 
@@ -160,14 +160,14 @@ class FoldPlanner:
     def why_unscored(self, listed: GeneList) -> str:
         assert isinstance(listed, RunList)
         if not listed.by_fold:
-            return f"{listed.name} was chosen from these cells, and has no panels that were chosen without them"
+            return f"{listed.name} was selected from these cells, and has no cross-validation panels"
         if self.options.withheld is not None:
             remedy = "Leave out --test-fraction"
         elif self.sample.donor_column and not listed.run.report.folds.split_by:
-            remedy = f"They cut through {self.sample.donor_column}; --split-by none allows that"
+            remedy = f"The folds mix the groups of {self.sample.donor_column}. To allow that, give --split-by none"
         else:
             remedy = "Give only runs that were made with the same options"
-        return f"{listed.name} was chosen from these cells, and its folds cannot be taken over. {remedy}"
+        return f"{listed.name} was selected from these cells, and its folds cannot be reused. {remedy}"
 
     def may_have_seen(self, listed: GeneList) -> bool:
         """Whether its genes may have been chosen from these cells, for all that we can tell."""

@@ -33,8 +33,8 @@ def _affinities(points: Tensor) -> Tensor:
     distances = (distances - distances[:, :1]) / distances.mean(1, keepdim=True).clamp_min(1e-12)
     sharpness = torch.zeros(len(points), 1)
     for halving in range(12):
-        chances = (-distances * sharpness.exp()).softmax(1)
-        too_wide = torch.special.entr(chances).sum(1, keepdim=True) > np.log(PERPLEXITY)
+        probabilities = (-distances * sharpness.exp()).softmax(1)
+        too_wide = torch.special.entr(probabilities).sum(1, keepdim=True) > np.log(PERPLEXITY)
         sharpness += torch.where(too_wide, 4.0, -4.0) / 2**halving
-    one_way = torch.zeros_like(apart).scatter_(1, nearest, chances)
+    one_way = torch.zeros_like(apart).scatter_(1, nearest, probabilities)
     return (one_way + one_way.T) / (2 * len(points))

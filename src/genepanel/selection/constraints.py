@@ -25,7 +25,7 @@ from genepanel.selection.gene_filters import apply_rules, default_rules, matchin
 ADDED, DROPPED = "add", "drop"  # by the user, in this revision or an earlier one
 BEFORE, KEPT, LOST = "before", "kept", "lost"
 UNSTORED = (BEFORE, KEPT, LOST)
-DEFAULT_RULES = "the default that --keep-abundant lifts"
+DEFAULT_RULES = "the default filter (see --keep-abundant)"
 DETECTABLE = 0.1  # mean counts in a cell of some type
 NEAR_TIE = 1.15  # a preferred gene wins unless another gains this many times as much
 
@@ -133,12 +133,12 @@ def resolve_constraints(
     forced, kept = outside_stock("include", ADDED), outside_stock(KEPT)
     if repeated := list(names[forced][names[forced].duplicated()]):
         raise GenepanelError(
-            f"--include has two features called {listing(repeated)}. A panel takes one; drop the other."
+            f"--include has two features called {listing(repeated)}. A panel can have only one. Remove the other."
         )
     for rule, broken in rules.items():
         overruled = rule == "--candidates" or rule.startswith("--exclude-pattern")
         if strict and not overruled and (clash := [names[gene] for gene in outside_stock("include") if broken[gene]]):
-            raise GenepanelError(f"--include and {rule} clash over {listing(clash)}. Drop one of the two.")
+            raise GenepanelError(f"--include and {rule} conflict over {listing(clash)}. Change one of the two options.")
     missing = [name for option in (KEPT, "include", ADDED) for name in found[option].missing]
     unscored = list({_identity(index, name): name for name in reversed(missing)}.values())
     unscored, included = sorted(unscored, key=missing.index), outside_stock(KEPT, "include", ADDED)
@@ -202,10 +202,10 @@ def detectable(profiles: Profiles) -> np.ndarray:
 def _check_counts(sample: Sample, options: ConstraintOptions, strict: bool) -> None:
     for name in ("min_mean", "max_mean", "budget"):
         if getattr(options, name) is not None and sample.values != "counts":
-            raise GenepanelError(f"{flag(name)} is in raw counts, but {sample.name} has none. Leave it out.")
+            raise GenepanelError(f"{flag(name)} needs raw counts, but {sample.name} has none. Remove the option.")
         if getattr(options, name) is not None and sample.partial and strict:
             raise GenepanelError(
-                f"{flag(name)} needs a cell's whole counts, and this matrix has a part. Check --layer."
+                f"{flag(name)} needs each cell's complete counts, but this matrix has only part of them. Check --layer."
             )
 
 
@@ -261,8 +261,8 @@ def _apply_defaults(
     names = list(sample.genes.names)
     if share(names, NO_SYMBOL) > 0.5 and not all(map(str.isdecimal, names)):
         messages.warn(
-            f"The genes of {sample.name} have IDs and no symbols ({listing(names, 2)}), so mitochondrial, "
-            "ribosomal, sex and stress genes could not be recognised. Give --annotation for their symbols."
+            f"The genes of {sample.name} have IDs and no symbols ({listing(names, 2)}), so mitochondrial, ribosomal, "
+            "sex and stress genes could not be recognised. Give --annotation to add the symbols."
         )
     return left_out
 
@@ -286,8 +286,8 @@ def _wanted_sets(
         )
     if short := [f"{one.name} ({one.needed})" for one in sets if one.needed < options.min_per_set]:
         messages.warn(
-            f"These gene sets have fewer than {counted(options.min_per_set, 'gene')} that can be detected and "
-            f"are allowed, so the panel takes those that they have: {listing(short)}."
+            f"These gene sets have fewer than {counted(options.min_per_set, 'gene')} that can be detected and are "
+            f"allowed, so the panel includes all such genes: {listing(short)}."
         )
     return sets
 

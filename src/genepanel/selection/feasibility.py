@@ -65,8 +65,8 @@ class Reserve:
             self.genes.remove(gene)
             return
         uses = self.limits.uses
-        dearest = np.where(self._replaceable(gene), uses[: self.limits.budget_rows, self.genes].sum(0), -1).argmax()
-        self.slack = self.slack + uses[:, self.genes.pop(dearest)] - uses[:, gene]
+        brightest = np.where(self._replaceable(gene), uses[: self.limits.budget_rows, self.genes].sum(0), -1).argmax()
+        self.slack = self.slack + uses[:, self.genes.pop(brightest)] - uses[:, gene]
 
     def release(self, gene: int) -> None:
         """Put a gene of the panel back in the reserve, so that another may take its place."""
@@ -160,20 +160,20 @@ def panel_limits(
         )
         if short := [f"{name} has {count}" for name, count in markers if count < options.min_markers]:
             raise GenepanelError(
-                f"--min-markers {options.min_markers} cannot be met among the allowed genes: {listing(short)}. "
-                "Lower it, loosen the other constraints, or merge types that no single gene marks."
+                f"--min-markers {options.min_markers} cannot be met with the allowed genes: {listing(short)}. Lower "
+                "it, loosen the other constraints, or merge types that have no marker gene."
             )
-    besides = f" beside the {len(included):,} that are given" if included else ""
+    besides = f" in addition to the {len(included):,} required" if included else ""
     if options.budget is not None and (cheapest := _lowest_load(limits, slots)) is not None:
         counts = profiles.by_state.counts
         loads = counts[:, [*included, *candidates[cheapest]]].sum(1)
         advice = f"The smallest budget that works is {round_up(loads.max()):g}."
         if (given := counts[:, included].sum(1)).max() > options.budget:
-            dearest = sorted(included, key=lambda gene: -counts[given.argmax(), gene])
+            brightest = sorted(included, key=lambda gene: -counts[given.argmax(), gene])
             raise GenepanelError(
-                f"the genes that are given clash with --budget {options.budget:g}: they alone sum to "
-                f"{given.max():.3g} in {profiles.by_state.groups.names[given.argmax()]}, "
-                f"led by {listing(list(names[dearest]), 3)}. {advice}"
+                f"the required genes alone exceed --budget {options.budget:g}. They sum to {given.max():.3g} in "
+                f"{profiles.by_state.groups.names[given.argmax()]}. The highest are "
+                f"{listing(list(names[brightest]), 3)}. {advice}"
             )
         raise GenepanelError(f"no {slots:,} genes{besides} fit --budget {options.budget:g}. {advice}")
     asked = [f"--min-markers {options.min_markers}"] * bool(options.min_markers)

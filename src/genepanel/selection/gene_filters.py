@@ -104,7 +104,7 @@ def default_rules(genes: Genes, levels: np.ndarray | None, responsive: np.ndarra
         Rule("dissociation-stress genes", stress & ~responsive),
     ]
     if levels is not None:
-        rules.append(Rule("genes that are bright throughout", bright_everywhere(levels), ROOM_TO_CHOOSE))
+        rules.append(Rule("genes that are bright in all cell types", bright_everywhere(levels), ROOM_TO_CHOOSE))
     if levels is not None and molecules:
         rules.append(Rule("genes too dim to detect", too_dim(levels), ROOM_TO_CHOOSE))
     return rules
@@ -133,7 +133,7 @@ def apply_rules(
             left_out[rule.description], candidates = broken, candidates & ~broken
         else:
             notes.append(
-                f"Kept among the candidates, as too few others are left: {_counted(broken, rule.description)}."
+                f"Kept as candidates, because too few other genes are left: {_counted(broken, rule.description)}."
             )
     if left_out:
         counted = "; ".join(_counted(genes, rule) for rule, genes in left_out.items())
@@ -156,8 +156,8 @@ def cautions(names: Sequence[str], profiles: Profiles, panel: Sequence[int], by_
     """
     chosen = [names[gene] for gene in panel]
     doubts = {
-        "haemoglobin: leaks from red cells": matching(HAEMOGLOBIN, chosen),
-        "immunoglobulin: spills from plasma cells": matching(IMMUNOGLOBULIN, chosen),
+        "haemoglobin: often contamination from red blood cells": matching(HAEMOGLOBIN, chosen),
+        "immunoglobulin: often contamination from plasma cells": matching(IMMUNOGLOBULIN, chosen),
     }
     found = [[doubt for doubt, genes in doubts.items() if genes[place]] for place in range(len(panel))]
     if (levels := profiles.levels) is not None and profiles.cells.single_cell:
@@ -166,20 +166,20 @@ def cautions(names: Sequence[str], profiles: Profiles, panel: Sequence[int], by_
             peak, group = levels[:, gene].max(), profiles.groups.names[levels[:, gene].argmax()]
             level = f" ({peak:,.{0 if peak >= 10 else 2}f} counts per cell in {group})" * bool(profiles.cells.counts)
             if bright[gene] and peak > CROWDING_SHARE * np.median(levels.sum(1)):
-                own.append(f"very bright{level}: likely to crowd the image")
+                own.append(f"very bright{level}: optical crowding is likely")
             elif bright[gene]:
-                own.append(f"bright{level}: may crowd the image")
+                own.append(f"bright{level}: may cause optical crowding")
             elif dim[gene]:
                 own.append(f"dim{level}: may not be detected")
     for doubts_of_gene, relatives in zip(found, close_paralogues(chosen), strict=True):
         if relatives and by_name:
-            doubts_of_gene.append(f"named like {' and '.join(relatives)}: probes may bind a close paralogue")
+            doubts_of_gene.append(f"name similar to {' and '.join(relatives)}: probes may bind a close paralogue")
     return found
 
 
 def record_cautions(record: GeneRecord, vendor_list: bool, sites_counted: bool) -> list[str]:
     doubts = {
-        f"short: {record.length} bases hold few probes": 0 < (record.length or 0) < SHORT_TRANSCRIPT
+        f"short: {record.length} bases leave room for few probes": 0 < (record.length or 0) < SHORT_TRANSCRIPT
         and not sites_counted,
         "pseudogene: probes may bind its parent gene": record.is_pseudogene,
         "not in the vendor's list": vendor_list and not record.vendor_symbol,

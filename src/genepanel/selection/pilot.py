@@ -60,7 +60,7 @@ class Pilot:
         if len(genes) < FEWEST_GENES:
             raise GenepanelError(f"--pilot needs {FEWEST_GENES} genes in every sample, but {name} share {len(genes)}.")
         if lacking := len(set().union(*columns)) - len(genes):
-            messages.note(f"Genes that only some of the pilot's samples measured count as not measured: {lacking:,}.")
+            messages.note(f"Genes missing from some pilot samples, and treated as not measured: {lacking:,}.")
 
         random, parts = np.random.default_rng(derive_seed(split.seed, "pilot")), []
         for one, own in zip(measurements, columns, strict=True):
@@ -91,7 +91,7 @@ class Pilot:
         profiles, seen = model.profiles.of_probes(self.genes[:, None].tolist()), self.counts[~self.held_out]
         annotator = Annotator.fit(profiles, seen, split.seed, nonspecific=self.negative_counts)
         if annotator.mismatch and strict:
-            raise GenepanelError(f"the pilot ({self.name}) cannot be typed, as {annotator.mismatch}.")
+            raise GenepanelError(f"the pilot ({self.name}) cannot be annotated, because {annotator.mismatch}.")
         labels = annotator.label([self.counts], len(self.counts))
         types = Groups(annotator.types, np.where(labels.unassigned, -1, labels.best))
         if not (seen_types := types[~self.held_out]).sizes().any():
@@ -163,7 +163,7 @@ def _measurement(data: Reference, index: GeneIndex) -> Measurement:
     probes = {column: genes for column, genes in index.match_probes(data.genes).items() if len(genes) == 1}
     if len(probes) < FEWEST_GENES:
         raise GenepanelError(
-            f"--pilot needs {FEWEST_GENES} genes that the reference has too, but {data.name} has {len(probes)}. "
-            f"Its genes have names like {listing(list(data.genes.names[:3]))}."
+            f"--pilot needs {FEWEST_GENES} genes in common with the reference, but {data.name} has {len(probes)}. Its "
+            f"genes have names like {listing(list(data.genes.names[:3]))}."
         )
     return Measurement(data, probes)

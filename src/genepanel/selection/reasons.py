@@ -10,10 +10,10 @@ from genepanel.errors import listing
 from genepanel.selection.space import SearchSpace
 
 LEAST_CONTRAST, LEAST_ERRORS = 0.25, 3  # deviations within types, and standard errors
-RESTS_ON = 0.2  # of what the whole panel knows of a pair
+MIN_SHARE = 0.2  # of the evidence that the whole panel has for a pair
 MOST_PAIRS, NAMED, RIVALS = 5, 3, 6
 STRONG_RESPONSE = 2.0  # deviations within a type
-PROGRAMME = 0.15  # correlation across cells
+MIN_COEXPRESSION = 0.15  # correlation across cells
 
 
 @dataclass(frozen=True)
@@ -35,15 +35,17 @@ def describe_roles(space: SearchSpace, panel: list[int]) -> list[Role]:
         # Coarse types say in fewer words what their fine types would.
         coarse = (own for level in reversed(levels) if 0 < len(own := level.marked(gene)) < len(marked))
         marked = next((own for own in coarse if len(own) == 1 or len(marked) > NAMED), marked)
-        rested = [pair for pair in pairs if pair[2]][:MOST_PAIRS]
+        key_pairs = [pair for pair in pairs if pair[2]][:MOST_PAIRS]
         marked = [name for name in marked if name in wanted]
-        marks = f"marks {listing(marked, NAMED)}" if marked else _highest_pair(rested)
+        marks = f"marks {listing(marked, NAMED)}" if marked else _highest_pair(key_pairs)
         response, widespread = _response(profiles, gene)
         parts = [response, f"marks {listing(marked, NAMED)}" * bool(marked)] if widespread else [marks or response]
         reasons.append("; ".join(filter(None, parts)) or _highest_pair(pairs))
-        separates.append([f"{higher} > {lower}" for higher, lower, _ in rested])
-    programmes = _programmes(space, [gene for gene, reason in zip(panel, reasons, strict=True) if not reason])
-    return [Role(reason or programmes[g], own) for g, reason, own in zip(panel, reasons, separates, strict=True)]
+        separates.append([f"{higher} > {lower}" for higher, lower, _ in key_pairs])
+    coexpression = _coexpression_reasons(
+        space, [gene for gene, reason in zip(panel, reasons, strict=True) if not reason]
+    )
+    return [Role(reason or coexpression[g], own) for g, reason, own in zip(panel, reasons, separates, strict=True)]
 
 
 def _highest_pair(pairs: list[tuple[str, str, bool]]) -> str:
@@ -71,9 +73,9 @@ def _pairs(profiles: Profiles, panel: list[int]) -> list[list[tuple[str, str, bo
     contrast = gaps / np.sqrt((variances[higher] + variances[lower]) / 2).clip(1e-6)
     evidence = np.where((contrast > LEAST_CONTRAST) & (gaps > LEAST_ERRORS * errors), contrast**2, 0)
     parts = evidence / evidence.sum(1, keepdims=True).clip(1e-12)
-    rests = (parts >= RESTS_ON) | (parts == parts.max(1, keepdims=True))
+    is_key = (parts >= MIN_SHARE) | (parts == parts.max(1, keepdims=True))
     orders = (np.argsort(-own, kind="stable")[: min(np.count_nonzero(own), 50)] for own in parts.T)
-    return [[(names[higher[p]], names[lower[p]], bool(rests[p, g])) for p in own] for g, own in enumerate(orders)]
+    return [[(names[higher[p]], names[lower[p]], bool(is_key[p, g])) for p in own] for g, own in enumerate(orders)]
 
 
 def _response(profiles: Profiles, gene: int) -> tuple[str, bool]:
@@ -88,12 +90,14 @@ def _response(profiles: Profiles, gene: int) -> tuple[str, bool]:
     return f"is higher under {design.conditions.names[condition]}{where}", bool(main)
 
 
-def _programmes(space: SearchSpace, genes: list[int]) -> dict[int, str]:
+def _coexpression_reasons(space: SearchSpace, genes: list[int]) -> dict[int, str]:
     cells, names, found = space.split.train, space.split.sample.genes.names, {}
-    least = max(PROGRAMME, cells.chance_correlation)
+    least = max(MIN_COEXPRESSION, cells.chance_correlation)
     for gene, together in zip(genes, cells.correlations(genes), strict=True):
-        fellows = np.flatnonzero((together >= least) & (names != names[gene]))
-        named = list(dict.fromkeys(names[fellows[np.argsort(-together[fellows], kind="stable")]]))
-        alone = "varies on its own, so only measuring it shows it" if cells.variances[gene] else "does not vary"
-        found[gene] = f"stands for a programme with {listing(named, NAMED)}" if named else alone
+        correlated = np.flatnonzero((together >= least) & (names != names[gene]))
+        named = list(dict.fromkeys(names[correlated[np.argsort(-together[correlated], kind="stable")]]))
+        alone = (
+            "varies independently of other genes, so it cannot be imputed" if cells.variances[gene] else "does not vary"
+        )
+        found[gene] = f"is co-expressed with {listing(named, NAMED)}" if named else alone
     return found

@@ -56,14 +56,14 @@ def configure(names: Sequence[str], options: SearchOptions, lists: Collection[st
         raise UsageError("--label-weight needs --labels.")
     if options.label_weight and all(kind.labels == "never" for kind in classes.values()):
         raise UsageError(
-            f"--method {','.join(names)} cannot use labels. Leave out --label-weight, or choose a learned method."
+            f"--method {','.join(names)} cannot use labels. Remove --label-weight, or choose a method that can."
         )
     asked = [flag(name) for name in PLANNING_OPTIONS if getattr(options, name) or name in lists]
     if asked and (unable := [name for name, kind in classes.items() if not kind.plans]):
-        raise UsageError(f"{listing(unable)} cannot honour {' or '.join(asked)}. Use --method forward-rae.")
+        raise UsageError(f"{listing(unable)} does not support {' or '.join(asked)}. Use --method forward-rae.")
     for name in ("type_weight", "target_type"):
         if getattr(options, name) and options.label_weight == 0:
-            raise UsageError(f"{flag(name)} has no effect at --label-weight 0. Drop one of the two.")
+            raise UsageError(f"{flag(name)} has no effect at --label-weight 0. Remove one of the two options.")
     return [_configure(name, kind, settings[name], options) for name, kind in classes.items()]
 
 
@@ -99,7 +99,7 @@ def _parse_settings(assignments: Sequence[str], classes: dict[str, type[Selector
         takers = [name for name, fields in known.items() if setting in fields]
         if not takers:
             choices = sorted({field for fields in known.values() for field in fields})
-            raise UsageError(f"--set {setting} is no setting of {', '.join(known)}. {suggestion(setting, choices)}")
+            raise UsageError(f"--set {setting} is not a setting of {', '.join(known)}. {suggestion(setting, choices)}")
         for name in takers:
             settings[name][setting] = value.strip()
     return settings

@@ -54,8 +54,8 @@ class SearchSpace:
         if pilot and typed:
             messages.note(
                 f"The pilot ({pilot.name}) has {len(pilot.genes):,} of the reference's genes. "
-                f"{typed.types.sizes().sum():,} of its cells were typed and used."
-                + f" These probes failed there: {listing(list(split.sample.genes.names[failed]))}."
+                f"{typed.types.sizes().sum():,} of its cells were annotated and used."
+                + f" These probes failed in the pilot: {listing(list(split.sample.genes.names[failed]))}."
                 * bool(failed)
             )
         constraints = resolve_constraints(split, profiles, options, lists, messages, strict, failed, sites)
@@ -80,14 +80,16 @@ class SearchSpace:
         names, broken = self.split.sample.genes.names, []
         for rule, ruled_out in self.constraints.rules.items():
             if genes := [names[gene] for gene in panel if ruled_out[gene] and gene not in exempt]:
-                broken.append(f"{rule} (it rules out {listing(genes, 5)})")
+                broken.append(f"{rule} (it excludes {listing(genes, 5)})")
         return broken + broken_limits(self.profiles, self.constraints, self.options, panel)
 
     def problem(self, k: int, label_weight: float, validated: bool = False) -> Problem:
         """`validated` keeps the validation cells apart from those that are fitted."""
         train, constraints, slots = self.split.train, self.constraints, self.constraints.free_slots(k)
         if slots < 0:
-            raise GenepanelError(f"--include has {k - slots:,} genes, but --k, which counts them, is {k}. Raise --k.")
+            raise GenepanelError(
+                f"--include has {k - slots:,} genes, but --k is {k}. Included genes count towards --k. Raise --k."
+            )
         cells = train[~self.split.validation] if validated else train
         if (states := cells.design.states) and np.count_nonzero(states.sizes()) < 2:  # the fold holds all the others
             label_weight = 0
@@ -138,8 +140,8 @@ class SearchSpace:
         rank = _rank(problem, slice(2 * slots))  # nearly always enough
         if (rank := min(cells - 1, rank if rank >= slots else _rank(problem, slice(None)))) < slots:
             raise GenepanelError(
-                f"--k {k} is more than {cells:,} training samples can support: any {rank} independent "
-                f"genes already fit them exactly. The largest --k is {k - slots + rank}."
+                f"--k {k} is too large for {cells:,} training cells or samples: any {rank} independent genes already "
+                f"fit them exactly. The largest --k is {k - slots + rank}."
             )
 
     def baselines(self, k: int, among: np.ndarray | None = None) -> dict[str, list[int]]:
@@ -171,8 +173,8 @@ class SearchSpace:
         needed = COPIES * 4 * len(cells) * (len(candidates) + len(self.measured(self.constraints.included)))
         if needed > free_memory():
             raise GenepanelError(
-                f"{len(cells):,} cells × {len(candidates):,} candidates need about {needed / 2**30:.0f} GiB, more than "
-                "is free. Lower --max-candidates or --max-cells."
+                f"{len(cells):,} cells × {len(candidates):,} candidates need about {needed / 2**30:.0f} GiB, more "
+                "than the available memory. Lower --max-candidates or --max-cells."
             )
         return Problem(
             cells=cells,
@@ -203,11 +205,11 @@ class SearchSpace:
             cells.variances * self.split.spread**2, constraints.allowed if among is None else among
         )
         if len(order) < slots:
-            rules = [f"{rule} rules out {count:,}" for rule, count in constraints.removed.items() if count]
+            rules = [f"{rule} excludes {count:,}" for rule, count in constraints.removed.items() if count]
             raise GenepanelError(
-                f"the panel has {slots:,} places to fill, but {self.split.sample.name} has {len(order):,} "
-                f"distinct genes that vary and are allowed{''.join(f'; {rule}' for rule in rules)}. "
-                f"Lower --k{', or loosen a constraint' if rules else ''}."
+                f"the panel needs {slots:,} more genes, but {self.split.sample.name} has only {len(order):,} distinct "
+                f"genes that vary and are allowed{''.join(f'; {rule}' for rule in rules)}. Lower "
+                f"--k{', or loosen a constraint' if rules else ''}."
             )
         if options.max_candidates < slots:
             raise GenepanelError(

@@ -50,7 +50,7 @@ def compare_methods(
     """Finished searches are kept in `work_folder`, so that an interrupted call can resume."""
     _check(study, options)
     if guided := [method.name for method in methods if method.label_weight]:
-        job.messages.note(f"The labels guided {', '.join(guided)}, and no other method.")
+        job.messages.note(f"The labels guided only these methods: {', '.join(guided)}.")
     work = WorkFolder(work_folder, _context(study))
     fits = list(_fit_all(study, methods, options, work, job.runner, partial(job.progress, "Running methods")))
     return _score_all(study, fits, options, work, job.messages, job.progress)
@@ -78,7 +78,9 @@ def _check(study: Study, options: CompareOptions) -> None:
     if study.unscored_because:
         raise GenepanelError(f"no method can be scored: {study.unscored_because}.")
     if whole.constraints.free_slots(min(options.k)) < 1:
-        raise GenepanelError(f"--k {min(options.k)} leaves the methods nothing to choose beside --include. Raise it.")
+        raise GenepanelError(
+            f"--include fills all of --k {min(options.k)}, so the methods have no genes to select. Raise --k."
+        )
     for k in sorted(options.k, reverse=True):
         whole.check_support(whole.problem(k, 0), k, study.folds.search_share)
 
@@ -186,7 +188,7 @@ def _score_all(
     chosen = {(fit.key.panel, fit.key.k): fit.by_fold[0] for fit in finished}
     experiments = run_experiments(study.space(0).split, chosen, options, study.whole.device, work, progress)
     if work.resumed:
-        messages.note(f"Resumed: {work.resumed} finished pieces were found in {work.path}.")
+        messages.note(f"Resumed: {work.resumed} finished tasks were found in {work.path}.")
     candidates = study.whole.pool_size(0)
     report = CompareReport(
         **provenance(study, options, table, [], messages),

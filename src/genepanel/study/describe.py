@@ -147,7 +147,7 @@ def _add_annotation(report: SelectReport | EvaluateReport, genes: Genes) -> None
         f"{g.gene} is now {g.symbol}" for g in report.genes if g.symbol not in ("", g.gene) and g.column is not None
     ]:
         report.notes.append(
-            f"The panel keeps the reference's names, and export writes the newer ones: {listing(renamed, 20)}."
+            f"The panel keeps the reference's gene names. export writes the current symbols: {listing(renamed, 20)}."
         )
     if lacking := [gene.gene for gene in report.genes if report.vendor_list and not gene.vendor_symbol]:
         report.warnings.append(f"The vendor's list lacks {listing(lacking)}, so there may be no probes to order.")
@@ -246,7 +246,7 @@ def _describe_genes(
     ]
     unscored = enumerate(constraints.unscored, len(panel) + 1)
     return genes + [
-        PanelGene(rank=rank, gene=name, status="unscored", reason="was included, and is not in the reference")
+        PanelGene(rank=rank, gene=name, status="unscored", reason="was included, but is not in the reference")
         for rank, name in unscored
     ]
 
@@ -295,7 +295,7 @@ def describe_constraints(space: SearchSpace, panel: list[int]) -> list[Constrain
         space.split.sample.genes.names,
     )
     uses = {
-        rule: ConstraintUse(constraint=rule, effect=f"ruled out {counted(n, 'gene')}")
+        rule: ConstraintUse(constraint=rule, effect=f"excluded {counted(n, 'gene')}")
         for rule, n in constraints.removed.items()
     }
 
@@ -313,14 +313,14 @@ def describe_constraints(space: SearchSpace, panel: list[int]) -> list[Constrain
     if options.min_mean is not None or options.max_mean is not None:
         peaks = profiles.by_state.counts[:, panel].max(0)
         if options.min_mean is not None:
-            effect = f"the faintest in the panel is {names[panel[peaks.argmin()]]}, at {peaks.min():.3g}"
+            effect = f"the lowest in the panel is {names[panel[peaks.argmin()]]}, at {peaks.min():.3g}"
             add(f"--min-mean {options.min_mean:g}", effect, peaks.min() - options.min_mean)
         if options.max_mean is not None:
-            effect = f"the brightest in the panel is {names[panel[peaks.argmax()]]}, at {peaks.max():.3g}"
+            effect = f"the highest in the panel is {names[panel[peaks.argmax()]]}, at {peaks.max():.3g}"
             add(f"--max-mean {options.max_mean:g}", effect, options.max_mean - peaks.max())
     if options.budget is not None:
         group, load = max(_loads(space, panel).items(), key=lambda item: item[1])
-        add(f"--budget {options.budget:g}", f"the fullest is {group}, at {load:.4g}", options.budget - load)
+        add(f"--budget {options.budget:g}", f"the highest total is in {group}, at {load:.4g}", options.budget - load)
     if options.min_markers:
         markers = np.count_nonzero(profiles.contrast[:, space.measured(panel)], axis=1)
         effect = f"{profiles.groups.names[markers.argmin()]} has the fewest, {markers.min()}"

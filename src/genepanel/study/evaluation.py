@@ -115,7 +115,7 @@ class _Evaluation:
             scores[-1].by_siblings = any(form.genes != listed.genes for form in plans[key][1])
             if not _comparable(plans[key][0], study.folds):
                 self.messages.warn(
-                    f"{key.panel} is scored on its own folds, which differ, and so is not compared with the rest."
+                    f"{key.panel} is scored on different folds, so it is not compared with the other panels."
                 )
         folds, by_fold = plans.get(first, (study.folds, []))
         report = EvaluateReport(
@@ -150,7 +150,7 @@ class _Evaluation:
             complete(result, space, self.columns[first], label_weight, table, first)
             if len(scores) > 1:
                 report.notes.append(
-                    f"The tables, the pictures and the saved model are for the first panel, {first.panel}."
+                    f"The tables, the plots and the saved model are for the first panel, {first.panel}."
                 )
         return result
 
@@ -161,8 +161,8 @@ class _Evaluation:
         genes = [described[name if column is None else column] for name, column in self.matches[key].found.items()]
         if len(described) != len(listed.genes):
             raise GenepanelError(
-                f"two genes of {listed.name} are one gene in {self.study.sample.name}, so a new run folder could not "
-                "keep its codebook. Leave out --out."
+                f"two genes of {listed.name} are the same gene in {self.study.sample.name}, so a new run folder could "
+                "not keep its codebook. Remove --out."
             )
         result.report.genes = [gene.model_copy(update={"rank": rank}) for rank, gene in enumerate(genes, 1)]
         result.report.mean_counts = mean_counts

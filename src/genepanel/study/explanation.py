@@ -83,8 +83,8 @@ def explain_named_genes(space: SearchSpace, panel: list[int]) -> list[Explanatio
 def _explain(space: SearchSpace, panel: list[int], genes: list[int]) -> list[Explanation]:
     profiles, names, measured = space.profiles.by_state, space.split.sample.genes.names, space.measured(panel)
     levels = profiles.counts if profiles.cells.counts else profiles.means * space.split.spread + space.split.mean
-    doubts, found = cautions(list(space.split.sample.genes.symbols), profiles, genes), []
-    for gene, together, own_doubts in zip(genes, space.split.train.correlations(genes), doubts, strict=True):
+    all_cautions, found = cautions(list(space.split.sample.genes.symbols), profiles, genes), []
+    for gene, together, own_cautions in zip(genes, space.split.train.correlations(genes), all_cautions, strict=True):
         others = [other for other in measured if other != gene]
         closest = sorted((other for other in others if together[other] >= COVERS), key=lambda other: -together[other])
         one = Explanation(
@@ -97,7 +97,7 @@ def _explain(space: SearchSpace, panel: list[int], genes: list[int]) -> list[Exp
             },
             marks=space.profiles.marked(gene),
             covered_by={names[other]: together[other] for other in closest[:MOST_COVERING]},
-            cautions=own_doubts,
+            cautions=own_cautions,
         )
         if profiles.cells.counts:
             one.load_without, one.load_with = (float(levels[:, own].sum(1).max()) for own in (others, [*others, gene]))
@@ -121,7 +121,7 @@ def _add_status(one: Explanation, gene: int, space: SearchSpace, panel: list[int
         one.reason += " Its probe failed in the pilot." * ("--pilot" in rules)
     elif defaults:
         one.status = "excluded"
-        one.reason = f"It was excluded by default, as a {singular(defaults[0])}. revise --add can put it in."
+        one.reason = f"It was excluded by default, as a {singular(defaults[0])}. To add it, use revise --add."
     elif not space.split.variances[gene]:
         one.status, one.reason = "excluded", "It has the same value in every cell of the reference."
     else:
@@ -134,18 +134,18 @@ def _add_status(one: Explanation, gene: int, space: SearchSpace, panel: list[int
 
 def _why_not_chosen(one: Explanation, gene: int, space: SearchSpace, panel: list[int]) -> str:
     profiles, names = space.profiles, space.split.sample.genes.names
-    text = "It was allowed, but other genes added more."
+    text = "It was a candidate, but other genes were more informative."
     if gene not in space.beyond(panel, space.split.train.design.states is not None).candidates:
-        text = f"It is no top marker, and not among the {space.options.max_candidates:,} most variable genes."
+        text = f"It is not a top marker, and not among the {space.options.max_candidates:,} most variable genes."
     if one.covered_by:
         covering = [f"{name} (correlation {value:.2f})" for name, value in one.covered_by.items()]
-        text += f" The panel covers it with {listing(covering)}."
+        text += f" Correlated genes in the panel: {listing(covering)}."
     elif one.marks:
         marks = profiles.contrast[profiles.groups.names.index(one.marks[0])]
-        fellows = sorted((other for other in space.measured(panel) if marks[other]), key=lambda other: -marks[other])
+        markers = sorted((other for other in space.measured(panel) if marks[other]), key=lambda other: -marks[other])
         text += (
-            f" The panel marks {one.marks[0]} with {listing(list(names[fellows]), 3)}."
-            if fellows
+            f" The panel's markers of {one.marks[0]} are {listing(list(names[markers]), 3)}."
+            if markers
             else f" No gene of the panel marks {one.marks[0]}."
         )
     return text

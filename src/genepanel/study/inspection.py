@@ -45,9 +45,9 @@ def inspect_data(data: Data, options: InspectOptions) -> Inspection:
         missing, infinite = missing + int(np.isnan(values).sum()), infinite + int(np.isinf(values).sum())
     samples = reference.matrix.shape[0]
     if infinite:
-        messages.warn(f"{infinite:,} values are infinite, which select refuses.")
+        messages.warn(f"{infinite:,} values are infinite. select does not accept infinite values.")
     if samples < FEWEST_SAMPLES:
-        messages.warn(f"select needs {FEWEST_SAMPLES} samples or more, and this has {samples}.")
+        messages.warn(f"select needs at least {FEWEST_SAMPLES} cells or samples, but this data has {samples}.")
     columns = _describe_columns(reference, options)
     layout = find_layout(reference, options, messages)
     usable = samples >= FEWEST_SAMPLES and not infinite

@@ -96,7 +96,7 @@ def open_study(
     folds = planner.folds((panels[:1] if earlier else panels) or every_list)
     fold_lists, unscored_because = _lists_by_fold(planner, lists, folds)
     if not folds.count and options.withheld is None:
-        unscored_because = unscored_because or "no fold leaves enough samples to train on"
+        unscored_because = unscored_because or "no fold leaves enough cells for training"
     _note_donors(planner, folds, [*panels, *every_list], messages)
     return Study(
         source=_describe_input(data, reference, sample),
@@ -134,7 +134,9 @@ def _probe_sites(
     found = find_genes(finder.index.transcriptome, genes, split.sample.name)
     known = replace(plain, constraints=replace(plain.constraints, allowed=plain.constraints.allowed & (found >= 0)))
     likely = np.union1d(known.likely_genes(), np.flatnonzero(found < 0))
-    counts = count_sites(finder, found[likely][found[likely] >= 0], job.progress) | {-1: (0, "--transcripts lacks it")}
+    counts = count_sites(finder, found[likely][found[likely] >= 0], job.progress) | {
+        -1: (0, "it is not in --transcripts")
+    }
     return ProbeSites(finder.rules.fewest, {genes.names[gene]: counts[found[gene]] for gene in likely})
 
 
@@ -142,8 +144,8 @@ def _with_platform(options: SearchOptions, reference: Reference, messages: Messa
     """With `in_situ` decided, and the detection that follows from it."""
     if (in_situ := options.in_situ) is None and (in_situ := is_in_situ(reference)):
         messages.note(
-            f"{reference.name} looks like an in situ measurement, so the panel is designed and scored for that same "
-            "platform. For another platform, give --no-in-situ."
+            f"{reference.name} looks like in situ data, so the panel is designed and scored for the same platform. "
+            "For another platform, give --no-in-situ."
         )
     detection = 1.0 if in_situ and "detection" not in options.model_fields_set else options.detection
     return options.model_copy(update={"in_situ": in_situ, "detection": detection})
@@ -221,7 +223,7 @@ def _offered(sample: Sample, candidates: GeneList, annotated: bool, messages: Me
         )
     messages.note(
         f"{candidates.name} lists {len(names):,} of the {counted(len(genes), 'gene')} of {sample.name}."
-        + " With --annotation, those with retired symbols are found too." * (not annotated)
+        + " To match old symbols too, give --annotation." * (not annotated)
     )
     renamed = genes[genes.symbols != genes.names]  # whose names may now be those of others
     return GeneList(candidates.name, names, dict(zip(renamed.names, renamed.ids, strict=True)))
@@ -233,18 +235,18 @@ def _note_donors(planner: FoldPlanner, folds: Folds, lists: Sequence[GeneList], 
         return
     if not planner.options.split_by:
         messages.note(
-            f"Each {column} is kept whole, so that the scores hold for new ones. --split-by none turns that off."
+            f"Cells are split by {column}, so the scores apply to new ones. To turn this off, give --split-by none."
         )
     if MISSING_GROUP in donors.names and folds.count and not donors[folds.codes >= 0].sizes()[-1]:
         messages.warn(
-            f"{donors.sizes()[-1]:,} samples have no {column}, and are never scored. If they are of the scored "
-            "donors, the scores are too high."
+            f"{donors.sizes()[-1]:,} cells have no {column}, and are used only for training. If they come from the "
+            "test donors, the scores are too high."
         )
     for listed in lists:
         if shared := planner.shared_donors(listed):
             messages.warn(
-                f"{listed.name} was chosen from other cells of donors with these names ({listing(shared, 3)}). "
-                "If they are the same, its scores may not hold for new donors."
+                f"{listed.name} was selected from other cells of donors with the same names ({listing(shared, 3)}). "
+                "If these are the same donors, its scores may not apply to new donors."
             )
 
 

@@ -38,7 +38,7 @@ def revise_panel(
 ) -> Run:
     """`with_substitutes` keeps the size, and fills each gap with a gene of the same pattern where there is one."""
     if not earlier.report.genes:
-        raise UsageError("this result was made without its report, which a revision needs.")
+        raise UsageError("this result has no report, which revise needs. Run select with report=True.")
     naming = GeneSources.read(options.annotation)
     dropped, add = _resolve_edit(earlier, drop, add, naming, options.ignore_missing)
     size = options.k or len(earlier.panel) + len(add.genes) - len(dropped) * (not with_substitutes)
@@ -62,7 +62,7 @@ def revise_panel(
         if overruled := [
             gene for gene in dropped if gene in earlier.forced and gene not in earlier.report.lists.get(ADDED, ())
         ]:
-            job.messages.warn(f"{listing(overruled)} was required by --include, and is dropped all the same.")
+            job.messages.warn(f"{listing(overruled)} was required by --include, but is dropped as requested.")
         study = open_study(data, settings, lists, job, earlier, measured=settings.pilot, naming=naming)
         if unscored := [gene for gene in add.genes if gene in study.whole.constraints.unscored]:
             job.messages.warn(f"{study.sample.name} lacks {listing(unscored)}. They are added, but cannot be scored.")
@@ -159,11 +159,11 @@ def _report_swaps(report: SelectReport, earlier: Run, dropped: list[str], swaps:
         new = swaps.get(old) or next(fillers)
         report.replacements.append(Replacement(old=old, new=new, substitute=old in swaps))
         if old in swaps:
-            report.notes.append(f"{new} replaces {old}: it has the same pattern, and {reasons[new]}.")
+            report.notes.append(f"{new} replaces {old}: it has the same expression pattern, and {reasons[new]}.")
         else:
             report.warnings.append(
-                f"{old} has no substitute in this reference. Its place goes to {new}, the best gene to add, "
-                f"which {reasons[new]}."
+                f"{old} has no substitute in this reference. The best gene to add instead is {new}, which "
+                f"{reasons[new]}."
             )
 
 
@@ -176,7 +176,9 @@ def _describe(result: Run, earlier: Run, dropped: list[str]) -> Revision:
         reasons[swap.new] = f"{'has the pattern of' if swap.substitute else 'fills the place of'} {swap.old}"
     changes = [
         Change(
-            gene=gene, change="dropped", reason=reasons.get(gene, f"least needed in a panel of {len(result.panel):,}")
+            gene=gene,
+            change="dropped",
+            reason=reasons.get(gene, f"least important in a panel of {len(result.panel):,}"),
         )
         for gene in earlier.panel
         if gene not in result.panel

@@ -78,10 +78,10 @@ def _select(study: Study, method: Method, job: Job, report: bool, arrange: Calla
     repeats = choice.trials or [trial.panel for trial in trials]
     given = set(whole.constraints.included).intersection(*(trial.included for trial in trials))
     equivalence = find_equivalence(whole, panel, repeats)
-    differ_in = "seed" + " and sample of the data" * method.selector.resamples
+    differ_in = "seed" + " and subsample of the data" * method.selector.resamples
     stability = describe_stability(
         whole, replace(choice, trials=repeats), given, equivalence, method.label_weight,
-        differ_in if choice.trials else "the fold that was left out",
+        differ_in if choice.trials else "the held-out fold",
     )  # fmt: skip
     figures = SelectReport(
         **provenance(study, options, table, [trial.names for trial in trials] if table else [], messages),
@@ -128,16 +128,18 @@ def _deliver(study: Study, method: Method, options: SelectOptions, job: Job, rep
     constraints, selector, messages = study.whole.constraints, method.selector, job.messages
     included, slots = constraints.included, constraints.free_slots(options.largest_k)
     if not slots and not included and not constraints.stock:
-        raise GenepanelError(f"{study.sample.name} has none of the included genes, and --k leaves room for no other.")
+        raise GenepanelError(
+            f"{study.sample.name} has none of the included genes, and --k leaves no room for other genes. Raise --k."
+        )
     choice = study.choose(method, options.largest_k, None, trials, partial(job.progress, "Choosing genes"), job.runner)
     if options.condition and not (method.label_weight and selector.plans):
-        messages.note("The condition did not guide the choice. It only adds scores.")
+        messages.note("The condition was used only for scoring, not to select genes.")
     if options.labels and method.label_weight:
-        messages.note(f"The labels guided the choice, with weight {method.label_weight:g}.")
+        messages.note(f"The labels guided gene selection, with weight {method.label_weight:g}.")
     elif options.labels:
-        messages.note("The labels did not guide the choice. They only add cell-type scores.")
+        messages.note("The labels were used only for cell-type scores, not to select genes.")
     if (included or constraints.stock) and slots and selector.included == "ignored":
-        messages.note(f"{method.name} takes no account of included genes, so it may repeat what they tell.")
+        messages.note(f"{method.name} ignores the included genes, so it may select genes that are redundant with them.")
     for note in choice.notes:
         messages.note(note)
     return choice
@@ -154,13 +156,15 @@ def _run_trials(
     trials = {fold: trial for fold in folds if isinstance(trial := results[fold], _Trial)}
     if failures := [f"{results[fold]}".rstrip(".") for fold in folds if fold not in trials]:
         if not trials:
-            return replace(study.only([]), unscored_because=f"without a fold of the cells, {failures[0]}"), []
-        job.messages.warn(f"{len(failures)} of {len(folds)} folds were not scored. Without one of them, {failures[0]}.")
+            return replace(study.only([]), unscored_because=f"with one fold held out, {failures[0]}"), []
+        job.messages.warn(
+            f"{len(failures)} of {len(folds)} folds were not scored. With one of them held out, {failures[0]}."
+        )
         for number, trial in enumerate(trials.values()):
             trial.outcomes[:] = [replace(outcome, fold=number) for outcome in trial.outcomes]
     elif not delivered.trials and 1 < options.trials != len(folds):
         job.messages.note(
-            f"There are {len(folds)} folds, as the donors, the cells or an earlier run allow no other number."
+            f"There are {len(folds)} folds. The number is limited by the donors, the cells or an earlier run."
         )
     return study.only(list(trials)), list(trials.values())
 

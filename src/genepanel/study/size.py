@@ -76,7 +76,7 @@ def with_automatic_size(study: Study, job: Job) -> Study:
     given = len(whole.constraints.included)
     key, outcomes = PanelKey("auto", "panel", given + 1), []
     for fold in range(folds.count):
-        job.progress("Choosing the size", fold / folds.count)
+        job.progress("Choosing the panel size", fold / folds.count)
         split = preprocess(sample, folds.cells(fold), options, Messages())
         space = SearchSpace.of(split, options, study.lists, Messages(), False, study.pilot, whole.constraints.sites)
         ranking = [*whole.constraints.included, *extend(space, whole.constraints.included, longest_curve(space))]

@@ -96,16 +96,20 @@ def impute_tissue(
 def _check_scale(model: PanelModel, measured: Reference, columns: list[int], options: ImputeOptions) -> None:
     """By the panel's own columns, whatever else the table holds."""
     if options.correct_efficiency and model.values != "counts":
-        raise GenepanelError("--correct-efficiency needs a model of counts, and this one's reference had none.")
+        raise GenepanelError(
+            "--correct-efficiency needs a model fitted on counts, but the reference of this model had no counts."
+        )
     kind = options.values or (judge_values(peek(measured.matrix, np.array(columns))).kind if columns else model.values)
     # Scaled values of a few cells need not look centred.
     if kind != model.values and (model.values, kind) != ("scaled", "log"):
         remedy = (
-            "Give the raw counts" if model.values == "counts" else "Give values on that scale, or design from counts"
+            "Give the raw counts"
+            if model.values == "counts"
+            else "Give values on that scale, or design the panel from counts"
         )
         raise GenepanelError(
-            f"the model was fitted on {DESCRIPTIONS[model.values]}, but {measured.name} holds "
-            f"{DESCRIPTIONS[kind]}, which it cannot convert. {remedy}; --values overrides this judgement."
+            f"the model was fitted on {DESCRIPTIONS[model.values]}, but {measured.name} holds {DESCRIPTIONS[kind]}, "
+            f"which cannot be converted. {remedy}. If the type of values was detected wrongly, give --values."
         )
 
 
@@ -121,8 +125,8 @@ def _refit(
     missing = listing([model.genes.names[gene] for gene in model.panel if gene not in usable])
     if not usable:
         raise GenepanelError(
-            f"{measured.name} has none of the panel's genes ({missing}). "
-            f"Its own are {listing(list(measured.genes.names), 3)}."
+            f"{measured.name} has none of the panel's genes ({missing}). Its genes have names like "
+            f"{listing(list(measured.genes.names), 3)}."
         )
     try:
         sample, options = read_again(run, moved_data)
@@ -141,10 +145,11 @@ def _fit_platform(
     annotator = measured.fit(model, seed)
     if annotator.mismatch:
         messages.warn(
-            f"No cell of {measured.data.name} is assigned, and its imputation is in doubt, as {annotator.mismatch}."
+            f"No cell of {measured.data.name} is assigned a type, and its imputation is unreliable, because "
+            f"{annotator.mismatch}."
         )
     if failed := list(measured.names[annotator.probes.failed]):
-        advice = " For a gene of the panel, --drop GENE refits the model without it, which is more accurate."
+        advice = " For a panel gene, give --drop GENE to refit the model without it. This is more accurate."
         in_panel = any(
             gene in panel for genes in compress(measured.probes.values(), annotator.probes.failed) for gene in genes
         )
@@ -167,7 +172,7 @@ def _detection(
         if annotator.probes.failed[place]:  # its accuracy was that of a probe that works
             r2[genes] = correlation[genes] = np.nan
     low, high = np.quantile(efficiency[model.panel], [0, 1])
-    messages.note(f"Corrected for each probe's efficiency, which ran from {low:.2g} to {high:.2g}.")
+    messages.note(f"Corrected for each probe's efficiency, which ranged from {low:.2g} to {high:.2g}.")
     return {"efficiency": efficiency, "background": background, "r2": r2, "correlation": correlation}
 
 
@@ -203,7 +208,7 @@ def _inputs(
         if (bad := (~np.isfinite(values) | ((values < 0) & (model.values == "counts"))).any(0)).any():
             genes = listing(list(model.genes.names[model.panel[bad]]))
             raise GenepanelError(
-                f"{data.name} has missing or impossible values for {genes}. Remove those cells, or give --drop GENE."
+                f"{data.name} has missing or invalid values for {genes}. Remove those cells, or give --drop GENE."
             )
         few = values.sum(1) < FEWEST_COUNTS if model.values == "counts" else ~values.any(1)
         if detection:

@@ -22,7 +22,7 @@ def describe_samples(
     for code, (name, lost) in enumerate(zip(experiment.samples.names, _lost_probes(typed), strict=True)):
         rows, problems = experiment.rows(code), []
         if mismatches[code]:
-            problems.append(f"it cannot be typed, as {mismatches[code]}")
+            problems.append(f"it cannot be annotated, because {mismatches[code]}")
         elif lost.any():
             problems.append(f"{listing(list(probes[lost]))} had almost no counts, unlike in the other samples")
         samples.append(
@@ -52,18 +52,24 @@ def _against(sample: TissueSample, others: Sequence[TissueSample]) -> list[str]:
     problems = []
     if FOLD * sample.median_counts < usual("median_counts"):
         problems.append(
-            f"its median cell has {sample.median_counts:,.0f} counts, against {usual('median_counts'):,.0f}"
+            f"its median cell has {sample.median_counts:,.0f} counts, compared with a typical "
+            f"{usual('median_counts'):,.0f}"
         )
     background = (sample.negative_counts or 0) / max(sample.median_counts, 1)
     if background > FOLD * usual("negative_counts") / max(usual("median_counts"), 1) + 1e-3:
         problems.append(
-            f"a negative control has {sample.negative_counts:.2g} counts per cell, against "
+            f"a negative control has {sample.negative_counts:.2g} counts per cell, compared with a typical "
             f"{usual('negative_counts'):.2g}"
         )
     if sample.unassigned > usual("unassigned") + MARGIN:
-        problems.append(f"{sample.unassigned:.0%} of its cells are unassigned, against {usual('unassigned'):.0%}")
+        problems.append(
+            f"{sample.unassigned:.0%} of its cells are unassigned, compared with a typical {usual('unassigned'):.0%}"
+        )
     elif sample.mean_confidence < usual("mean_confidence") - MARGIN:
-        problems.append(f"its mean confidence is {sample.mean_confidence:.2f}, against {usual('mean_confidence'):.2f}")
+        problems.append(
+            f"its mean confidence is {sample.mean_confidence:.2f}, compared with a typical "
+            f"{usual('mean_confidence'):.2f}"
+        )
     return problems
 
 

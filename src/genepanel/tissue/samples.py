@@ -55,7 +55,9 @@ def read_experiment(
     """Of several tables, only one is in memory at a time. The others wait in a temporary folder."""
     files = _expand(sources, messages)
     if options.metadata and len(files) > 1:
-        raise UsageError("--metadata describes one sample, but several were given. Put each one's table in its folder.")
+        raise UsageError(
+            "--metadata describes one sample, but several were given. Put each sample's table in its own folder."
+        )
     with ExitStack() as stack:
         parts = []
         for source, name in zip(files, _sample_names(files), strict=True):
@@ -76,7 +78,7 @@ def _on_disk(data: Reference) -> Iterator[Reference]:
             write_matrix(path := Path(folder.name, "counts.h5"), data)
         except OSError as error:
             raise GenepanelError(
-                f"cannot keep {data.name} in {tempfile.gettempdir()} ({error}). Set TMPDIR."
+                f"cannot store {data.name} in {tempfile.gettempdir()} ({error}). Set TMPDIR to another folder."
             ) from error
         # Bound to the same name, so that the counts in memory are freed.
         data = replace(data, matrix=StoredMatrix(open_hdf5, path, "X", "csr", data.matrix.shape), features=None)
@@ -144,8 +146,8 @@ def _read_part(
     data = load_reference(source, options, messages, genes.names)
     if data.values != "counts":
         raise GenepanelError(
-            f"{data.name} holds {DESCRIPTIONS[data.values]}, and annotate needs raw counts. --layer picks another "
-            "matrix, and --values overrides this judgement."
+            f"{data.name} holds {DESCRIPTIONS[data.values]}, but annotate needs raw counts. Choose another matrix "
+            "with --layer. If these are counts, give --values counts."
         )
     data = replace(data, name=name) if one_of_several else data
     layout = find_layout(data, options, messages)
@@ -168,14 +170,14 @@ def _joined(parts: Sequence[Experiment], messages: Messages) -> Experiment:
     shared = sorted(set(columns[0]).intersection(*columns))
     if len(shared) < SHARED_GENES * min(len(part.data.genes) for part in parts):
         raise GenepanelError(
-            f"the samples share only {counted(len(shared), 'gene')}. Annotate each panel's samples on their own."
+            f"the samples share only {counted(len(shared), 'gene')}. Annotate the samples of each panel separately."
         )
     left_out = (
         np.delete(part.data.genes.names, [own[gene] for gene in shared])
         for part, own in zip(parts, columns, strict=True)
     )
     if lacking := list(dict.fromkeys(name for names in left_out for name in names)):
-        messages.warn(f"Left out {counted(len(lacking), 'gene')} that not every sample has: {listing(lacking)}.")
+        messages.warn(f"Left out {counted(len(lacking), 'gene')} missing from some samples: {listing(lacking)}.")
     matrix = RowStack(
         [
             ColumnSubset(part.data.matrix, np.array([own[gene] for gene in shared]))

@@ -45,7 +45,7 @@ def type_experiment(
     )
     annotator = Annotator.fit(profiles, pooled, seed, model.calibration, negative_counts or 0.0)
     if mismatch := annotator.mismatch or (all(mismatches) and mismatches[0]):
-        raise GenepanelError(f"{experiment.data.name} cannot be typed, as {mismatch}.")
+        raise GenepanelError(f"{experiment.data.name} cannot be annotated, because {mismatch}.")
 
     parts = []
     for code, own in enumerate(rows):

@@ -58,7 +58,7 @@ def with_cell_table(layer: Layer, counts: Path, messages: Messages) -> Layer:
         ]
         return replace(layer, **{axis: pd.concat([samples, added.drop(columns=repeats)], axis=1)})
     if tried:
-        messages.warn(f"{listing(tried)} does not name these cells, and was not used.")
+        messages.warn(f"{listing(tried)} does not list these cells, and was not used.")
     return layer
 
 

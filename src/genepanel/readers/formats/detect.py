@@ -28,7 +28,9 @@ def read_layers(path: Path, hints: Hints, layer: str | None, messages: Messages)
         path, *others = find_counts(folder, messages)
         if others:
             names = [str(one.relative_to(folder)) for one in (path, *others)]
-            raise GenepanelError(f"{folder} holds several matrices ({listing(names, 4)}). Name those that you mean.")
+            raise GenepanelError(
+                f"{folder} holds several matrices ({listing(names, 4)}). Give the paths of those that you want."
+            )
     return [with_cell_table(one, path, messages) for one in _read_file(path, hints, layer, messages)]
 
 
@@ -62,4 +64,6 @@ def _hdf5_reader(path: Path) -> Callable[[Path], list[Layer]]:
             return read_loom
         if matrix_groups(root):
             return read_10x_h5
-    raise GenepanelError(f"{path.name} is an HDF5 file, but not h5ad, h5mu, loom or 10x's. Export its RNA as h5ad.")
+    raise GenepanelError(
+        f"{path.name} is an HDF5 file, but not in h5ad, h5mu, loom or 10x format. Export its RNA data as h5ad."
+    )

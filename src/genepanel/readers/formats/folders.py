@@ -49,11 +49,11 @@ def find_counts(folder: Path, messages: Messages) -> list[Path]:
         copies = tuple(re.sub(r"(\.\w+)(\.gz)?$", "", name) for name in found)
         if others := [name for name in every if not name.startswith(copies) and "raw_" not in name]:
             messages.note(
-                f"In {folder}, read {listing(found, 3)}. It also holds {listing(others, 3)}; to use that, give its "
-                "path."
+                f"In {folder}, read {listing(found, 3)}. The folder also holds {listing(others, 3)}. To use that "
+                "instead, give its path."
             )
         return [folder / name for name in found]
     raise GenepanelError(
-        f"{folder} is a folder, but neither a zarr store nor the output of a pipeline: it has no matrix.mtx or table "
-        "of counts."
+        f"the folder {folder} has no matrix.mtx or table of counts, and is not a zarr store. Give the path of the "
+        "data file."
     )

@@ -25,7 +25,7 @@ def read_loom(path: Path) -> list[Layer]:
         samples = _attributes(root["col_attrs"], cells, CELL_ATTRIBUTES)
         keys = {"matrix": "matrix"} | {name: f"layers/{name}" for name in root.get("layers", [])}
     if isinstance(features.index, pd.RangeIndex):
-        raise GenepanelError(f"{path.name} does not name its genes. Add a row attribute called Gene.")
+        raise GenepanelError(f"{path.name} has no gene names. Add a row attribute called Gene.")
     matrices = {name: StoredMatrix(open_hdf5, path, key, "dense by gene", (cells, genes)) for name, key in keys.items()}
     return [Layer("loom", name, matrix, features, samples, "rows") for name, matrix in matrices.items()]
 

@@ -70,7 +70,7 @@ def _read_lists(matrix: Path) -> tuple[str, _Pipeline, pd.DataFrame, pd.DataFram
             features = features.set_index(features.columns[0], drop=features.shape[1] == 1)
             return format, pipeline, features, samples.set_index(samples.columns[0]).rename_axis(None)
     needed = "; or ".join(f"{one.genes[0]} and {one.cells[0]}" for one in PIPELINES.values())
-    raise GenepanelError(f"{matrix} needs its genes and cells beside it, gzipped or not: {needed}.")
+    raise GenepanelError(f"{matrix} needs its gene and cell files in the same folder, gzipped or not: {needed}.")
 
 
 def _beside(matrix: Path, *endings: str) -> Path | None:

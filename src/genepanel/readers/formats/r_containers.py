@@ -26,8 +26,8 @@ def read_r(content: bytes, source: str, messages: Messages) -> list[Layer]:
         found = {name: layers for name, one in objects.items() if (layers := list(_layers(one, source, messages)))}
     except (NotImplementedError, RecursionError) as error:
         raise GenepanelError(
-            f"{source} holds a kind of R data that cannot be read ({error}). In R, save it again with only its counts "
-            "and its table of cells."
+            f"{source} holds a type of R data that cannot be read ({error}). In R, save it again with only its counts "
+            "and cell metadata."
         ) from error
     except (ValueError, KeyError, IndexError, TypeError, AttributeError, AssertionError, MemoryError) as error:
         raise GenepanelError(f"{source} is cut short or damaged. Copy or save it again.") from error

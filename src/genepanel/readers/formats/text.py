@@ -39,7 +39,7 @@ def read_text(tables: Sequence[Table], hints: Hints, sheet: str | None) -> Layer
             other = orient(_read_table(sheets[title], hints), title, hints)
         if other and 4 * prod(other.matrix.shape) > prod(layer.matrix.shape):
             raise GenepanelError(
-                f"{tables[0].name} has several sheets of values ({listing([largest, title])}). Name one with --layer."
+                f"{tables[0].name} has several sheets of values ({listing([largest, title])}). Choose one with --layer."
             )
     return layer
 
@@ -75,8 +75,8 @@ def _read_gct(table: Table) -> Layer:
     layer = read_grid(table, lambda index, header: index <= gene_annotations, sample_annotations).transposed()
     if sum(1 for _ in table.rows()) - 1 - sample_annotations < genes or len(layer.samples) != samples:
         raise GenepanelError(
-            f"{table.name} announces {genes:,} genes and {samples:,} samples, but holds {len(layer.features):,} "
-            f"and {len(layer.samples):,}. It may be cut short; if it was edited, correct line 2."
+            f"{table.name} declares {genes:,} genes and {samples:,} samples, but holds {len(layer.features):,} and "
+            f"{len(layer.samples):,}. It may be cut short. If it was edited, correct line 2."
         )
     values = layer.matrix.take(np.arange(samples))
     values.data[values.data == float(GCT_GAP)] = np.nan

@@ -14,7 +14,7 @@ class Aefs(Selector):
     labels = "on request"
     included = "regressed out"
 
-    units: int = Field(default=100, ge=1, description="Hidden units, and fewer than there are candidates.")
+    units: int = Field(default=100, ge=1, description="Hidden units. Kept below the number of candidates.")
     c: float | None = Field(default=None, gt=0, description="C. Default: the best of three on validation cells.")
     ridge: float = Field(default=1e-4, ge=0, description="λ, the weight decay.")
     steps: int = Field(default=400, ge=10, description="Training steps.")

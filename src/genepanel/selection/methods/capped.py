@@ -22,10 +22,10 @@ class Capped:
         rows, genes, notes = np.arange(len(problem.cells)), np.arange(len(problem.candidates)), []
         if len(rows) > max(most_cells, k + 1):
             rows = np.sort(np.random.default_rng(seed).permutation(rows)[: max(most_cells, k + 1)])
-            notes.append(f"To bound its cost, the method saw {len(rows):,} of {len(problem.cells):,} cells.")
+            notes.append(f"To save time, the method used {len(rows):,} of {len(problem.cells):,} cells.")
         if most_genes is not None and len(genes) > max(most_genes, k):
             genes = np.sort(highest(problem.variances, max(most_genes, k)))
-            notes.append(f"To bound its cost, the method chose among the {len(genes):,} most variable candidates.")
+            notes.append(f"To save time, the method used only the {len(genes):,} most variable candidates.")
         values = problem.cells.centred[rows].columns(problem.candidates[genes]).astype(np.float64)
         return cls(values - values.mean(0), rows, genes, tuple(notes))
 

@@ -59,7 +59,7 @@ class RestrictedAutoencoder(Selector):
     nested = False
 
     recipe: Recipe = Field(default="fast", description="Set by --recipe.")
-    steps: int = Field(default=70, ge=10, description="Fast recipe: the fewest steps in a round.")
+    steps: int = Field(default=70, ge=10, description="Fast recipe: minimum number of steps per round.")
     eliminate: bool = Field(default=True, description="false ranks once and keeps the top k (the paper's Appendix G).")
 
     @abstractmethod

@@ -45,8 +45,10 @@ class ForwardRae(Selector):
 
     shortlist: int = Field(default=3, ge=1, le=64, description="Candidates refitted in full at each step.")
     cluster_weight: float = Field(default=0.3, ge=0, description="Like --label-weight, for clusters without labels.")
-    spill: float | None = Field(default=None, ge=0, description="Share of nearby cells' counts that a cell takes in.")
-    drift: float | None = Field(default=None, ge=0, description="How far tissue differs from the reference's levels.")
+    spill: float | None = Field(default=None, ge=0, description="Fraction of counts that spill over from nearby cells.")
+    drift: float | None = Field(
+        default=None, ge=0, description="How much tissue expression differs from the reference."
+    )
     shrinkage: float | None = Field(default=None, ge=0, le=1, description="1 ignores the covariance of the genes.")
 
     @torch.inference_mode()

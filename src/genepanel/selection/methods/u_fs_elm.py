@@ -83,7 +83,7 @@ class UFsElm(Selector):
         _, ridge, solution = min(fits, key=lambda fit: fit[0])
         note = f"u-fs-elm used C = {solution.c:.3g} and λ = {ridge:g}, which left {solution.size} genes above zero."
         if solution.size < k:
-            note += " The rest are those that reached zero last; a lower C would keep more."
+            note += " The other genes are those that reached zero last. A lower C would keep more."
         return Ranking(solution.ranked()[:k], (note,))
 
     def _cross_validate(self, machine: Elm, genes: int, seed: int, tick: Tick) -> tuple[float, float]:

@@ -26,7 +26,9 @@ class UTsfs(Selector):
     labels = "on request"
     included = "regressed out"
 
-    teacher: Literal["tsne", "pca", "isomap", "autoencoder"] = Field(default="tsne", description="What embeds cells.")
+    teacher: Literal["tsne", "pca", "isomap", "autoencoder"] = Field(
+        default="tsne", description="Method that embeds the cells."
+    )
     dimensions: int = Field(default=2, ge=1, le=64, description="Dimensions of the embedding.")
     c: float | None = Field(default=None, gt=0, description="C. Default: the best of 1e-4 to 1e-2 on validation.")
     steps: int = Field(default=600, ge=10, description="Training steps of the student.")

@@ -1,4 +1,4 @@
-"""What must be undone if the process ends without unwinding its stack, as the command line does on a signal."""
+"""Cleanup for a process that ends without unwinding its stack, as the command line does on a signal."""
 
 import signal
 import threading

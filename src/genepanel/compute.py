@@ -1,4 +1,4 @@
-"""Where the arithmetic runs."""
+"""The device and threads used for computation."""
 
 import warnings
 from collections.abc import Iterator
@@ -64,7 +64,7 @@ def limited_to(threads: int | None) -> Iterator[None]:
 
 @contextmanager
 def _full_precision() -> Iterator[None]:
-    """TF32 ruins Gram matrices. torch has two ways to ask for it, and refuses a mix, so we use the caller's."""
+    """Turn off TF32, which ruins Gram matrices. torch has two APIs for it and rejects a mix, so use the caller's."""
     with ExitStack() as restore:
         try:
             if (precision := torch.get_float32_matmul_precision()) != "highest":
@@ -78,7 +78,7 @@ def _full_precision() -> Iterator[None]:
 
 
 def precise(tensor: torch.Tensor) -> torch.Tensor:
-    """In the widest float that the device has."""
+    """Convert to the widest float type that the device supports."""
     return tensor.float() if tensor.device.type == "mps" else tensor.double()
 
 

@@ -9,7 +9,7 @@ class GenepanelError(Exception):
 
 
 class UsageError(GenepanelError):
-    """Options that are wrong whatever the data."""
+    """Options that are invalid for any data."""
 
 
 class GenepanelWarning(UserWarning):

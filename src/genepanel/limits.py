@@ -37,7 +37,7 @@ def check_memory(source: str, size: int, copies: int, remedy: str) -> None:
 
 
 def free_memory() -> int:
-    """In bytes. A container is killed at its own limit, of which psutil knows nothing."""
+    """In bytes. psutil does not report a container's memory limit, so that is checked too."""
     free = psutil.virtual_memory().available
     with suppress(OSError, ValueError):
         allowed = int(Path("/sys/fs/cgroup/memory.max").read_text())

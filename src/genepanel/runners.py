@@ -31,7 +31,7 @@ class Runner(Protocol):
 
 
 def no_tick(share: float) -> None:
-    """For work that nobody watches."""
+    """The default callback, which reports nothing."""
 
 
 class Serial:

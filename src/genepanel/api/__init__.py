@@ -1,4 +1,5 @@
-"""A function for each command. Options have the names of the command line's, with underscores.
+"""One function for each command.
 
-Nothing here changes the caller's AnnData unless asked to. Warnings are raised as `GenepanelWarning`.
+Options have the same names as on the command line, with underscores. No function changes the caller's AnnData unless
+asked to. Warnings are raised as `GenepanelWarning`.
 """

@@ -1,4 +1,4 @@
-"""From measured tissue to cell types and a verdict on each probe."""
+"""Annotate cell types in measured tissue, and check each probe."""
 
 from typing import Any
 
@@ -31,7 +31,7 @@ def annotate(
     command_line: str | None = None,
     **options: Any,
 ) -> Annotation:
-    """Type the cells of one or several samples by a run, or by a reference with `labels`, and judge the probes."""
+    """Annotate the cells of one or more samples from a run, or from a reference with `labels`. Check the probes."""
     settings, sources = validated(AnnotateOptions, options, str), as_data(measured)
     check_one_stdin(reference, *sources, settings.metadata, settings.reference_metadata)
     known = as_run_or_data(reference)

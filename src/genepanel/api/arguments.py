@@ -1,4 +1,4 @@
-"""From what a caller passes to what the core takes, and from its messages back to the caller."""
+"""Convert a caller's arguments for the core, and pass the core's messages back."""
 
 import os
 import re
@@ -59,7 +59,7 @@ def as_gene_list(name: str, genes: Genes) -> GeneList:
 
 
 def as_named_genes(name: str, given: Any) -> GeneList:
-    """Names, with commas between or not, and any files that list more."""
+    """Gene names, which may be comma-separated, and any files that list more genes."""
     items = [given] if is_path(given) else list(given)
     files = [item for item in items if isinstance(item, os.PathLike) or (not item.isalnum() and Path(item).is_file())]
     names = [gene for item in items if item not in files for gene in re.split(r"[,\s]+", item) if gene]
@@ -67,7 +67,7 @@ def as_named_genes(name: str, given: Any) -> GeneList:
 
 
 def take_lists(options: dict[str, Any], data: "Sequence[Source]") -> dict[str, list[GeneList]]:
-    """Read the gene lists among the options. Only those that are files stay there, to be recorded."""
+    """Read the gene lists among the options. Only file paths stay in the options, to be recorded."""
     given = {name: _separate_lists(options[name]) for name in LIST_OPTIONS if options.get(name) is not None}
     check_one_stdin(*data, options.get("metadata"), *(genes for lists in given.values() for genes in lists))
     options.update({name: list(filter(is_path, lists)) for name, lists in given.items()})
@@ -120,7 +120,7 @@ def paths_among(*arguments: object) -> list[Path]:
 def output_folder(
     out: PathLike | None, command: str, force: bool, names: Collection[str], *inputs: object
 ) -> OutputFolder | None:
-    """Checked for the files that the command will write."""
+    """The destination, checked for the files that the command will write."""
     if out is None:
         return None
     folder = OutputFolder(Path(out), command, force, paths_among(*inputs))
@@ -142,7 +142,7 @@ def check_one_stdin(*inputs: Any) -> None:
 
 
 def warn(texts: Sequence[str]) -> None:
-    """At the line that called the API."""
+    """Raise the warnings at the line that called the API."""
     for text in texts:
         warnings.warn(text, GenepanelWarning, stacklevel=3)
 

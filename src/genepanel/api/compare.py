@@ -1,4 +1,4 @@
-"""Several methods at several sizes, on the same folds."""
+"""Compare several methods at several panel sizes, on the same folds."""
 
 from collections.abc import Sequence
 from typing import Any

@@ -27,7 +27,7 @@ LINEAGES = {
 
 
 def example(out: str | os.PathLike[str] = "genepanel-example", *, force: bool = False) -> Path:
-    """Write the counts of 700 labelled blood cells in this folder, and give the path of their file."""
+    """Write the counts of 700 labelled blood cells to this folder, and return the file's path."""
     folder = OutputFolder(Path(out), "example", force, [])
     folder.check([EXAMPLE, REPORT])
     record = {

@@ -19,6 +19,6 @@ def explain(
     progress: Progress = no_progress,
     **options: Any,
 ) -> list[Explanation]:
-    """For any genes of the run's reference. `reference` is needed only if that has moved, or was never a file."""
+    """Explain any genes of the run's reference. Give `reference` only if it has moved, or was not a file."""
     machine, moved = validated(MachineOptions, options, str), None if reference is None else as_data(reference)
     return explain_genes(as_run(run), as_named_genes("the genes", genes), moved, machine, progress)

@@ -1,4 +1,4 @@
-"""From a panel to what the next tool takes."""
+"""Export a panel in the format of another tool."""
 
 from typing import Any
 
@@ -32,11 +32,11 @@ def export(
     messages: Messages | None = None,
     **options: Any,
 ) -> str:
-    """The text of a list, an order, a codebook or a plan of rounds. A run always gives the same words.
+    """Return the text of a list, an order, a codebook or a plan of rounds. A run always gives the same codewords.
 
-    `data` is a reference to take IDs from. For a bare list it also serves to spread out bright genes.
-    xenium-reference takes a run or a reference, writes the archive `out`, and gives its path.
-    `messages` collects notes, and warnings in place of raising them.
+    `data` is a reference that supplies gene IDs. For a plain gene list, it is also used to spread out bright genes.
+    xenium-reference takes a run or a reference, writes the archive `out`, and returns its path. If `messages` is
+    given, it collects the notes and warnings, and no warning is raised.
     """
     sources, said = None if data is None else as_data(data), messages or Messages()
     lists = take_lists(options, [*(sources or []), panel])

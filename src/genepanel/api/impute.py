@@ -1,4 +1,4 @@
-"""From a panel's measurements to every gene and a cell type."""
+"""Impute all genes and a cell type from a panel's measurements."""
 
 import tempfile
 from contextlib import nullcontext
@@ -46,7 +46,7 @@ def impute_to_file(
     reference: "Input | None" = None,
     progress: Progress = no_progress,
 ) -> None:
-    """Without reading the result back, whose layers may be large."""
+    """Impute without reading the result back, because its layers may be large."""
     source, moved = as_source(measured), None if reference is None else as_data(reference)
     file = output_file(out, "impute", ".h5ad", force, run := as_run(run), source, moved, options)
     impute_tissue(run, source, file, options, moved, messages, progress)

@@ -1,4 +1,4 @@
-"""Say what a file holds, as select would read it."""
+"""Describe a file as select would read it."""
 
 from typing import Any
 

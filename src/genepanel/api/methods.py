@@ -1,4 +1,4 @@
-"""What can choose genes."""
+"""List the gene selection methods."""
 
 import sys
 from typing import NamedTuple

@@ -22,9 +22,9 @@ def replace(
     progress: Progress = no_progress,
     **options: Any,
 ) -> Run:
-    """Put a substitute in each gene's place, or failing one the best gene to add, under the run's own options.
+    """Replace each gene with a substitute, or with the best gene to add if it has none.
 
-    `reference` is needed only if the run's data has moved, or was never a file.
+    The run's own options apply. Give `reference` only if the run's data has moved, or was not a file.
     """
     settings, earlier = validated(ReplaceOptions, options, str), as_run(run)
     moved = None if reference is None else as_data(reference)

@@ -1,4 +1,4 @@
-"""Choose a panel, and say how good and how stable it is."""
+"""Select a panel, and report its scores and stability."""
 
 from collections.abc import Sequence
 from typing import Any, Literal
@@ -72,7 +72,7 @@ def select(
 
 
 def _annotate(adata: Any, run: Run) -> list[str]:
-    """Gives any warning."""
+    """Return a warning, if there is one."""
     index = GeneIndex(name_genes(adata.var), "var")
     columns = {name: index.find(name, run.report.gene_ids.get(name, "")) for name in run.panel}
     ranks = {column: rank for rank, column in enumerate(columns.values(), 1)}

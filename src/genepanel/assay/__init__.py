@@ -1,1 +1,1 @@
-"""The one model of the assay: what a platform does to counts, and what counts then say about cells and probes."""
+"""The assay model: how a platform changes counts, and what the counts show about cells and probes."""

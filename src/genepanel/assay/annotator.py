@@ -31,7 +31,7 @@ class Labels:
     """An entry for each cell."""
 
     best: np.ndarray
-    """Its place in `Annotator.types`."""
+    """The index in `Annotator.types`."""
     confidence: np.ndarray
     too_few_counts: np.ndarray
     populations: np.ndarray
@@ -184,7 +184,7 @@ class Annotator:
 
 
 def _posteriors(platform: Platform, counts: np.ndarray, used: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Groups of probes, each with a posterior that does not rest on them."""
+    """Groups of probes, each with a posterior computed without them."""
     typing = counts[:, used]
     for fold, posterior in platform.posteriors_without_genes(typing):
         yield np.isin(np.arange(len(used)), np.flatnonzero(used)[fold]), posterior

@@ -1,4 +1,4 @@
-"""From log likelihoods to the chance that a label is right. Shapes: N cells, T profiles."""
+"""Convert log likelihoods to the probability that a label is correct. Shapes: N cells, T profiles."""
 
 from dataclasses import dataclass
 
@@ -21,13 +21,16 @@ class Calibration:
     temperature: float
     """What the log likelihoods of a cell with `STANDARD_TOTAL` counts are divided by."""
     ceiling: float = 1.0
-    """The confidence of the clearest cell. On another platform, some errors leave no trace in the counts."""
+    """The highest possible confidence. On another platform, some errors cannot be seen in the counts."""
 
     @classmethod
     def fit(
         cls, counts: sparse.csr_matrix, codes: np.ndarray, profiles: TypeProfiles, settings: Settings = TUNED
     ) -> "Calibration":
-        """On reference cells, each typed by profiles that did not see it. The arguments are those of the profiles."""
+        """Calibrate on reference cells, each classified by profiles fitted without it.
+
+        Arguments are as for profiles.
+        """
         assert profiles.logs is not None
         genes, kinds = profiles.logs.genes, np.unique(profiles.types, return_inverse=True)[1]
         # All other genes count only through a cell's total.
@@ -50,15 +53,15 @@ class Calibration:
         def brier_score(log_temperature: float) -> float:
             probabilities = cls(np.exp(log_temperature)).probabilities(likelihood, totals, composition, settings)
             confidence = np.sum(probabilities, 1, where=kinds == best[:, None])
-            # Where every cell is right, any low temperature would do. The penalty then keeps it near 1.
+            # Where every cell is right, any low temperature fits. The penalty then keeps it near 1.
             return float(np.square(confidence - (best == kinds[codes[rows]])).sum() + log_temperature**2)
 
         return cls(float(np.exp(minimize_scalar(brier_score, bounds=(-1, 3), method="bounded").x)))
 
     def on_platform(self, platform: Platform, settings: Settings) -> "Calibration":
-        """Held-out reference cells say nothing of another platform, whose figures were tuned on real tissue."""
+        """Held-out reference cells cannot calibrate another platform. Its constants were tuned on real tissue."""
         distance, (profiles, genes) = platform.distance, platform.expected.shape
-        # With fewer genes than types, a type without a marker cannot be told from an error in the efficiencies.
+        # With fewer genes than types, a type without a marker looks like an error in the efficiencies.
         ceiling = settings.far_ceiling * min(1, genes / profiles) ** 0.5
         doubt = max(distance, 1 / (1 + (genes / HANDFUL) ** 4))
         temperature = self.temperature ** (1 - distance) * settings.far_temperature**distance

@@ -14,7 +14,7 @@ from genepanel.assay.settings import Settings
 
 GENE_FOLDS = 4
 IMAGINED_GENE = 0.4
-FEW_CELLS = 10  # a type with this many has half the say of a common one
+FEW_CELLS = 10  # a type with this many has half the weight of a common one
 
 
 def estimate_composition(posterior: np.ndarray) -> np.ndarray:
@@ -22,7 +22,7 @@ def estimate_composition(posterior: np.ndarray) -> np.ndarray:
 
 
 def sample_composition(likelihood: np.ndarray, overall: np.ndarray) -> np.ndarray:
-    """Of one of several samples. It leans on their `overall` composition as much as on a few cells of each type."""
+    """The composition of one sample. The `overall` composition is a prior worth a few cells of each type."""
     composition = overall
     for _ in range(3):
         cells = softmax(likelihood + np.log(composition, dtype=np.float32), 1).sum(0)
@@ -40,7 +40,7 @@ def with_floor(means: np.ndarray) -> np.ndarray:
 
 
 def estimate_deviation(means: np.ndarray, counts: np.ndarray, settings: Settings) -> float:
-    """The deviation of log(found / expected) over the genes, if the reference is taken literally."""
+    """The standard deviation of log(observed / expected) over the genes, if the reference is assumed exact."""
     expected = as_shares(with_floor(means + settings.near.spill * means.mean(0)))
     likelihood = negative_binomial(counts, expected, settings.near.dispersion)
     posterior = softmax(likelihood, 1)
@@ -52,7 +52,7 @@ def estimate_deviation(means: np.ndarray, counts: np.ndarray, settings: Settings
     floor = 0.1 * found.mean() + 3 / len(counts)
     ratios = np.log((found + floor) / (foreseen + floor))
     evidence = (found + foreseen) / (found + foreseen + 4 * floor)
-    # A few genes fit some composition whatever their efficiencies. An imagined gene that deviates keeps that in doubt.
+    # A few genes fit some composition whatever their efficiencies. One deviating pseudo-gene acts as a prior.
     return float(np.sqrt((evidence @ ratios**2 + IMAGINED_GENE) / (evidence.sum() + IMAGINED_GENE)))
 
 
@@ -64,7 +64,7 @@ def bulk_composition(means: np.ndarray, ambient: np.ndarray) -> np.ndarray:
     shares = as_shares(means)
     floor = 0.02 * shares.mean(0)
     profiles, observed = shares + floor, ambient + floor
-    genes = len(observed) + 4  # four imagined genes keep a small panel from explaining everything
+    genes = len(observed) + 4  # four pseudo-genes keep a small panel from explaining everything
 
     def cost(logits: np.ndarray) -> tuple[float, np.ndarray]:
         composition, centred = softmax(logits), logits - logits.mean()
@@ -73,7 +73,7 @@ def bulk_composition(means: np.ndarray, ambient: np.ndarray) -> np.ndarray:
         logs -= logs.mean()
         variance = (logs @ logs + 2) / genes
         slope = -profiles @ (logs / foreseen) / variance
-        # The last terms lean towards an even composition.
+        # The last terms are a prior for an even composition.
         gradient = composition * (slope - composition @ slope) + centred / 2
         return genes / 2 * np.log(variance) + centred @ centred / 4, gradient
 
@@ -81,7 +81,7 @@ def bulk_composition(means: np.ndarray, ambient: np.ndarray) -> np.ndarray:
 
 
 def peak_efficiency(expected: np.ndarray, composition: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """Each gene's share in the cells that express it, over the same in the reference.
+    """Each gene's share of the counts in the cells that express it, divided by that share in the reference.
 
     Unlike a ratio of means, this hardly depends on how common the gene's type is.
     """
@@ -92,7 +92,7 @@ def peak_efficiency(expected: np.ndarray, composition: np.ndarray, counts: np.nd
 
 
 def efficiency_step(expected: np.ndarray, counts: np.ndarray, posterior: np.ndarray, settings: Settings) -> np.ndarray:
-    """For each gene, the mean over types of log(found / expected). One misplaced type cannot sway a mean of logs."""
+    """For each gene, the mean over types of log(observed / expected). A mean of logs is robust to one wrong type."""
     cells = posterior.sum(0)
     weights = as_shares(cells / (cells + FEW_CELLS) * estimate_composition(posterior) ** settings.abundance_power)
     found, foreseen = (
@@ -103,7 +103,7 @@ def efficiency_step(expected: np.ndarray, counts: np.ndarray, posterior: np.ndar
 
 
 def gene_folds(means: np.ndarray) -> Iterator[np.ndarray]:
-    """Flags for each fold of the genes. The markers of a type go to different folds, so the rest still show it."""
+    """A mask for each fold of the genes. A type's markers go to different folds, so the rest still identify it."""
     folds = np.argsort(np.argsort(means.argmax(0), kind="stable")) % GENE_FOLDS
     return (folds == fold for fold in np.unique(folds))
 

@@ -41,7 +41,7 @@ def _drawn(rows: np.ndarray, most: int, seed: int) -> np.ndarray:
 class Measurement:
     data: Reference
     probes: dict[int, list[int]]
-    """From a column, in rising order, to the reference's genes that it measures."""
+    """Maps each column, in ascending order, to the reference genes that it measures."""
 
     @property
     def names(self) -> np.ndarray:
@@ -55,12 +55,12 @@ class Measurement:
         return Annotator.fit(self.profiles(model), self.sample(seed), seed, model.calibration, nonspecific)
 
     def sample(self, seed: int, cells: np.ndarray | None = None, share: float = 1) -> np.ndarray:
-        """Cells × probes: as many of all cells, or of these, as a fit needs. With `share`, a part of so many."""
+        """Cells × probes: a subsample of all cells, or of these, large enough for a fit. `share` scales its size."""
         most = max(FEWEST_SAMPLED, int(share * min(MOST_FITTED_CELLS, FITTED_VALUES // len(self.probes))))
         return self._counts(_drawn(np.arange(self.data.matrix.shape[0]) if cells is None else cells, most, seed))
 
     def blocks(self, cells: np.ndarray, types: int, tick: Callable[[float], None]) -> Iterator[np.ndarray]:
-        """The counts of these cells, in pieces that are small enough to type."""
+        """The counts of these cells, in blocks that are small enough to classify."""
         for span in spans(len(cells), max(len(self.probes), 4 * types)):
             tick(span.start / len(cells))
             yield self._counts(cells[span])

@@ -4,7 +4,7 @@ import numpy as np
 
 from genepanel.assay.likelihood import as_shares
 
-FEWEST_GENES, FEWEST_CELLS = 8, 100  # below these, agreement cannot be told from chance
+FEWEST_GENES, FEWEST_CELLS = 8, 100  # below these, agreement could be due to chance
 CLEAR_LEAD = 0.2  # of one agreement over another
 BEYOND_CHANCE = 3.0  # standard errors
 
@@ -35,13 +35,13 @@ def find_mismatch(means: np.ndarray, counts: np.ndarray) -> str | None:
 
 
 def _likeness(means: np.ndarray, counts: np.ndarray) -> float:
-    """The correlation of the mean log counts with those of the likest type, in standard errors."""
+    """The correlation of the mean log counts with those of the most similar type, in standard errors."""
     levels = np.log(np.vstack([counts.mean(0) + 1 / len(counts), means + 0.05 * means.mean(0) + 1e-9]))
     return float(_correlations(levels.T)[0, 1:].max() * np.sqrt(counts.shape[1]))
 
 
 def _genes_are_related(counts: np.ndarray) -> bool:
-    """Those of real cells are, at least through the cells' size. Shuffled columns keep only their means."""
+    """Genes of real cells are correlated, at least through cell size. Shuffled columns keep only their means."""
     logs = np.log1p(counts[:, counts.any(0)])
     if logs.shape[1] < 2:
         return False
@@ -50,7 +50,7 @@ def _genes_are_related(counts: np.ndarray) -> bool:
 
 
 def _correlations(values: np.ndarray) -> np.ndarray:
-    """Between columns, and 0 for one that is constant."""
+    """Correlations between columns. A constant column gets 0."""
     centred = values - values.mean(0)
     unit = centred / np.linalg.norm(centred, axis=0).clip(1e-9)
     return unit.T @ unit

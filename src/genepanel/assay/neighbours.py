@@ -1,4 +1,4 @@
-"""Letting the cells around a cell sway its type."""
+"""Use the types of neighbouring cells as a prior on a cell's type."""
 
 from collections.abc import Iterator
 
@@ -12,10 +12,10 @@ NEIGHBOURS = 10
 
 
 def neighbour_log_odds(posterior: np.ndarray, positions: Positions) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """In blocks: the rows of cells that have neighbours, and what those add to the log odds of each type.
+    """Yield blocks: the rows of cells that have neighbours, and what the neighbours add to each type's log odds.
 
-    A type that no neighbour has loses at most about 1, and only as far as its cells lie together. So a cell that
-    shows its markers keeps its type wherever it lies. Cells of two sections are never neighbours.
+    If no neighbour has a type, its log odds fall by at most about 1, and less if its cells are not clustered. So a
+    cell with clear markers keeps its type in any location. Cells of different sections are never neighbours.
     """
     rows, neighbours = _find_neighbours(positions.places, positions.sections)
     shares, blocks = posterior.mean(0, np.float64), list(spans(len(rows), NEIGHBOURS * posterior.shape[1]))
@@ -32,7 +32,7 @@ def neighbour_log_odds(posterior: np.ndarray, positions: Positions) -> Iterator[
 
 
 def _find_neighbours(places: np.ndarray, sections: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The cells that have neighbours, and those of each."""
+    """The cells that have neighbours, and the neighbours of each."""
     placed = np.flatnonzero(np.isfinite(places).all(1))
     placed = placed[np.argsort(sections[placed], kind="stable")]
     groups = [g for g in np.split(placed, np.flatnonzero(np.diff(sections[placed])) + 1) if len(g) > 2 * NEIGHBOURS]

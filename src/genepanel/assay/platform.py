@@ -34,7 +34,7 @@ class Platform:
     """From 0 for a measurement that follows the reference to 1 for another platform."""
     regime: Regime
     efficiency: np.ndarray
-    """Counts for each count of the reference."""
+    """Measured counts per reference count."""
     background: np.ndarray
     """Counts in a cell that does not express the gene."""
     composition: np.ndarray
@@ -109,7 +109,7 @@ class Platform:
         return random.poisson(expected * (own * variation + 1 - own)).astype(np.float32)
 
     def log_likelihood(self, counts: np.ndarray, depth: float = 1.0) -> np.ndarray:
-        """N × T, up to a constant for each cell. `depth` is that of their sample, over that of the fitted cells."""
+        """N × T, up to a constant for each cell. `depth` is their sample's depth relative to the fitted cells."""
         weights, offsets = self._discriminant
         gaussian = np.log1p(counts / np.float32(depth)) @ weights - offsets
         binomial = count_likelihood(counts, self.expected, self.ambient, self.regime)
@@ -233,7 +233,7 @@ class _Fit:
     def _fit_log_moments(
         self, baseline: np.ndarray, posterior: np.ndarray, found: np.ndarray, step: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The reference's moments near it, and the tissue's own far from it."""
+        """Use the reference's moments for a similar measurement, and the tissue's own for a distant one."""
         cells = posterior.sum(0)
         weights = as_shares(cells / (cells + FEW_CELLS))
         centres = type_means(posterior, self.logs)

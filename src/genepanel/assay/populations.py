@@ -23,10 +23,10 @@ SAME_POPULATION = 0.6  # the cosine of two clusters' marker patterns
 @dataclass(frozen=True)
 class Clusters:
     genes: np.ndarray
-    """Flags those that the cells are clustered by."""
+    """A mask of the genes used for clustering."""
     mean: np.ndarray
     axes: np.ndarray
-    """From the roots of the genes' shares to the space of the centres."""
+    """Projects the square roots of the genes' shares into the space of the centres."""
     centres: np.ndarray
 
     @classmethod
@@ -89,7 +89,7 @@ def _marker_patterns(levels: np.ndarray, dimness: float, settings: Settings) -> 
 
 
 def _spread_out(points: np.ndarray, count: int, seed: int) -> list[int]:
-    """The starts of k-means++. SciPy's own take time that is quadratic in their number."""
+    """The initial centres of k-means++. SciPy's version takes time quadratic in their number."""
     random = np.random.default_rng(seed)
     chosen, distances = [int(random.integers(len(points)))], np.full(len(points), 4.0)
     while len(chosen) < count:

@@ -20,7 +20,7 @@ FEWEST_CELLS = 30
 FEW_CELLS = 3  # of a type in the reference
 COUNTS_DUE = 50  # without any count, a probe fails if the reference predicts this many
 ASSUMED_SPILL = 0.6  # in the prediction, on any platform, so that all slopes have one scale
-OWN_PATTERN = 0.05  # a weaker correlation with another gene is no pattern, however many cells there are
+OWN_PATTERN = 0.05  # a weaker correlation with another gene is not a pattern, however many cells there are
 TWIN = 0.9  # the correlation of two markers of the same type
 FAINT = 0.2  # of the typical probe's efficiency
 ABOVE_NEGATIVES = 2.0  # times the counts of a negative probe
@@ -35,7 +35,7 @@ class ProbeEvidence:
     contrasts: np.ndarray
     """How much the reference predicts the gene to vary among these cells, as a coefficient of variation."""
     slopes: np.ndarray
-    """Of the counts on that prediction: 1 for a probe that follows it, and 0 for one that ignores it."""
+    """The slope of the counts on that prediction: 1 for a probe that follows it, and 0 for one that does not."""
     slope_errors: np.ndarray
     partners: np.ndarray
     """The probe that it correlates with most, or -1 where that was not needed."""
@@ -76,12 +76,12 @@ def judge_probes(
     faint = (efficiency < FAINT * np.median(efficiency)) | (totals < ABOVE_NEGATIVES * nonspecific * len(counts))
     testable = enough & (contrasts > settings.least_contrast) & (totals > 0)
     follows = testable & (slopes >= settings.flat_slope) & (slopes > 3 * errors)
-    # Faintness is evidence too, and leaves few counts to measure a slope with.
+    # Low efficiency is evidence too, and leaves few counts to measure a slope with.
     margin = np.where(faint, 1 / 2, 1) * settings.slope_errors * errors
     flat = testable & (slopes < settings.flat_slope) & (slopes.clip(0) + margin < 2 * settings.flat_slope)
-    # The prediction may rest on cells of a type that is not really there. Another gene must show that it is.
+    # The prediction may depend on cells of a type that is not really there. Another gene must show that it is.
     confirmed = testable & (slopes - 2 * errors > settings.confirming_slope)
-    # Of a type's two markers, the working one cannot be tested by the dead one. Its counts are then the evidence.
+    # Of a type's two markers, the working one cannot be tested with the failed one. Its counts are then the evidence.
     bright = ~testable & (efficiency > np.median(efficiency))
     alike = _similarity(as_shares(levels), platform.composition, flat, confirmed | bright)
     shown = (alike[:, confirmed[confirmed | bright]] > settings.companion).any(1)
@@ -131,7 +131,7 @@ def _regress(
     found, foreseen = (
         values / values.mean(0).clip(1e-12) for values in (weights * counts / sizes[:, None], weights * predicted)
     )
-    # Whatever depends on a cell's size alone is no pattern.
+    # Whatever depends on a cell's size alone is not a pattern.
     basis = np.linalg.qr(np.column_stack([weights, weights / sizes[:, None], weights**2]))[0].astype(np.float32)
     found, foreseen = (values - basis @ (basis.T @ values) for values in (found, foreseen))
     squares = np.square(foreseen).sum(0).clip(1e-12)

@@ -1,4 +1,4 @@
-"""What the model knows of a reference. Shapes: N cells, T profiles, G genes."""
+"""The reference profiles that the model uses. Shapes: N cells, T profiles, G genes."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 MOST_GENES, GENES_PER_TYPE = 500, 5
-FEWEST_CELLS = 20  # a smaller type has less say in the covariance
+FEWEST_CELLS = 20  # a smaller type has less weight in the covariance
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class TypeProfiles:
     means: np.ndarray
     """T × G: counts in a cell, or for other values their linear level. NaN where it was not stored."""
     cells: np.ndarray
-    """How many cells each mean rests on."""
+    """The number of cells behind each mean."""
     logs: LogMoments | None = None
     parents: list[list[str]] = field(default_factory=list)
     """For each coarser level, from fine to coarse: the name there of each profile's type."""
@@ -81,7 +81,7 @@ class TypeProfiles:
 
 
 def informative_genes(means: np.ndarray) -> np.ndarray:
-    """Flags those to type cells by. Over thousands of similar genes, small biases would outvote the markers."""
+    """A mask of the genes used for cell typing. Small biases in thousands of genes would outweigh the markers."""
     spreads = np.sqrt(means / means.sum(1, keepdims=True).clip(1e-30)).var(0)
     best = np.argsort(-spreads, kind="stable")[: max(MOST_GENES, GENES_PER_TYPE * len(means))]
     return np.isin(np.arange(means.shape[1]), best)

@@ -11,7 +11,7 @@ class Regime:
     """The constants that depend on how far the measurement is from the reference."""
 
     spill: float
-    """Counts that a cell takes in from other cells, relative to its own."""
+    """Counts that spill over from other cells, relative to a cell's own."""
     heavy_spill: float
     """A cell may also be heavily contaminated. This share of its counts is then the tissue's mean."""
     size_power: float
@@ -25,7 +25,7 @@ class Regime:
     count_weight: float
     """The weight of the negative-binomial likelihood. The Gaussian likelihood of log counts has the rest."""
     composition_power: float
-    """The prior of a label is this power of the type's share. It is below 1, so that rare types keep their cells."""
+    """A label's prior is this power of the type's share. It is below 1, so that rare types are not missed."""
     neighbour_weight: float
     """The weight of the types around a cell."""
     least_difference: float
@@ -41,7 +41,7 @@ class Settings:
     midpoint: float = 0.56
     """The deviation of the log efficiencies at which a measurement is halfway between the two."""
     steepness: float = 8.0
-    """How quickly it passes from one to the other."""
+    """How steep the transition between the two is."""
 
     dominant_share: float = 0.55
     """At this share of the tissue's mean profile, a type counts as half dominant."""
@@ -51,19 +51,19 @@ class Settings:
     """With a dominant type, this takes the place of `Regime.composition_power`."""
 
     least_deviation: float = 0.3
-    """At this deviation of the log efficiencies, half of what is found is believed."""
+    """At this standard deviation of the log efficiencies, the estimates get half weight."""
     peak_power: float = 0.85
     """How far the first efficiencies follow the ratio of each gene's peak in the tissue to that in the reference."""
     efficiency_rounds: int = 2
     efficiency_floor: float = 0.2
     """Added to both sides of a log ratio, as a share of the gene's mean, so that types without the gene count less."""
     abundance_power: float = 0.5
-    """A type's say in the efficiencies grows with this power of its share."""
+    """A type's weight in the efficiency estimates is this power of its share."""
     drift_rounds: int = 3
     drift_cells: float = 5.0
     """A type with this many cells moves half as far as a common one."""
     drift_floor: float = 0.2
-    """Added to a type's counts in the tissue, as a share of those expected, so that a zero is not taken literally."""
+    """A pseudocount for a type's counts in the tissue, as a share of the expected counts."""
     cross_fitting: float = 0.5
     """The weight of types that were found without a gene, when that gene's drift is estimated."""
     least_support: float = 0.2
@@ -77,7 +77,7 @@ class Settings:
     depth_power: float = 0.45
     """The temperature of a cell grows with this power of its counts."""
     unmatched_confidence: float = 0.6
-    """What is left of a cell's confidence if its population matches no type."""
+    """The factor on a cell's confidence if its population matches no type."""
 
     poor_match: float = 0.24
     """A cluster matches no type if its best cosine is this far below that of the median cell."""
@@ -92,11 +92,11 @@ class Settings:
     least_contrast: float = 0.3
     """A probe is tested only if its predicted share of the counts has this coefficient of variation."""
     flat_slope: float = 0.25
-    """A probe ignores the prediction if its slope is below this, and surely below twice this."""
+    """A probe does not follow the prediction if its slope is below this, and significantly below twice this."""
     slope_errors: float = 4.0
-    """How many standard errors "surely" means."""
+    """The number of standard errors that counts as significant."""
     confirming_slope: float = 0.35
-    """A probe whose slope is surely above this shows that its pattern exists in the tissue."""
+    """A slope significantly above this shows that the probe's pattern exists in the tissue."""
     companion: float = 0.6
     """Two genes have one pattern if their means in the reference correlate this well."""
     most_correlation: float = 0.11
@@ -115,7 +115,7 @@ class Allowance:
     """What a design assumes about a platform before the panel is measured on it."""
 
     spill: float
-    """Counts that a cell takes in from other cells, as a share of the mean over types."""
+    """Counts that spill over from other cells, as a share of the mean over types."""
     drift: float
     """How far a type's level differs from the known one, in units of the gene's spread between types."""
     size_power: float
@@ -123,7 +123,7 @@ class Allowance:
     shrinkage: float
     """How far the covariance of the genes is shrunk towards its diagonal."""
     detection: float = 1.0
-    """The share of the known counts that the platform sees."""
+    """The share of the known counts that the platform detects."""
 
 
 OTHER_PLATFORM = Allowance(spill=0.3, drift=0.6, size_power=0.6, shrinkage=0.6)

@@ -1,4 +1,4 @@
-"""All that typing a measurement needs of a reference, and that a run stores."""
+"""The parts of a reference that cell typing needs. A run stores them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace

@@ -1,4 +1,4 @@
-"""Clusters that stand in for cell types when there are no labels, including types too rare for clustering to find."""
+"""Clusters that replace cell types when there are no labels, including types too rare for clustering to find."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -32,14 +32,14 @@ def cluster_cells(values: Tensor, counts: Sequence[int], seed: int) -> list[np.n
     values = values[:, shared.topk(min(INFORMATIVE_GENES, len(shared))).indices.sort().values]
     directions = _leading_directions(values, DIMENSIONS)
     points = (directions * (values.T @ directions).norm(dim=0)).cpu().numpy()
-    del values  # the linkage needs the room
+    del values  # the linkage needs the memory
     rows = np.sort(np.random.default_rng(seed).permutation(len(points))[:MOST_CELLS])
     tree = linkage(points[rows], "ward")
     return [_refined(points, points[rows], fcluster(tree, count, "maxclust")) for count in counts]
 
 
 def _refined(points: np.ndarray, members: np.ndarray, codes: np.ndarray) -> np.ndarray:
-    for _ in range(5):  # k-means steps mend the early merges that Ward cannot undo
+    for _ in range(5):  # k-means steps correct the early merges that Ward cannot undo
         centres = np.array([members[codes == code].mean(0) for code in np.unique(codes)])
         codes, members = (points @ centres.T - np.square(centres).sum(1) / 2).argmax(1), points
     return np.unique(codes, return_inverse=True)[1]
@@ -57,12 +57,12 @@ class RareTypes:
     markers: np.ndarray
 
     def added_to(self, clusters: np.ndarray) -> np.ndarray:
-        """With each as a cluster of its own."""
+        """Add each rare type as a separate cluster."""
         return np.unique(np.where(self.codes < 0, clusters, clusters.max() + 1 + self.codes), return_inverse=True)[1]
 
 
 def find_rare_types(values: sparse.csr_matrix, background: float, weights: np.ndarray) -> RareTypes:
-    """`values` is cells × genes. A gene is on where it passes `background`."""
+    """`values` is cells × genes. A gene is on where it exceeds `background`."""
     on = values.multiply(values > background).tocsr()
     cells, within = on.getnnz(0), on.T @ weights
     rare = (on.sign().T @ weights <= RARE_SHARE * weights.sum()) & (within >= OWN_SHARE * (values.T @ weights))

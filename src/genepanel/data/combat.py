@@ -52,8 +52,8 @@ def fit_combat(expression: Expression, batches: np.ndarray, labels: np.ndarray |
             moments = beyond_type[cells].moments(batches[cells] - span.start, span.stop - span.start)
             yield span, moments, pairs[span] / sizes[span, None] @ type_effects
 
-    # Batches that share no type differ by biology or by batch, and nobody can say which.
-    # So each is shifted only towards the mean of its own island.
+    # Batches that share no type differ by biology or by batch, and the two cannot be separated.
+    # So each is shifted only towards the mean of its own set of connected batches.
     islands = connected_components(pairs @ pairs.T, directed=False)[1]
     shares = (np.unique(islands)[:, None] == islands) * sizes / np.bincount(islands, sizes)[:, None]
     squares, largest, island_means = np.zeros(genes), np.zeros(genes), np.zeros((len(shares), genes))

@@ -27,7 +27,7 @@ def read_batches(reference: Reference, column: str | None) -> Groups | None:
 
 
 def donor_column(reference: Reference, options: InputOptions) -> str | None:
-    """The column whose groups stay whole: the one named, or else one of five or more donors."""
+    """The column to split by: the one given, or else a donor column with five or more donors."""
     if options.split_by:
         by_cell = options.split_by.casefold() == BY_CELL
         return None if by_cell else str(find_column(reference, "--split-by", options.split_by).name)

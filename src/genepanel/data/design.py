@@ -1,4 +1,4 @@
-"""What a panel is to tell apart: levels of cell types, the types that matter, and conditions."""
+"""What a panel must distinguish: levels of cell types, target types and conditions."""
 
 from dataclasses import dataclass, field, replace
 
@@ -20,7 +20,7 @@ class Design:
     levels: dict[str, Groups] = field(default_factory=dict)
     """By column, from coarse to fine."""
     targets: np.ndarray | None = None
-    """Flags those of the finest types that the panel is for."""
+    """A mask of the target types, at the finest level."""
     conditions: Groups | None = None
 
     def __getitem__(self, rows: np.ndarray) -> "Design":
@@ -71,7 +71,7 @@ class Design:
         return found
 
     def merged(self) -> tuple[list[str], np.ndarray]:
-        """The types that a verdict is about, and for each of the finest types its place among them."""
+        """The types that are reported on, and the index among them of each of the finest types."""
         assert self.labels is not None
         names = self.labels.names
         if self.targets is None or self.targets.all():

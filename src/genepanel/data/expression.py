@@ -36,7 +36,7 @@ class Expression:
     offsets: np.ndarray
     groups: np.ndarray
     shift: np.ndarray | float = 0.0
-    """Apart from the offsets, which are large for many batches, so that every view can share them."""
+    """Kept separate from the offsets, which are large for many batches, so that all views can share the offsets."""
     _shared: dict[str, sparse.csr_matrix] = field(default_factory=dict, repr=False, compare=False)
     """What is derived from `stored`, for every view of it."""
 
@@ -121,7 +121,7 @@ class Expression:
         return Moments(sizes, means, np.where(deviations > floor, deviations, 0))
 
     def _stored_sums(self, codes: np.ndarray, count: int, weights: np.ndarray | None) -> np.ndarray:
-        """Of the stored values, and of (stored + offset)² − offset², which is zero wherever nothing is stored."""
+        """Sums of the stored values, and of (stored + offset)² − offset², which is zero where nothing is stored."""
         order = np.argsort(codes, kind="stable")[np.count_nonzero(codes < 0) :]
         cells, sums = self[order], np.zeros((2, count, self.shape[1]))
         for span, block in cells._sparse_blocks():

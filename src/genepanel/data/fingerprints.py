@@ -1,4 +1,4 @@
-"""Recognising data, and single cells, when they are met again."""
+"""Fingerprints that identify a data set, or a single cell, when it is read again."""
 
 import hashlib
 import json
@@ -15,7 +15,7 @@ PATTERN_GENES = 32
 
 
 def values_fingerprint(raw: sparse.csr_matrix, genes: np.ndarray) -> str:
-    """Of the values and gene names, so that it survives a change of file format."""
+    """A hash of the values and gene names. It does not depend on the file format."""
     digest = hashlib.sha256("\n".join(genes).encode())
     for array in (raw.indptr.astype(np.int64), raw.indices.astype(np.int32, copy=False), raw.data):
         digest.update(np.ascontiguousarray(array).data)
@@ -27,7 +27,7 @@ def groups_fingerprint(groups: Groups) -> str:
 
 
 def cell_checksums(raw: sparse.csr_matrix, genes: np.ndarray) -> np.ndarray:
-    """The same for a cell in any order of genes, and 0 for one that holds too little to be recognised."""
+    """A hash of each cell that does not depend on gene order. It is 0 for a cell with too few values."""
     keys = np.array([zlib.crc32(gene.casefold().encode()) for gene in genes], np.uint64)
     checksums = np.zeros(raw.shape[0], np.uint64)
     for span in spans(raw.shape[0], 8 * raw.nnz / max(raw.shape[0], 1)):

@@ -24,7 +24,7 @@ class Folds:
     """
 
     codes: np.ndarray
-    """For each cell, the fold that scores it, or `NO_FOLD` if it only ever trains."""
+    """For each cell, the fold that scores it, or `NO_FOLD` if it is used only for training."""
     count: int
 
     search_share: ClassVar[float] = 1 - 1 / DEFAULT_FOLDS
@@ -41,7 +41,7 @@ class Folds:
         return list(dict.fromkeys([None, *map(self.search_for, range(self.count))]))
 
     def only(self, kept: list[int]) -> "Folds":
-        """These folds, in rising order, numbered anew."""
+        """These folds, renumbered in ascending order."""
         codes = np.where(np.isin(self.codes, kept), np.searchsorted(kept, self.codes), NO_FOLD)
         return replace(self, codes=codes, count=len(kept))
 
@@ -58,9 +58,9 @@ class SingleSplit(Folds):
 def assign_folds(
     count: int, labels: np.ndarray, donors: Groups | None, seed: int, placed: np.ndarray | None = None
 ) -> Folds | None:
-    """Each type is spread evenly, and a donor stays whole.
+    """Spread each type evenly over the folds, and keep each donor in one fold.
 
-    `placed` gives cells the folds of an earlier run. If those cut through a donor, there is no answer.
+    `placed` gives the cells' folds in an earlier run. If those split a donor, there is no solution.
     """
     codes = np.full(len(labels), UNPLACED) if placed is None else placed.copy()
     if donors is None:
@@ -78,7 +78,7 @@ def assign_folds(
 
 
 def _place_donors(folds: np.ndarray, donors: np.ndarray, labels: np.ndarray, count: int) -> np.ndarray:
-    """Largest first, each goes to the fold that has least of its types. No seed can then sway a verdict."""
+    """Assign each group, largest first, to the fold with the fewest of its types. No seed affects the result."""
     shares = np.zeros((len(folds), labels.max() + 3))
     np.add.at(shares, (donors, labels + 1), 1)
     shares[:, -1] = shares.sum(1)
@@ -92,7 +92,7 @@ def _place_donors(folds: np.ndarray, donors: np.ndarray, labels: np.ndarray, cou
 
 
 def split_samples(samples: int, test_fraction: float, groups: Groups | None, seed: int) -> np.ndarray:
-    """The part of each sample in one split, which is made without looking at them."""
+    """Assign each cell to a part of one split, without using its expression values."""
     codes = np.arange(samples) if groups is None else np.unique(groups.codes, return_inverse=True)[1]
     sizes = np.bincount(codes)
     needed = 3 if test_fraction else 2

@@ -44,7 +44,7 @@ class Groups:
         return np.concatenate(members)
 
     def with_at_least(self, fewest: int) -> "Groups":
-        """The samples of any smaller group are left without one."""
+        """Cells of smaller groups get no group."""
         return Groups(self.names, np.where(np.append(self.sizes() >= fewest, False)[self.codes], self.codes, -1))
 
     def present(self) -> "Groups":

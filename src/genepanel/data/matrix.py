@@ -1,4 +1,4 @@
-"""Matrices of cells by genes that hand out rows on request, so that no file is densified whole."""
+"""Cells × genes matrices that return rows on request, so that no file is made dense all at once."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
@@ -31,13 +31,13 @@ class Matrix(Protocol):
     def shape(self) -> tuple[int, int]: ...
 
     def take(self, rows: np.ndarray) -> sparse.csr_matrix:
-        """These rows, given in rising order, as float32. Gaps are NaN."""
+        """These rows, given in ascending order, as float32. Missing values are NaN."""
 
     @property
     def on_disk(self) -> bool: ...
 
     def tile_readers(self) -> list[Callable[[], Tile]]:
-        """Together they read every value once. Those of a matrix on disk can be sent to another process."""
+        """Tiles that together read every value once. Tiles of a matrix on disk can be sent to another process."""
 
 
 def as_csr(values: Any) -> sparse.csr_matrix:
@@ -213,7 +213,7 @@ class RowStack:
 
 
 def transposed(matrix: Matrix) -> Matrix:
-    """Of a matrix as a reader gives it."""
+    """Transpose a matrix that a reader returned."""
     if isinstance(matrix, StoredMatrix):
         turned: dict[Layout, Layout] = {"csr": "csc", "csc": "csr", "dense": "dense by gene", "dense by gene": "dense"}
         return replace(matrix, layout=turned[matrix.layout], shape=(matrix.shape[1], matrix.shape[0]))

@@ -15,7 +15,7 @@ class Normaliser:
     """The library size that every cell is scaled to."""
     log: bool
     fill: np.ndarray | float = 0
-    """What stands in for a gap in each gene."""
+    """The value that replaces missing values, for each gene."""
 
     @classmethod
     def fit(cls, train: sparse.csr_matrix, values: Values, options: PrepareOptions) -> "Normaliser":
@@ -33,7 +33,7 @@ class Normaliser:
         return cls(float(np.median(_library_sizes(train))) if normalise else None, log)
 
     def filling(self, train: sparse.csr_matrix) -> "Normaliser":
-        """One that fills each gap with the gene's mean in these cells."""
+        """A normaliser that fills missing values with each gene's mean in these cells."""
         genes = train.shape[1]
         gaps = np.bincount(train.indices[np.isnan(train.data)], minlength=genes)
         totals = self.transform(train)

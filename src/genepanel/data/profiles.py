@@ -28,7 +28,7 @@ class Profiles:
 
     @cached_property
     def groups(self) -> Groups:
-        """Each has cells."""
+        """Every group has at least one cell."""
         if (labels := self.cells.labels) and labels.sizes().any():
             return labels.present()
         if len(self.cells) < 2 * CELLS_PER_CLUSTER:
@@ -40,7 +40,7 @@ class Profiles:
 
     @property
     def by_state(self) -> "Profiles":
-        """With each type under each condition as a group, since it is then that genes must be seen, or crowd."""
+        """Profiles with a group for each type and condition, because detection and crowding depend on both."""
         return self._by_state or self  # to store itself would make a cycle, and keep every fold in memory
 
     @cached_property
@@ -68,7 +68,7 @@ class Profiles:
 
     @cached_property
     def levels(self) -> np.ndarray | None:
-        """Mean counts, or the like of them for log values. Scaled and linear values may be anything."""
+        """Mean counts, or their equivalent for log values. Scaled and linear values have no known unit."""
         if self.cells.counts is not None:
             return self.counts
         if self.split.sample.values != "log":

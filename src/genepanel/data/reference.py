@@ -13,7 +13,7 @@ from genepanel.errors import GenepanelError, suggestion
 from genepanel.genes.features import Genes
 from genepanel.options import Values
 
-# Whole names, so that donor_age and patient_group are no donors.
+# Whole names, so that donor_age and patient_group are not read as donors.
 DONOR = re.compile(
     r"(characteristics|external|orig(inal)?|unique|source|sample)?"
     r"(donor|subj(ect)?|patient|participant|ind(iv(idual)?)?|volunteer|animal|mouse|mice|rat|fish|monkey|embryo)s?"
@@ -54,9 +54,9 @@ class Reference:
     """Whether the values are only a part of each cell's counts."""
     slots: Slots = dict
     files: np.ndarray | None = None
-    """Of joined references, the one that each sample came from."""
+    """For joined references, the reference that each cell came from."""
     log_base: float | None = None
-    """Of log values, where they show it."""
+    """The base of log values, if it can be detected."""
     features: Features | None = None
     """None for joined references."""
 

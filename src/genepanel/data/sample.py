@@ -36,10 +36,10 @@ class Sample:
     partial: bool
     """Whether they are only a part of each cell's counts."""
     genes: Genes
-    """The reference's, less those with too many gaps."""
+    """The reference's genes, except those with too many missing values."""
     raw: sparse.csr_matrix
     weights: np.ndarray
-    """How many cells of the reference each one stands for."""
+    """How many cells of the reference each cell represents."""
     design: Design
     batches: Groups | None
     donors: Groups | None
@@ -53,7 +53,7 @@ class Sample:
     copies: dict[int, int]
     """From a row of the reference that was left out as a copy, to the row that it repeats."""
     fingerprints: dict[str, str]
-    """Of the whole reference, by `values` or by the option that names a column."""
+    """Hashes of the whole reference, keyed by `values` or by the option that names a column."""
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -170,8 +170,8 @@ def _without_empty(sample: Sample, messages: Messages) -> Sample:
 
 
 def _without_copies(sample: Sample, messages: Messages) -> Sample:
-    """A cell would be scored by a model that saw its copy, and would count twice in every interval."""
-    order = np.argsort(sample.parts, kind="stable")  # of two, the test cell goes
+    """Drop duplicate cells. A model would be tested on a copy of a training cell, and intervals would be too narrow."""
+    order = np.argsort(sample.parts, kind="stable")  # of two copies, the test cell is dropped
     _, first, twin = np.unique(sample.checksums[order], return_index=True, return_inverse=True)
     originals = np.empty(len(sample), int)
     originals[order] = order[first][twin]

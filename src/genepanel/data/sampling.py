@@ -26,10 +26,10 @@ FEWEST_OF_A_GROUP = 3
 
 @dataclass(frozen=True)
 class Survey:
-    """What one pass finds out about every cell."""
+    """Statistics of every cell, from one pass over the matrix."""
 
     values: np.ndarray
-    """How many are stored."""
+    """The number of stored values."""
     infinite: np.ndarray
     unusual_gene: np.ndarray
     """The gene that it expresses furthest beyond ordinary cells, or -1."""
@@ -93,7 +93,7 @@ def _survey_tile(bars: np.ndarray, read: Callable[[], Tile], tick: Tick) -> tupl
 def draw_sample(
     survey: Survey, parts: np.ndarray, labels: Groups | None, batches: Groups | None, size: int, seed: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Rows in rising order, and how many cells each stands for."""
+    """Rows in ascending order, and how many cells each represents."""
     probabilities = np.zeros(len(parts))
     groupings = {"batches": batches.codes if batches else None, "labels": labels.codes if labels else None}
     for part in (TRAIN, VALIDATION, TEST):
@@ -104,7 +104,7 @@ def draw_sample(
         unusual[np.bincount(unusual + 1)[unusual + 1] < FEWEST_ALIKE] = -1
         groups = {name: codes[rows] for name, codes in groupings.items() if codes is not None} | {"unusual": unusual}
         probability = _sampling_probabilities(groups, max(2, round(size * np.mean(parts == part))))
-        # Systematic sampling along the groups gives each its due, to within one cell.
+        # Systematic sampling along the groups gives each its share, to within one cell.
         random = np.random.default_rng(derive_seed(seed, "sample", part))
         order = np.lexsort([random.random(len(rows)), *reversed(groups.values())])
         drawn = order[np.diff(np.floor(probability[order].cumsum() + random.random()), prepend=0) > 0]
@@ -114,7 +114,7 @@ def draw_sample(
 
 
 def _sampling_probabilities(groups: dict[str, np.ndarray], size: int) -> np.ndarray:
-    """Each cell's chance of being drawn. Every group of a grouping gets an equal part of that grouping's share."""
+    """Each cell's sampling probability. Every group of a grouping gets an equal part of that grouping's share."""
     cells = len(groups["unusual"])
     claims, floor = np.full(cells, (1 - sum(SHARES[name] for name in groups)) / cells), np.zeros(cells)
     for name, codes in groups.items():

@@ -1,4 +1,4 @@
-"""A sample as training and test cells, with preprocessing that the training cells alone have shaped."""
+"""A sample split into training and test cells, with preprocessing fitted on the training cells only."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -36,7 +36,7 @@ class Cells:
     design: Design
     batches: Groups | None
     weights: np.ndarray
-    """How many cells of the reference each one stands for."""
+    """How many cells of the reference each cell represents."""
     _by_group: dict[tuple[int, bytes], Moments] = field(default_factory=dict, init=False, repr=False)
 
     def __len__(self) -> int:
@@ -70,7 +70,7 @@ class Cells:
         return self.expression.moments()
 
     def moments_by(self, groups: Groups) -> Moments:
-        """Markers, baselines and profiles all ask for those of the types."""
+        """Cached, because markers, baselines and profiles all need the moments of the types."""
         if (key := (len(groups.names), groups.codes.tobytes())) not in self._by_group:
             self._by_group[key] = self.expression.moments(groups.codes, len(groups.names))
         return self._by_group[key]
@@ -84,7 +84,7 @@ class Cells:
         return self.expression.shifted(-self.moments.means[0])
 
     def correlations(self, genes: list[int]) -> Iterator[np.ndarray]:
-        """Of each of these genes in turn with all genes."""
+        """The correlations of each of these genes with all genes."""
         lengths = np.sqrt(self.moments.squares[0]).clip(1e-12)
         for start in range(0, len(genes), GENES_AT_ONCE):
             block = genes[start : start + GENES_AT_ONCE]
@@ -92,7 +92,7 @@ class Cells:
 
     @property
     def chance_correlation(self) -> float:
-        """What two unrelated genes may reach in this many cells."""
+        """The correlation that two unrelated genes may reach by chance in this many cells."""
         return min(4 / len(self) ** 0.5, 0.8)
 
     @cached_property
@@ -125,7 +125,7 @@ class Split:
     sample: Sample
     cells: Cells
     held_out: np.ndarray
-    """Flags the test cells."""
+    """A mask of the test cells."""
     normaliser: Normaliser
     mean: np.ndarray
     spread: np.ndarray
@@ -145,7 +145,7 @@ class Split:
 
     @cached_property
     def clusters(self) -> np.ndarray:
-        """Of the training cells, to stand in for types."""
+        """Clusters of the training cells, used in place of types."""
         return self.clusters_of(self.train)
 
     def clusters_of(self, cells: Cells) -> np.ndarray:
@@ -155,7 +155,7 @@ class Split:
 
     @cached_property
     def validation(self) -> np.ndarray:
-        """Flags those of the training cells that a network stops on, or that a method tunes on."""
+        """A mask of the training cells used for early stopping or tuning."""
         parts, donors = self.sample.parts[~self.held_out], self.sample.donors and self.sample.donors[~self.held_out]
         if not (parts == VALIDATION).any():
             several = donors is not None and np.count_nonzero(donors.sizes()) > 2

@@ -1,4 +1,4 @@
-"""Telling counts from intensities, logs and scaled values, by the marks that each step leaves on them."""
+"""Detect whether values are counts, intensities, logs or scaled values."""
 
 from typing import NamedTuple
 
@@ -24,14 +24,14 @@ DESCRIPTIONS: dict[Values, str] = {
 class Verdict(NamedTuple):
     kind: Values
     proved: bool = False
-    """Whether the values bear a mark of this kind, beyond lying in its range."""
+    """Whether there is evidence for this kind other than the range of the values."""
     in_doubt: bool = False
-    """Whether they could as well be counts."""
+    """Whether the values could also be counts."""
     log_base: float | None = None
     """Of log values, the base that turns them back into normalised counts."""
 
     def allows(self, asked: Values) -> bool:
-        """Whether the values may be called this. Logs would otherwise be logged again."""
+        """Whether the values may be treated as this kind. This prevents taking the log twice."""
         if self.kind not in ("log", "scaled") or asked in ("log", "scaled") or self.in_doubt:
             return True
         return asked == "linear" and not self.proved
@@ -67,7 +67,7 @@ def judge_values(block: sparse.csr_matrix) -> Verdict:
         return Verdict("scaled", True)
     shallow, deep = np.quantile(block.sum(1).A1, [0.1, 0.9])
     countable = bool(zeros > 0.01 and len(values) >= ENOUGH_VALUES and deep > 2 * shallow)
-    long_tail = bool(np.mean((values - values.mean()) ** 3) > 4 * values.std() ** 3)  # which no logarithm leaves
+    long_tail = bool(np.mean((values - values.mean()) ** 3) > 4 * values.std() ** 3)  # which log values never have
     return Verdict("log" if small else "linear", in_doubt=countable and long_tail)
 
 
@@ -110,7 +110,7 @@ def on_one_scale(cells: sparse.csr_matrix, source: str | None) -> sparse.csr_mat
 
 
 def _above_gap(sizes: np.ndarray) -> np.ndarray:
-    """Flags the larger of two groups that lie far apart, if there are such."""
+    """A mask of the larger of two well-separated groups, if they exist."""
     rising = np.sort(sizes[sizes > 0])
     steps = rising[1:] / rising[:-1]
     return sizes > (rising[steps.argmax()] if steps.max(initial=0) > 4 else np.inf)
@@ -152,7 +152,7 @@ def _judge_signed(block: sparse.csr_matrix) -> Verdict:
 
 
 def _varies_like_counts(block: sparse.csr_matrix) -> bool:
-    """Counts vary at least as much as Poisson's, and thin out towards their largest. Measures and pixels need not."""
+    """Counts have at least Poisson variance, and large counts are rare. This need not hold for intensities."""
     values, sums, depths = block.data, block.sum(0).A1, block.sum(1).A1
     if len(values) < ENOUGH_VALUES or block.shape[0] < 10:
         return True
@@ -190,13 +190,13 @@ def _has_steps(block: sparse.csr_matrix, lowest: int) -> bool:
 
 
 def _has_single_molecules(values: np.ndarray) -> bool:
-    """SoupX and its like take a little from each count, so the many ones of a cell stay near 1."""
+    """Tools such as SoupX subtract a little from each count, so the many counts of 1 stay near 1."""
     ones = np.mean((values > 0.55) & (values < 1.25))
     return bool(len(values) >= ENOUGH_VALUES and ones > 0.25 and ones > 2.5 * np.mean(values < 0.45))
 
 
 def _has_unit_variances(block: sparse.csr_matrix) -> bool:
-    """As scaling without centring leaves them. Only the genes that many of these cells have can show it."""
+    """Detect scaling without centring. Only genes expressed in many of these cells can show it."""
     detected = np.bincount(block.indices, minlength=block.shape[1])
     spreads = np.sqrt(_moments(block[:, detected >= max(30, np.quantile(detected, 0.5))])[1])
     return len(spreads) >= 10 and bool(np.abs(np.quantile(spreads, [0.25, 0.75]) - 1).max() < 0.12)

@@ -1,4 +1,4 @@
-"""Which gene has which codeword, or which channel of a round. A gene that was ordered before never moves."""
+"""Assign genes to codewords, or to channels of a round. A gene that was ordered before keeps its assignment."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
@@ -46,7 +46,7 @@ class Assignment:
         return self.revised(panels[0])._through(panels[1:]) if panels else self
 
     def revised(self, panel: EarlierPanel, also_kept: Collection[str] = ()) -> "Assignment":
-        """A dropped gene's codeword is given out last, because its probes may still be in the pool."""
+        """A dropped gene's codeword is reused last, because its probes may still be in the pool."""
         kept = {*panel.genes, *also_kept}
         genes = [gene if gene in kept else "" for gene in self.genes]
         former = [

@@ -32,7 +32,7 @@ STALE = re.compile("log1p|hvg|pca|rank_genes_groups.*|dendrogram_.*|genepanel_im
 
 
 def carried_annotations(data: Reference, added: pd.DataFrame, messages: Messages) -> dict[str, Any]:
-    """All that the measurement holds about its cells, with these columns, and without what no longer holds."""
+    """The measurement's cell metadata, with these columns added and outdated entries removed."""
     slots: dict[str, dict[str, Any]] = {name: {} for name in SLOTS} | data.slots()
     stale = {f"{name}_colors" for name in OUR_COLUMNS}
     slots["uns"] = {key: value for key, value in slots["uns"].items() if key not in stale and not STALE.fullmatch(key)}

@@ -14,7 +14,7 @@ from genepanel.errors import GenepanelError
 BLANK_SHARE = 0.05
 FEWEST_BITS, MOST_BITS = 4, 64
 # The largest codes that doubling cannot build, found by integer programming over orbits. Bits are the letters
-# from a. They form cycles of the given length, and x → multiplier^i · x + j within each cycle gives every word.
+# from a. They form cycles of the given length, and x → multiplier^i · x + j within each cycle gives every codeword.
 ORBITS = {
     10: (10, 1, "abcg abde aceh"),
     14: (7, 2, "abcf abdn abhi abjk ablm akmn hijl"),
@@ -25,7 +25,7 @@ ORBITS = {
     26: (26, 3, "abcj abep abfy abhv abkq abmu abno acim ackw acnp acqu aelq"),
 }  # fmt: skip
 
-POWER = 8  # a sum of such powers is a smooth stand-in for the largest load
+POWER = 8  # a sum of such powers is a smooth approximation of the largest load
 MOST_MOVED, MOST_PARTNERS, PASSES = 200, 600, 4
 RANDOM_DRAWS = 100
 
@@ -33,7 +33,7 @@ Word = tuple[int, ...]
 
 
 def code_for(genes: int, bits: int | None = None) -> np.ndarray:
-    """Words × bits. By default the fewest even bits that leave 5% of the words as blanks."""
+    """Codewords × bits. The default is the smallest even number of bits that leaves 5% of codewords as blanks."""
     fitting = next((n for n in range(FEWEST_BITS, MOST_BITS + 1, 2) if capacity(n) >= genes), None)
     if fitting is None:
         raise GenepanelError(
@@ -91,13 +91,13 @@ def peak(expression: np.ndarray, words: np.ndarray) -> float:
 
 
 def random_peak(expression: np.ndarray, words: np.ndarray, seed: int) -> float:
-    """The mean over random assignments, of all the words given."""
+    """The mean over random assignments of all the given codewords."""
     random, genes = np.random.default_rng(seed), expression.shape[1]
     return float(np.mean([peak(expression, random.permutation(words)[:genes]) for _ in range(RANDOM_DRAWS)]))
 
 
 def assign_words(expression: np.ndarray, words: np.ndarray) -> np.ndarray:
-    """An order of the words in which the first go to the genes, and the rest are spare."""
+    """Order the codewords so that the first go to the genes. The rest are blanks."""
     expression = expression / max(expression.max(), 1e-12)
     loads, free = np.zeros((len(expression), words.shape[1])), np.ones(len(words), bool)
     chosen = np.zeros(expression.shape[1], int)
@@ -110,7 +110,7 @@ def assign_words(expression: np.ndarray, words: np.ndarray) -> np.ndarray:
 
 
 def cheapest_word(loads: np.ndarray, levels: np.ndarray, words: np.ndarray, free: np.ndarray) -> int:
-    """The free word that adds least to the brightest images. `loads` is types × bits, and `levels` one gene's."""
+    """The free codeword that adds least to the brightest images. `loads` is types × bits. `levels` is for one gene."""
     costs = words @ ((loads + levels[:, None]) ** POWER - loads**POWER).sum(0)
     return int(np.where(free, costs, np.inf).argmin())
 
@@ -125,7 +125,7 @@ def assign_rounds(expression: np.ndarray | None, genes: int, channels: int) -> n
 
 
 def _improve(expression: np.ndarray, words: np.ndarray, order: np.ndarray, due: np.ndarray | None = None) -> np.ndarray:
-    """Swap words between genes while that helps. Neither may a swap raise the peak."""
+    """Swap codewords between genes while that helps. A swap must not raise the peak."""
     loads = expression @ words[order]
     brightest = np.argsort(-expression.max(0), kind="stable")
     spread_out = brightest[:: -(-len(order) // MOST_PARTNERS)]

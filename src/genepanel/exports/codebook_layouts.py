@@ -29,7 +29,7 @@ class Coded:
     rows: list[int]
     """For each gene of the order, its row."""
     new: list[int]
-    """The places of the genes that the panel before it, or the earlier codebook, did not have."""
+    """The indices of the genes that are not in the previous panel or codebook."""
 
 
 def format_codebook(order: Order, options: ExportOptions, messages: Messages) -> str:
@@ -124,7 +124,7 @@ def _replayed(assignment: Assignment, panels: list[EarlierPanel], stock: Sequenc
 
 
 def _row_names(assignment: Assignment, earlier: Codebook | None, first_size: int) -> tuple[list[str], list[str]]:
-    """Of the blanks, and of the rows that an earlier file has unchanged. Others are empty. A blank keeps its number."""
+    """Names and IDs of blanks and of rows unchanged from an earlier file, else empty. Blanks keep their number."""
     rows = len(assignment.genes)
     names, ids = [""] * rows, [""] * rows
     unused = (name for number in count(1) if (name := f"Blank-{number}") not in (earlier.names if earlier else ()))

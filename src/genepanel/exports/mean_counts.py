@@ -19,13 +19,13 @@ from genepanel.run.run import Run
 
 
 def counts_of(profiles: Profiles, columns: list[int | None]) -> np.ndarray:
-    """Types × genes. One that the reference lacks is taken for unexpressed."""
+    """Types × genes. A gene that the reference lacks is treated as not expressed."""
     counts = profiles.counts
     return np.column_stack([np.zeros(len(counts)) if column is None else counts[:, column] for column in columns])
 
 
 def reference_profiles(reference: Reference, options: DataOptions) -> Profiles:
-    """Over all cells, as select takes them."""
+    """Means over all cells, as select computes them."""
     options = options.model_copy(update={"split_by": BY_CELL, "test_fraction": None})
     sample = read_sample(reference, options, Messages())
     split = preprocess(sample, np.zeros(len(sample), bool), options, Messages())

@@ -30,14 +30,14 @@ SHAPE_THE_WORDS = set(DataOptions.model_fields) - set(ReadOptions.model_fields)
 class OrderedGene:
     name: str
     id: str = ""
-    """Ensembl's, without a version, or empty."""
+    """The Ensembl ID without its version, or empty."""
     forced: bool = False
     length: int | None = None
     cautions: Sequence[str] = ()
     has_probes: bool | None = None
     """None without a vendor's list."""
     written: str = ""
-    """Its name in the reference or the list, which `name` may have taken the place of."""
+    """The gene's name in the reference or the list. `name` may differ."""
 
     @classmethod
     def of(cls, name: str, id: str) -> "OrderedGene":
@@ -62,9 +62,9 @@ class Order:
     nomenclature: Nomenclature | None = None
     """The one that named the genes, unless that was a run's own."""
     earlier_panels: Sequence[EarlierPanel] = ()
-    """Those that it was revised from."""
+    """The panels that this one was revised from."""
     stock: Sequence[str] = ()
-    """The genes that it is an add-on to."""
+    """The genes of the stock panel."""
 
     def only(self, places: list[int]) -> "Order":
         expression = None if self.expression is None else self.expression[:, places]
@@ -182,7 +182,7 @@ def _of_run(
     if options.coded and not run.report.genes:
         raise UsageError("a codebook needs a complete run. Use select with report=True, or evaluate with out.")
     genes = _with_own_ids(listed)
-    if options.coded:  # a codebook stays as it was, to the letter
+    if options.coded:  # a codebook must stay exactly the same
         genes = [OrderedGene.of(gene, listed.ids.get(gene, gene)) for gene in listed.genes]
     forced = set(run.forced)
     genes = [replace(gene, forced=name in forced) for gene, name in zip(genes, listed.genes, strict=True)]
@@ -234,7 +234,7 @@ def without(order: Order, listed: GeneList, excluded: GeneList, messages: Messag
     """`excluded` may know a gene by any of its names. `listed` is what the order was gathered from."""
     genes = _as_features(order.genes)
     if nomenclature := order.nomenclature or (listed.run.read_nomenclature() if isinstance(listed, RunList) else None):
-        # So that an alias in doubt matters only if it could mean a gene of the panel.
+        # So that an ambiguous alias matters only if it could mean a gene of the panel.
         genes = genes.described_by(nomenclature.needed_for([*genes.names, *genes.ids]))
     index = GeneIndex(genes, "the panel")
     dropped = {index.find(name, excluded.ids.get(name, "")) for name in excluded.genes} - {None}

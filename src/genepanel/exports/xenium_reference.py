@@ -43,7 +43,7 @@ def export_reference(
     naming: GeneSources,
     messages: Messages,
 ) -> None:
-    """`source` is a reference, or a run, which lends its data, its labels and its genes' names."""
+    """`source` is a reference, or a run that supplies its data, labels and gene names."""
     run = source if isinstance(source, Run) else None
     if run is None and moved is not None:
         raise UsageError("--data gives the new path of a run's data, but no run folder was given.")
@@ -87,7 +87,7 @@ def export_reference(
 
 
 def _identified(genes: Genes, totals: np.ndarray, source: str, messages: Messages) -> dict[int, OrderedGene]:
-    """By column. Of features that share an ID, the brightest stands for it."""
+    """IDs by column. If features share an ID, the most highly expressed one is used."""
     rows = zip(genes.names, genes.ids, genes.records, strict=True)
     named = [OrderedGene.of(name, id).according_to(record, False) for name, id, record in rows]
     columns = {named[column].id: column for column in np.argsort(totals, kind="stable").tolist() if named[column].id}
@@ -106,7 +106,7 @@ def _identified(genes: Genes, totals: np.ndarray, source: str, messages: Message
 
 
 def even_sample(labels: Groups, most: int, seed: int) -> np.ndarray:
-    """Rows of labelled cells. Common types give way, and each type's cells are drawn evenly, to keep its means."""
+    """Rows of labelled cells. Common types are downsampled first, and evenly, to preserve their means."""
     shuffled = np.random.default_rng(seed).permutation(np.flatnonzero(labels.codes >= 0))
     turns = pd.Series(shuffled).groupby(labels.codes[shuffled]).cumcount().to_numpy()
     return np.sort(shuffled[np.argsort(turns, kind="stable")[:most]])

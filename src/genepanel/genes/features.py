@@ -36,7 +36,7 @@ class Genes:
         return np.array([record.symbol or name for record, name in zip(self.records, self.names, strict=True)], object)
 
     def described_by(self, nomenclature: Nomenclature | None) -> "Genes":
-        """A gene keeps its name, so that it can be found in the data. Only a bare ID gives way to a symbol."""
+        """A gene keeps its name, so that it can be found in the data. Only a bare ID is replaced by a symbol."""
         if nomenclature is None:
             return self
         records = nomenclature.describe(list(self.names), list(self.ids))

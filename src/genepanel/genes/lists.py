@@ -12,7 +12,7 @@ class GeneList:
     ids: dict[str, str] = field(default_factory=dict)
     """The Ensembl ID beside a gene, where the list has both."""
     headers: Sequence[str] = ()
-    """A first row that was taken for the names of columns, with no proof."""
+    """A first row that was assumed to hold column names."""
     note: str = ""
     prose: Sequence[str] = ()
     """Lines that may be titles or footnotes, which only a reference can tell. The likely names are among `genes`."""

@@ -35,7 +35,7 @@ class Matched:
 
 class GeneIndex:
     def __init__(self, genes: Genes, source: str, preference: np.ndarray | None = None) -> None:
-        """Of features that share a name, the one with the highest `preference` stands for it."""
+        """If features share a name, the one with the highest `preference` is used."""
         self.genes, self.source = genes, source
         self.preference = np.zeros(len(genes)) if preference is None else preference
         self.lookups = [(key, self._lookup(key)) for key in (str, loose_name)]
@@ -67,7 +67,7 @@ class GeneIndex:
         return max(self.by_record.get(record, ()), key=self.preference.__getitem__, default=None)
 
     def _unless_reused(self, name: str, column: int, by_id: int | None) -> int:
-        """A few symbols have passed from one gene to another, which only a reference with IDs can show."""
+        """A few symbols have moved from one gene to another. This can be detected only if the reference has IDs."""
         if self.genes.nomenclature is None or (now := self.genes.records[column].symbol) in ("", name):
             return column
         if loose_name(now) == loose_name(name) or not self.genes.nomenclature.is_symbol(name):
@@ -111,9 +111,9 @@ class GeneIndex:
         return Matched(found)
 
     def match_probes(self, measured: Genes) -> dict[int, list[int]]:
-        """From each column of a measurement, in rising order, to the genes that it measures.
+        """Map each column of a measurement, in ascending order, to the genes that it measures.
 
-        No gene is given two columns, and the surer kind of match comes first. A name in doubt matches nothing.
+        No gene gets two columns. More reliable kinds of match come first. An ambiguous name matches nothing.
         """
         (_, exact), _ = self.lookups
 
@@ -210,7 +210,7 @@ class GeneIndex:
 
 
 def likely_typos(typed: str, known: np.ndarray) -> list[str]:
-    """The genes that `typed` can only be a slip for. Most names that are one letter apart are two genes."""
+    """The genes for which `typed` must be a typo. Most names that differ by one letter are different genes."""
 
     def look(name: str) -> str:
         return re.sub(r"[\W_]", "", name.casefold()).translate(str.maketrans("oil", "011"))
@@ -235,7 +235,7 @@ def likely_typos(typed: str, known: np.ndarray) -> list[str]:
 
 
 def warn_of_wrong_ids(listed: GeneList, nomenclature: Nomenclature, messages: Messages) -> None:
-    """As when one column of a spreadsheet was sorted without the other, or a name has two meanings."""
+    """Detect names and IDs that disagree, as when only one column of a spreadsheet was sorted."""
     for name in (name for name in listed.genes if name not in listed.ids):
         if (coding := nomenclature.coding_gene_with_alias(name)) and (read := nomenclature.identify(name)) != coding:
             messages.warn(

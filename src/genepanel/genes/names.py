@@ -57,7 +57,7 @@ def split_name(written: str) -> tuple[str, str]:
 
 
 def genomes(written: Iterable[str]) -> list[str]:
-    """Those that the names are marked with."""
+    """The species prefixes of the names."""
     marked = (name for name in written if _WITH_GENOME.fullmatch(name))
     return sorted({match[0] for name in marked if (match := re.search(GENOME, name))})
 
@@ -90,7 +90,7 @@ def loose_name(name: str) -> str:
 
 
 def find_dates(names: Sequence[str]) -> list[str]:
-    """What a spreadsheet made of MARCH1 or SEPT2: a date, or its serial number among names that are no numbers."""
+    """Names that a spreadsheet turned into dates, such as MARCH1 or SEPT2, or into date serial numbers."""
     numbers = [name for name in names if name.isdecimal()]
     serials = set(filter(_is_serial_of_gene, numbers))
     serials = serials if len(numbers) < len(names) and 2 * len(serials) > len(numbers) else set()

@@ -30,7 +30,7 @@ class Nomenclature:
         return dict(found)
 
     def identify(self, name: str, id: str = "") -> GeneRecord:
-        """Of a name that a person wrote. An alias of several genes is refused."""
+        """Look up a name that a user typed. An alias of several genes is an error."""
         if (record := self._official(name, id)) is not UNKNOWN:
             # A locus without an Ensembl ID, such as a QTL, has no transcript to probe.
             return record if id or record.id else self.coding_gene_with_alias(name) or record
@@ -62,9 +62,9 @@ class Nomenclature:
         }
 
     def describe(self, names: Sequence[str], ids: Sequence[str]) -> list[GeneRecord]:
-        """Of the features of one data set, whose names were once official.
+        """Look up the features of one data set, whose names were once official symbols.
 
-        An old name cannot mean a gene that another feature is. One that is still in doubt gets no record.
+        An old name cannot refer to a gene that another feature already matches. An ambiguous name gets no record.
         """
         records = [self._official(name, id) for name, id in zip(names, ids, strict=True)]
         self._restore_passed_symbols(names, ids, records)
@@ -84,7 +84,7 @@ class Nomenclature:
                 settled |= {former[0]: record} if len(former) == 1 else {}
 
     def _restore_passed_symbols(self, names: Sequence[str], ids: Sequence[str], records: list[GeneRecord]) -> None:
-        """Data that has LSMD1, which is now NAA38, means by NAA38 the gene that had this symbol before."""
+        """If the data has LSMD1 (now NAA38), then its NAA38 is the gene that had this symbol before."""
         places = {record.symbol: place for place, record in enumerate(records)}
         for place, name in enumerate(names):
             now = self._previous.get(loose_name(name), ()) if records[place] is UNKNOWN else ()

@@ -1,4 +1,4 @@
-"""What annotation files say of a gene, and how several files' words are joined."""
+"""Gene records from annotation files, and how the records of several files are merged."""
 
 import re
 from collections import Counter, defaultdict
@@ -16,20 +16,20 @@ class GeneRecord:
 
     symbol: str = ""
     ids: tuple[str, ...] = ()
-    """Ensembl's, without versions. A gene's ID may change between releases."""
+    """Ensembl IDs without versions. A gene's ID may change between releases."""
     previous: tuple[str, ...] = ()
-    """Symbols that it once had."""
+    """Previous symbols."""
     aliases: tuple[str, ...] = ()
     biotype: str = ""
     chromosome: str = ""
     length: int | None = None
-    """Of a transcript, in bases."""
+    """The transcript length, in bases."""
     vendor_symbol: str = ""
     vendor_id: str = ""
 
     @property
     def id(self) -> str:
-        """The one to order by."""
+        """The ID to use in an order."""
         return self.vendor_id or next(iter(self.ids), "")
 
     @property
@@ -38,11 +38,11 @@ class GeneRecord:
 
     @property
     def is_pseudogene(self) -> bool:
-        """A polymorphic one works in some people or strains."""
+        """A polymorphic pseudogene is functional in some people or strains."""
         return "pseudo" in (biotype := self.biotype.casefold()) and "polymorphic" not in biotype
 
     def joined(self, later: "GeneRecord") -> "GeneRecord":
-        """This one's word holds wherever both have one, but of two transcripts the longer counts."""
+        """Merge two records. This record's fields take precedence, except that the longer transcript is used."""
         merged = {}
         for field in fields(self):
             own, other = getattr(self, field.name), getattr(later, field.name)
@@ -77,7 +77,7 @@ def chromosome_name(text: str) -> str:
 
 
 def merge_sources(sources: Iterable[GeneSource]) -> list[GeneRecord]:
-    """One record for each gene. The earlier file has the say, but a table of aliases has it first."""
+    """One record for each gene. Alias tables take precedence, then earlier files."""
     merged, files = list[GeneRecord](), defaultdict[int, set[int]](set)
     ranked = sorted(sources, key=lambda source: not any(r.aliases or r.previous for r in source.records))
     for file, source in enumerate(ranked):
@@ -101,9 +101,10 @@ def merge_sources(sources: Iterable[GeneSource]) -> list[GeneRecord]:
 
 
 def _without_outdated_records(records: Sequence[GeneRecord], files: dict[int, set[int]]) -> list[GeneRecord]:
-    """An older file without IDs leaves a second record of a renamed gene, which would hide the first from its old name.
+    """Merge the second record that an older file without IDs leaves for a renamed gene.
 
-    Two records are of two genes if any file has both.
+    That record would hide the current one from a search by the old name. Two records are different genes if any file
+    has both.
     """
     kept, owners = dict(enumerate(records)), defaultdict[str, list[int]](list)
     for place, record in enumerate(records):

@@ -1,4 +1,4 @@
-"""Keeping to the species of the data. Most symbols of human and mouse differ only in case."""
+"""Restrict annotations to the species of the data. Most human and mouse symbols differ only in case."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -49,7 +49,7 @@ def _species_of(id: str) -> str:
 
 
 def _by_species(records: Sequence[GeneRecord]) -> dict[str, list[GeneRecord]]:
-    """Those without an ID go with the most."""
+    """Genes without an ID are assigned to the most common species."""
     found = defaultdict(list)
     for record in records:
         found[_species_of(record.id)].append(record)
@@ -73,7 +73,7 @@ def _likeliest(parts: Sequence[dict[str, list[GeneRecord]]], names: set[str]) ->
 
 
 def _could_name(records: Sequence[GeneRecord], names: set[str]) -> bool:
-    """Names in lower case may have been typed so, and their case tells nothing."""
+    """Lower-case names may have been typed that way, so their case does not show the species."""
     symbols, cased = {record.symbol for record in records}, {name for name in names if not name.islower()}
     known = _in_any_case(symbols, cased)
     if known >= min(FEWEST_TO_TELL, len(names)) and 2 * len(symbols & cased) < known:

@@ -155,7 +155,7 @@ def _fit_output(features: Tensor, targets: Tensor, donors: list[np.ndarray] | No
 
 
 def _donor_folds(split: Split, rows: np.ndarray | slice) -> list[np.ndarray] | None:
-    """Positions in `rows`. Donors stay whole, or a ridge would be chosen that learns each donor by heart."""
+    """Positions in `rows`. Each donor stays in one fold, or the chosen ridge would overfit to donors."""
     donors = split.sample.donors
     if not donors or (codes := np.unique(donors.codes[~split.held_out][rows], return_inverse=True)[1]).max() < 2:
         return None
@@ -177,7 +177,7 @@ def _held_out(
 
 
 def _shrinks(eigenvalues: Tensor, ridges: Tensor) -> Tensor:
-    """Directions that hold only rounding are left out."""
+    """Directions that hold only rounding error are left out."""
     return (eigenvalues > 1e-6 * eigenvalues.max()) / (eigenvalues + ridges)
 
 

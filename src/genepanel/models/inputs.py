@@ -1,4 +1,4 @@
-"""What a model is shown of a panel's genes."""
+"""The inputs that a model gets from a panel's genes."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ class Standardiser:
     spread: np.ndarray
     device: torch.device
     projection: Tensor | None = None
-    """For a very large panel, the components that stand in for its genes."""
+    """For a very large panel, the components that replace its genes."""
 
     @classmethod
     def fit(cls, values: np.ndarray, weights: np.ndarray, device: torch.device) -> "Standardiser":
@@ -31,7 +31,7 @@ class Standardiser:
         plain = cls(mean, spread, device)
         if len(mean) <= MOST_INPUTS:
             return plain
-        # Weighted back to the genes' own scale, or thousands of faint genes would drown the rest.
+        # Weighted back to the genes' own scale, or thousands of weak genes would dominate the rest.
         inputs, scale = plain(values), torch.from_numpy(spread.astype(np.float32)).to(device)
         projection = scale[:, None] * singular_vectors(inputs * scale, STAND_INS)[1]
         return cls(mean, spread, device, projection / (inputs @ projection).std())

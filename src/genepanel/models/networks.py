@@ -106,7 +106,7 @@ class Schedule:
     steps_per_check: int | None = None
     """Default: one epoch."""
     averaged: bool = False
-    """Judge a running mean of the weights. It does the work of a falling rate, for each member apart."""
+    """Validate a running mean of the weights. It acts like a decaying learning rate, for each member separately."""
     activation: Activation = "elu"
     tolerance: float = 0
     """The relative fall in loss that counts as progress."""
@@ -159,7 +159,7 @@ def train_stack(
                     mean.lerp_(latest.detach(), 0.15)
         with torch.no_grad():
             current = loss(judged(validation[0]), validation[1])
-            # A member that has stopped stays stopped, so its result is the same in any company.
+            # A member that has stopped stays stopped, so its result does not depend on the other members.
             better = (current < lowest) & (stale < schedule.patience)
             clearly = better & (current < lowest * (1 - schedule.tolerance))
             lowest, stale = torch.where(better, current, lowest), torch.where(clearly, 0, stale + 1)

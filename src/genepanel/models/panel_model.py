@@ -30,7 +30,7 @@ class GeneAccuracy:
 @dataclass(frozen=True)
 class PanelModel:
     values: Values
-    """What it takes: counts, or values on the reference's own scale."""
+    """The kind of input: counts, or values on the reference's own scale."""
     log: bool
     genes: Genes
     panel: np.ndarray
@@ -42,7 +42,7 @@ class PanelModel:
     types: list[str]
     classifier: StackedNetwork | None
     typing: TypingModel | None
-    """Of its types, or of clusters if it has none."""
+    """Profiles of the reference's types, or of clusters if it has no labels."""
     detection: float
     """What its inputs were thinned to."""
     accuracy: GeneAccuracy

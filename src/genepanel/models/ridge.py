@@ -17,7 +17,7 @@ RIDGE = 0.01  # times the number of cells
 @dataclass(frozen=True)
 class RandomUnits:
     weights: Tensor
-    """Slots × units. A gene's weights come from its place in the panel, so rivals for it meet the same."""
+    """Slots × units. Weights depend on a gene's position, so all candidates for one position get the same weights."""
     biases: Tensor
 
     @classmethod

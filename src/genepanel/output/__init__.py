@@ -1,1 +1,1 @@
-"""Writing files: whole or not at all, and safe to open."""
+"""Write files atomically, and so that they are safe to open."""

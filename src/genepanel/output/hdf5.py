@@ -10,7 +10,7 @@ import h5py
 
 
 class _DeferringFile(io.FileIO):
-    """Keeps its first error from HDF5, which cannot close a file after a failed write and may then crash."""
+    """Hides the first write error from HDF5, which cannot close a file after a failed write and may then crash."""
 
     error: OSError | None = None
 

@@ -127,7 +127,7 @@ def _coordinates(
 
 
 def _sample_column(data: Reference, cells: pd.DataFrame, positions: Positions | None, given: str | None) -> str | None:
-    """One that is called so, or else the one that separates whole sections."""
+    """A column named as the section, or else the column that separates whole sections."""
     if given == NONE:
         return None
     if given:
@@ -151,7 +151,7 @@ def _crossed(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 
 class _Sections:
-    """Groups whose coordinates lie on top of each other. So do cell types and quality flags, which are no sections."""
+    """Groups whose coordinates overlap. Cell types and quality flags also overlap, but are not sections."""
 
     def __init__(self, data: Reference, places: np.ndarray) -> None:
         self.data, self.places = data, places

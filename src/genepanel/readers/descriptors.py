@@ -22,7 +22,7 @@ OF_SAMPLES = re.compile(
     r"|(cell|nucleus)?(area|volume)|dapi|(umap|tsne)[123]|lib(rary)?size|(s|g2m)score"
     r"|n(counts?|genes?|features?|umis?|reads?)(rna|sct|bycounts)?|totalcounts|(percent|pct)(counts)?(mt|mito|ribo)"
 )
-# Among gene symbols, a name of several words with one of these is no gene.
+# Among gene symbols, a name of several words with one of these is not a gene.
 WORDS = re.compile(
     r"id|index|idx|number|clusters?|counts?|scores?|pct|percent|frac(tion)?|umis?|reads|total|batch|sample|cell|barcode"
     r"|area|volume|size|depth|factor|res|coord|pos(ition)?|time|day|dose|section|slice|slide|plate|well|prob|pc|pca|dim"
@@ -60,7 +60,7 @@ def _words(name: str) -> list[str]:
 
 
 def off_scale_columns(names: Sequence[str], values: sparse.csr_matrix) -> np.ndarray:
-    """Flags the few columns that are on another scale than all the rest."""
+    """A mask of the few columns that are on a different scale from the rest."""
     top = values[:500]
     rows, width = top.shape
 

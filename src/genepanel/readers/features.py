@@ -79,7 +79,7 @@ def _split(written: list[str]) -> tuple[list[str], list[str]]:
 
 
 def _symbol_column(labels: list[str], columns: dict[str, list[str]]) -> list[str] | None:
-    """One that is headed as such. Beside IDs, also one that holds well-known genes, or short words at least."""
+    """A column with a symbol header. Next to IDs, also a column of well-known genes, or at least of short words."""
     worded = {
         key: cells
         for key, cells in columns.items()
@@ -94,13 +94,13 @@ def _symbol_column(labels: list[str], columns: dict[str, list[str]]) -> list[str
 
 
 def _gaps(symbols: list[str], labels: list[str]) -> list[bool]:
-    """A word for a gap repeats, and Ensembl's vertebrates have no gene called nan."""
+    """Text for a missing value repeats, and no vertebrate in Ensembl has a gene called nan."""
     genes = {gene for gene in FLY_GENES if symbols.count(gene) == 1 and labels[symbols.index(gene)][:3] != "ENS"}
     return [symbol.lower() in MISSING and symbol not in genes for symbol in symbols]
 
 
 def feature_kinds(features: pd.DataFrame, genes: Genes) -> np.ndarray:
-    """For each feature, what it is if it is no gene, by its name or by the file's own word."""
+    """For each feature that is not a gene, its kind, from its name or the file's feature type."""
     evidence = [(written, NOT_GENES_BY_NAME) for written in (as_text(features.index), genes.names)]
     evidence += [(types, NOT_GENES_BY_TYPE) for types in declared_types(features)]
     kinds = np.where(genes.names == "", "unnamed features", "").astype(object)

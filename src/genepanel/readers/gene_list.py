@@ -114,7 +114,7 @@ def _read_table(table: Table, gene_sets: bool) -> GeneList:
         return _read_json(text, table.name)
     rows = [_cleaned(cells, table.separator) for _, cells in table.rows() if not is_comment(cells)]
     rows = [row for row in rows if any(row)]
-    if table.separator == " ":  # words of one name, or of a title, are no columns
+    if table.separator == " ":  # words of one name, or of a title, are not columns
         rows = [[" ".join(row)] if _is_phrase(row) else row for row in rows]
     if rows and (gene_sets or all(len(row) > 2 and row[1].startswith("http") for row in rows)):
         return _of_groups({row[0]: row[2:] for row in rows})
@@ -207,7 +207,7 @@ def _is_numeric(cells: list[str]) -> bool:
 
 def _cleaned(cells: list[str], separator: str) -> list[str]:
     """Without a bullet at the start of the line, or a comment at its end."""
-    cells = [cell.replace("\u200b", "") for cell in cells]  # a space of no width, from a web page
+    cells = [cell.replace("\u200b", "") for cell in cells]  # a zero-width space, from a web page
     if MARKUP.fullmatch(cells[0]) and (separator == " " or len(cells) == 1):
         cells = cells[1:]
     if separator == " ":
@@ -264,7 +264,7 @@ def _read_headed(header: list[str], rows: list[list[str]]) -> GeneList:
 
 
 def _of_groups(groups: dict[str, list[str]]) -> GeneList:
-    """The fly has a gene called nan. As padding it repeats."""
+    """Drosophila has a gene called nan. If nan repeats, it is padding."""
     cells = [gene for genes in groups.values() for gene in genes]
     padding = (*PADDING, "nan") if cells.count("nan") > 1 else PADDING
     groups = {name: [gene for gene in genes if gene not in padding] for name, genes in groups.items()}

@@ -21,14 +21,14 @@ FEATURE_LINE = re.compile(rb"^(?:[^\t\n]+\t){3}\d+\t\d+\t[^\t\n]+\t[-+.?]\t[012.
 
 @dataclass(frozen=True)
 class GeneSources:
-    """What the user gave to name genes by, of whatever species."""
+    """The gene annotation that the user gave, for any species."""
 
     files: Sequence[GeneSource] = ()
     vendor: GeneSource | None = None
 
     @classmethod
     def read(cls, paths: Iterable[Path], candidates: Iterable[GeneList] = ()) -> "GeneSources":
-        """A list of candidates is taken for a vendor's if it has an Ensembl ID beside each symbol."""
+        """A list of candidates is treated as a vendor's list if each symbol has an Ensembl ID."""
         files = [GeneSource(path.name, _read_records(path)) for path in paths]
         if empty := [file.name for file in files if not file.records]:
             raise GenepanelError(f"no genes were found in {listing(empty)}.")

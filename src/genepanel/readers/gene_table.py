@@ -63,7 +63,7 @@ def _record(cells: dict[str, list[str]]) -> GeneRecord | None:
     def names(field: str) -> tuple[str, ...]:
         return tuple(name for cell in cells.get(field, ()) for name in re.split(r"\s*[|,;]\s*", cell) if name)
 
-    # MGI lists withdrawn names, and loci that are no genes.
+    # MGI lists withdrawn names, and loci that are not genes.
     if re.fullmatch("W|.*withdrawn", first("status"), re.I) or first("kind").lower() not in ("", "gene", "pseudogene"):
         return None
     symbol, id = split_name(first("symbol"))[0], next(filter(None, map(ensembl_id, cells.get("id", ()))), "")
@@ -81,7 +81,7 @@ def _record(cells: dict[str, list[str]]) -> GeneRecord | None:
 
 
 def _bases(cell: str) -> int | None:
-    """No length has three decimals, so 1.930 is a thousand too."""
+    """No length has three decimals, so 1.930 also has a thousands separator."""
     number = re.sub(r"\D", "", cell) if re.fullmatch(r"\d{1,3}([,.'\s]\d{3})+", cell) else cell.replace(",", ".")
     return round(float(number)) if re.fullmatch(r"\d{1,9}(\.\d*)?(e\+?0?\d)?", number, re.I) else None
 

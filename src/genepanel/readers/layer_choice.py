@@ -116,7 +116,7 @@ def choose_layer(
 
 
 def _named(layers: Sequence[Layer], source: str, wanted: str | None) -> Sequence[Layer]:
-    """RNA/counts answers to its whole name, and to either part."""
+    """RNA/counts matches its whole name, or either part."""
     if wanted is None or (wanted == "X" and len(layers) == 1):
         return layers
     found = [one for one in layers if one.name == wanted] or [one for one in layers if wanted in one.name.split("/")]

@@ -61,7 +61,7 @@ def load_reference(data: Data, options: ReadOptions, messages: Messages, genes: 
 
 
 def _check_names(reference: Reference, stored: bool, messages: Messages) -> None:
-    """No lab can order a barcode or a row number. To a caller in Python, or in GEO, a number does name a gene."""
+    """Reject barcodes and row numbers as gene names. Numbers are allowed in Python calls and in GEO files."""
     names = list(reference.genes.names)
     if share(names, BARCODE) > 0.5:
         raise GenepanelError(

@@ -102,7 +102,7 @@ class Metadata:
         return table.reindex(keys)
 
     def _check_marks(self, names: pd.Index, cells: pd.Series, messages: Messages) -> None:
-        """Every Visium slide has the same barcodes, so only the marks beside them tell another sample's table."""
+        """Every Visium slide has the same barcodes, so only a prefix or suffix can show that the sample differs."""
         theirs = dict(zip(cells.map(_barcode), cells, strict=True))
         ours, other = next((name, theirs[_barcode(name)]) for name in names if _barcode(name) in theirs)
         if _loose(ours) not in _loose(other) and _loose(other) not in _loose(ours):
@@ -147,7 +147,7 @@ class Metadata:
         named = (i for i, row in enumerate(self.rows[:30]) if any({_loose(c), _barcode(c)} & known for c in row if c))
         if not (above := self.rows[: next(named, 30)]):
             raise GenepanelError(f"{self.name} has no header. Add a first row that names its columns.")
-        # A title has fewer cells than the header, which is as full as any row but for its corner.
+        # A title has fewer cells than the header, which is as full as any row except for its corner.
         fullness = [filled(row) + (not row[0]) - is_comment(row) / 2 for row in above]
         short = has_short_header(above[0], self.rows[1:30])
         if short and len(above) > 1 and not {*above[1]} & {cell for row in self.rows[2:] for cell in row}:

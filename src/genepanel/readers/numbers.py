@@ -1,4 +1,4 @@
-"""Numbers as tables spell them: decimal commas, grouped digits and gaps."""
+"""Parse numbers in tables: decimal commas, thousands separators and missing values."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -61,7 +61,7 @@ def decimal_mark(cells: Iterable[str], separator: str, source: str) -> str:
 
 
 def parse_numbers(cells: Sequence[str], decimal: str) -> np.ndarray:
-    """Values with NaN for gaps. The ValueError for a cell that is neither holds that cell."""
+    """Values with NaN where missing. A field that is not a number raises a ValueError that holds the field."""
     if decimal == ".":
         try:
             return np.array(cells, np.float64)

@@ -42,7 +42,7 @@ class Hints:
 
 
 def orient(layer: Layer, source: str, hints: Hints) -> Layer:
-    """The strongest evidence that tells the axes apart decides. A format's own word yields only to the names."""
+    """The strongest evidence decides. Only the names can override the orientation that the format declares."""
     if hints.genes_in:
         return layer if hints.genes_in == layer.genes_in else layer.transposed()
     evidence = _evidence(layer.features, layer.declared, hints) - _evidence(layer.samples, layer.declared, hints)
@@ -58,7 +58,7 @@ def orient(layer: Layer, source: str, hints: Hints) -> Layer:
 
 
 def _evidence(axis: pd.DataFrame, declared: bool, hints: Hints) -> np.ndarray:
-    """That this axis is the genes, strongest first, each from -1 to 1."""
+    """Evidence that this axis holds the genes, strongest first, each from -1 to 1."""
     names = as_text(axis.index[:60_000])
     by_names = [share(names, GENE_NAME) - share(names, SAMPLE_NAME), holds_known_genes(names)]
     if declared:

@@ -215,7 +215,7 @@ def open_unpacked(path: Path) -> Iterator[IO[bytes]]:
 
 
 def _find_separator(lines: list[str]) -> str:
-    """The one on most of the first lines. Decimal commas lose, as the header has none."""
+    """The separator found on most of the first lines. Decimal commas are not chosen, as the header has none."""
     content = (line for line in lines if line.strip() and not line.lstrip('"').startswith(("#", "!")))
     unquoted = [re.sub(r'"[^"]*"', "x", line) for line in islice(content, 40)]
     # A title may hold any punctuation, so only lines with a typical share of it count.

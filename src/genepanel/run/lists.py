@@ -17,7 +17,7 @@ from genepanel.run.run import Run, is_run_folder, read_run
 class RunList(GeneList):
     run: Run
     by_fold: Sequence[Sequence[str]]
-    """For each fold of the run, what takes this list's place without having seen that fold."""
+    """For each fold of the run, the version of this list that was selected without that fold."""
 
 
 def panel_list(run: Run, name: str | None = None) -> RunList:
@@ -27,7 +27,7 @@ def panel_list(run: Run, name: str | None = None) -> RunList:
 
 
 def _check_unedited(run: Run) -> None:
-    """Whoever edits panel.txt expects the edit to count, but the folder's figures and codebook are not about it."""
+    """Reject an edited panel.txt, because the folder's scores and codebook do not describe the edited panel."""
     if run.folder is None or not (path := run.folder / PANEL).is_file():
         return
     lines = path.read_text(errors="replace").splitlines()

@@ -1,4 +1,4 @@
-"""The numbers behind the pictures of a panel."""
+"""The data for a panel's plots."""
 
 from dataclasses import dataclass
 

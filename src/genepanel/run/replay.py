@@ -118,7 +118,7 @@ def _read_as_recorded(run: Run, data: Data, options: DataOptions, messages: Mess
         reference = replace(reference, reason=stored.why) if reference.layer == stored.matrix else reference
     except GenepanelError:  # a copy in another format has another name for its matrix
         reference = load_reference(data, options, messages, names)
-    # A model lacks the genes that had many gaps, and is then no full record.
+    # A model lacks the genes that had many gaps, and is then not a full record.
     if genes is None or len(genes) < stored.genes or np.array_equal(genes.names, reference.genes.names):
         return reference
     as_recorded = _with_genes(reference, genes)
@@ -146,7 +146,7 @@ def _with_genes(reference: Reference, recorded: Genes) -> Reference:
 
 
 def _find_in_order(wanted: Genes, features: Genes) -> np.ndarray | None:
-    """The column of each gene, by name or ID. Readers keep the order of the file, which tells namesakes apart."""
+    """The column of each gene, by name or ID. Genes with the same name are matched by their order in the file."""
     remaining = enumerate(zip(features.names, features.ids, strict=True))
     columns = []
     for aliases in zip(wanted.names, wanted.ids, strict=True):

@@ -80,7 +80,7 @@ def _found_well(confusion: pd.DataFrame) -> set[str]:
 
 
 def ceiling(table: ScoreTable, panels: Iterable[PanelScores]) -> Ceiling | None:
-    """That of all genes, unless some panel was seen to do better."""
+    """The score with all genes, unless a panel scored higher."""
     draws = [own for (key, _, metric), own in table.draws.items() if (key, metric) == (CEILING, "balanced_accuracy")]
     if not draws:
         return None
@@ -233,7 +233,7 @@ def _typing(rows: _Rows, confusion: pd.DataFrame, counts: pd.DataFrame) -> Class
 
 
 def most_confused(confusion: np.ndarray, names: list[str]) -> list[Confusion]:
-    """The largest shares of a type that are taken for another."""
+    """The largest shares of a type that are misclassified as another."""
     shares = confusion / confusion.sum(1, keepdims=True).clip(1e-30)
     np.fill_diagonal(shares, 0)
     places = np.argsort(-shares, axis=None, kind="stable")[:MOST_CONFUSED]

@@ -1,4 +1,4 @@
-"""Which cells an earlier run saw, and folds in which no gene list has seen the cells that it is scored on."""
+"""Track which cells an earlier run used, and plan folds so that no gene list is scored on those cells."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -19,7 +19,7 @@ from genepanel.run.lists import RunList
 from genepanel.run.run import Run
 
 FEWEST_NAMESAKES, ALIKE = 10, 0.9
-MOST_NAMESAKES = 10  # more cells of one name are a group, and no copies
+MOST_NAMESAKES = 10  # more cells of one name are a group, not copies
 
 
 def split_table(sample: Sample, folds: Folds, panel: list[int]) -> pd.DataFrame:
@@ -46,7 +46,7 @@ class Exposure:
     """Arrays have an entry for each cell of the present sample."""
 
     seen: np.ndarray
-    """By the run's delivered panel."""
+    """Whether the cell was used to select the run's final panel."""
     folds: np.ndarray
     """The run's fold that scored it. Otherwise `NO_FOLD` if the run saw it, and `UNPLACED` if not."""
     complete: bool
@@ -66,9 +66,9 @@ class Exposure:
         return cls(seen, np.where((folds < 0) & ~seen, UNPLACED, folds), complete)
 
     def stand_ins(self, folds: Folds) -> list[int | None] | None:
-        """For each of these folds, the run's fold whose genes never saw it, or None if the delivered ones will do.
+        """For each fold, the run's fold whose genes were selected without it, or None if the final panel is valid.
 
-        None in all if there is a fold that no genes of the run are fit for.
+        The whole result is None if some fold has no valid genes in the run.
         """
         found = [np.unique(self.folds[folds.cells(fold) & self.seen]).tolist() for fold in range(folds.count)]
         if any(len(theirs) > 1 or NO_FOLD in theirs for theirs in found):
@@ -88,7 +88,9 @@ def _find_cells(run: Run, stored: pd.DataFrame, sample: Sample) -> np.ndarray:
     if same_file or (rows >= 0).all():
         return rows
     # The same cells may come normalised, or with fewer genes. Names or order alone prove nothing, as barcodes recur.
-    index = GeneIndex(Genes(sample.genes.names, sample.genes.ids), sample.name)  # an alias in doubt is no error here
+    index = GeneIndex(
+        Genes(sample.genes.names, sample.genes.ids), sample.name
+    )  # an ambiguous alias is not an error here
     patterns, known = cell_patterns(
         sample.raw, [index.find(gene, run.report.gene_ids.get(gene, "")) for gene in run.panel]
     )
@@ -109,7 +111,7 @@ def _look_up(keys: pd.Series, wanted: "list[str] | pd.Index") -> np.ndarray:
 
 
 def _as_text(numbers: np.ndarray) -> list[str]:
-    """After an x, so that no spreadsheet takes one for a number."""
+    """Prefixed with x, so that a spreadsheet does not read them as numbers."""
     return [f"x{number:x}" for number in numbers.tolist()]
 
 
@@ -119,14 +121,14 @@ class FoldPlanner:
         self._exposures: dict[int, Exposure] = {}
 
     def folds(self, lists: Iterable[GeneList]) -> Folds:
-        """Those of a run among the lists that saw these cells, if they can be taken over. Of several, the fullest."""
+        """The folds of a listed run that used these cells, if they can be reused. Prefer the most complete."""
         sample, seed, trials = self.sample, self.options.seed, self.options.trials
         if self.sample.one_split:
             test = sample.parts == TEST
             return SingleSplit(np.where(test, 0, NO_FOLD), int(test.any()))
         labels = states.codes if (states := sample.design.states) else np.zeros(len(sample), int)
         placed = np.full(len(sample), UNPLACED)
-        if sample.donors and MISSING_GROUP in sample.donors.names:  # they could be anyone's, and so only train
+        if sample.donors and MISSING_GROUP in sample.donors.names:  # their donor is unknown, so they only train
             placed[sample.donors.codes == sample.donors.names.index(MISSING_GROUP)] = NO_FOLD
         count, first_cells = trials if trials > 1 else DEFAULT_FOLDS, _first_cell_with_same_name(sample)
         earlier = (
@@ -145,7 +147,7 @@ class FoldPlanner:
         return folds.only(trained[:1] if trials == 1 else trained)
 
     def stand_ins(self, listed: GeneList, folds: Folds) -> Sequence[GeneList] | None:
-        """For each fold, the form of the list that never saw it. None if there is a fold without one."""
+        """For each fold, the version of the list selected without it. None if some fold has no such version."""
         plain = without_run(listed)
         if not isinstance(listed, RunList) or (exposure := self._exposure(listed)) is None:
             return [plain] * folds.count
@@ -170,7 +172,7 @@ class FoldPlanner:
         return f"{listed.name} was selected from these cells, and its folds cannot be reused. {remedy}"
 
     def may_have_seen(self, listed: GeneList) -> bool:
-        """Whether its genes may have been chosen from these cells, for all that we can tell."""
+        """Whether the list's genes may have been selected from these cells."""
         if not isinstance(listed, RunList) or listed.run.scores.may_have_seen_cells:
             return True
         report = listed.run.report
@@ -182,7 +184,7 @@ class FoldPlanner:
         return isinstance(listed, RunList) and not self._known(listed).complete
 
     def shared_donors(self, listed: GeneList) -> list[str]:
-        """Those whose other cells a run was chosen from."""
+        """Donors whose other cells were used to select a run's panel."""
         if not isinstance(listed, RunList) or not self.sample.donors or self._exposure(listed):
             return []
         return sorted(set(listed.run.report.folds.donor_names) & set(self.sample.donors.names) - {MISSING_GROUP})

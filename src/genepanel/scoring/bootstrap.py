@@ -1,4 +1,4 @@
-"""How far a score would move on other donors, or on other cells."""
+"""How much a score would vary with other donors or other cells."""
 
 import zlib
 
@@ -30,7 +30,7 @@ class Bootstrap:
         """Of values from 0 to 1, with every group counting equally."""
         groups = np.unique(groups, return_inverse=True)[1]
         right, total = self._sums(rows, values, groups), self._sums(rows, np.ones(len(rows)), groups)
-        # Resampling one cell always gives the same answer. Jeffreys' prior adds the doubt that is due.
+        # Resampling one cell always gives the same answer. Jeffreys' prior adds the missing uncertainty.
         prior = np.random.default_rng(zlib.crc32(values.tobytes())).standard_gamma(0.5, (2, *right.shape))
         prior *= total[:, :1] / np.bincount(groups)[:, None]
         prior[..., 0] = 0
@@ -44,7 +44,7 @@ class Bootstrap:
         return sparse.csr_matrix((values * self.weights[rows], (groups, self.units[rows])), shape) @ self.draws
 
     def _widened(self, draws: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        """To the width of Student's interval: a bootstrap of eight donors is a quarter too narrow."""
+        """Widen to Student's t interval. A bootstrap interval from eight donors is a quarter too narrow."""
         units = max(2, len(np.unique(self.units[rows])))
         factor = np.sqrt((units + 1) / (units - 1)) * stdtrit(units - 1, 0.975) / ndtri(0.975)
         return draws[0] + factor * (draws - draws[0])

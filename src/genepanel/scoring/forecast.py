@@ -1,4 +1,4 @@
-"""What annotate will make of a panel in tissue: a score from simulation or a pilot, and the range that follows."""
+"""Predict a panel's accuracy in tissue: a score from simulation or a pilot, and the expected range."""
 
 from collections.abc import Sequence
 from typing import Literal

@@ -27,7 +27,7 @@ class Confused:
     types: tuple[int, int]
     cells: tuple[int, int]
     mistaken: tuple[int, int]
-    """How many of each were taken for the other."""
+    """How many cells of each type were misclassified as the other."""
     share: float
     interval: tuple[float, float]
 
@@ -43,7 +43,7 @@ class Remedy:
 
 
 def confused_pairs(table: ScoreTable, typed: Typed, labels: Groups, targets: np.ndarray | None) -> list[Confused]:
-    """The surest confusions first, so that a type of three cells does not lead."""
+    """The most certain confusions first, so that a type of three cells does not rank first."""
     truth, types = labels.codes[typed.rows], len(labels.names)
     counts = np.mean([np.bincount(truth * types + guess, minlength=types**2) for guess in typed.predicted], 0)
     counts, sizes = counts.reshape(types, types).round().astype(int), labels[typed.rows].sizes()
@@ -68,7 +68,7 @@ def confused_pairs(table: ScoreTable, typed: Typed, labels: Groups, targets: np.
 
 @dataclass(frozen=True)
 class Remedies:
-    """Each fold chooses a gene without its own cells, to add to its own panel. The gene that is named saw them all."""
+    """Each fold adds a gene chosen without its test cells. The reported gene is chosen from all cells."""
 
     whole: Split
     folds: Folds
@@ -142,7 +142,7 @@ class Remedies:
     def _best(
         self, values: np.ndarray, sides: np.ndarray, panel: np.ndarray, rivals: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray, bool]:
-        """The panel's columns that bear on the pair, any rival that adds most, and whether that is beyond chance."""
+        """The panel's columns that separate the pair, the best gene to add, and whether its gain is significant."""
         kept = panel[most_telling(values[:, panel], sides, min(MOST_OF_THE_PANEL, len(sides) // 4))]
         # Partial correlation with the type, given the panel, with both types weighing the same.
         signs = _signs(sides, sides)

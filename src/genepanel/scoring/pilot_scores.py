@@ -1,4 +1,4 @@
-"""How well a panel repeats, in a pilot's held-out cells, the types that all of the pilot's genes give."""
+"""How well a panel reproduces, in a pilot's held-out cells, the types assigned from all the pilot's genes."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""Fitting models to a panel on the training cells of a fold, and recording how they fare on each test cell."""
+"""Fit models to a panel on the training cells of a fold, and record their result for each test cell."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -192,7 +192,7 @@ class Scorer:
         return predicted
 
     def _conditions(self, inputs: PanelInputs) -> np.ndarray | None:
-        """By a model for each type, as one condition may show in other genes in each."""
+        """Use one model for each type, because a condition may affect different genes in each."""
         train, test = self.split.train.design, self.split.test.design
         if not (train.conditions and train.states and test.states):
             return None

@@ -128,7 +128,7 @@ class ScoreTable:
                 metric, "type", labels, np.flatnonzero(totals), confusion.diagonal() / totals.clip(1e-30)
             )
         yield from _by_group("cells", "type", labels, range(types), labels[rows].sizes())
-        # A type that lies whole in one fold was never learned by the model that met it.
+        # A type with all its cells in one fold is tested by a model that was not trained on it.
         in_folds = np.zeros((types, folds.max() + 1))
         np.add.at(in_folds, (truth, folds), 1)
         yield from _by_group("training_cells", "type", labels, range(types), labels.sizes() - in_folds.max(1))

@@ -1,4 +1,4 @@
-"""The whole sample as assayed. Every panel meets the same counts in every fold, so that differences are paired."""
+"""The whole sample as assayed. All panels get the same counts in every fold, so that differences are paired."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -22,7 +22,7 @@ class Thinned:
 
     @cached_property
     def counts(self) -> Expression:
-        """A gap counts as 0."""
+        """A missing value counts as 0."""
         counts = thin_all(self.raw, self.detection, derive_seed(self.seed, "assayed"))
         np.nan_to_num(counts.data, copy=False)
         return Expression.of(counts)

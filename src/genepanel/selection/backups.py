@@ -1,4 +1,4 @@
-"""Substitutes: genes with the same pattern over the same types, that the constraints would let in."""
+"""Backup genes: genes with the same expression pattern across types, that the constraints allow."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -67,7 +67,7 @@ def _look_alikes(space: SearchSpace, genes: Sequence[int], panel: list[int]) -> 
     patterns = [own.means for own in dict.fromkeys([profiles, profiles.by_state])]
     patterns += [profiles.counts] if cells.counts else []
     patterns = [_unit(means) for means in patterns if len(means) > 1]
-    # A correlation is blind to a level that all types share, which would drown the pattern in tissue.
+    # A correlation ignores a level that all types share, which would hide the pattern in tissue.
     levels = profiles.by_state.levels
     levels = np.ones((1, len(names))) if levels is None else levels
     background = np.quantile(levels, 0.25, 0) / levels.max(0).clip(1e-12)

@@ -32,7 +32,7 @@ NEAR_TIE = 1.15  # a preferred gene wins unless another gains this many times as
 
 @dataclass(frozen=True)
 class Preferences:
-    """What a search should lean towards, without being bound to it. Genes are columns of the sample."""
+    """Preferences of a search, which are not constraints. Genes are columns of the sample."""
 
     priorities: np.ndarray | None = None
     """A weight for each cell type."""
@@ -70,11 +70,11 @@ class Constraints:
     """The same, except that a revision which trims the panel chooses only among the genes that it has."""
     included: list[int]
     forced: list[int]
-    """Those of them that the user insists on. A revision also includes the genes that it keeps."""
+    """The included genes that the user requires. A revision also includes the genes that it keeps."""
     unscored: list[str]
     """Included genes that the reference lacks."""
     stock: list[int]
-    """Measured beside the panel, and no part of it."""
+    """Genes measured together with the panel, but not part of it."""
     unscored_stock: list[str]
     preferences: Preferences
     sets: list[WantedSet]
@@ -110,7 +110,7 @@ def resolve_constraints(
     found = defaultdict(lambda: Matched({}), _match(index, lists, options, messages, strict) if index else {})
 
     def named(*options: str) -> np.ndarray:
-        """Features that share a symbol share its probes, and so its fate."""
+        """Features that share a symbol share its probes, so the same rule applies to all of them."""
         return names.isin(names[[gene for option in options for gene in found[option].columns]]).to_numpy()
 
     def outside_stock(*options: str) -> list[int]:

@@ -74,7 +74,7 @@ class Reserve:
             self.genes.append(gene)
 
     def value_for_budget(self, slots: int) -> np.ndarray | float:
-        """What a unit of gain is worth from each gene: it uses up a slot, and a share of the budget left."""
+        """The weight of each gene's gain. A gene uses one slot and a share of the remaining budget."""
         if not self.limits or not self.limits.budget_rows:
             return 1.0
         uses = self.limits.uses[: self.limits.budget_rows]
@@ -194,7 +194,7 @@ def find_panel(limits: Limits | None, slots: int) -> Limits | None:
 
 
 def _any_panel(limits: Limits, slots: int) -> list[int] | None:
-    """The cheapest genes if they will do, and otherwise an integer programme."""
+    """The genes with the lowest counts if they meet the limits. Otherwise solve an integer programme."""
     cost = limits.uses[: limits.budget_rows].max(0, initial=0)
     cheapest = np.argsort(cost, kind="stable")[:slots]
     if (limits.uses[:, cheapest].sum(1) <= limits.room).all():
@@ -205,7 +205,7 @@ def _any_panel(limits: Limits, slots: int) -> list[int] | None:
 
 
 def _lowest_load(limits: Limits, slots: int) -> list[int] | None:
-    """A panel that meets the other limits, and whose load in its fullest type is about as low as can be."""
+    """A panel that meets the other limits, and approximately minimises the highest total count in any type."""
     genes = limits.uses.shape[1]
     # The last variable is the amount by which the budget is exceeded.
     over = np.c_[limits.uses, np.where(np.arange(len(limits.room)) < limits.budget_rows, -1, 0)]

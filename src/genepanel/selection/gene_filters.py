@@ -1,7 +1,7 @@
-"""Genes that a lab would not order, and those that it should think twice about.
+"""Genes that are excluded by default, and genes that get a caution.
 
-`levels` is types × genes: mean counts, or de-logged means for a log reference. It is None for other values, which
-are then judged by their names alone.
+`levels` is types × genes: mean counts, or de-logged means for a log reference. It is None for other values. Genes
+are then assessed by their names only.
 """
 
 import re
@@ -61,7 +61,7 @@ class Rule:
     genes: np.ndarray
     """For each gene, whether the rule leaves it out."""
     spare: int = 1
-    """The rule yields unless it leaves this many candidates for each place."""
+    """The rule applies only if it leaves this many candidates for each panel slot."""
 
 
 def matching(pattern: re.Pattern[str], names: Sequence[str]) -> np.ndarray:
@@ -89,9 +89,9 @@ def too_dim(levels: np.ndarray) -> np.ndarray:
 
 
 def default_rules(genes: Genes, levels: np.ndarray | None, responsive: np.ndarray, molecules: bool) -> list[Rule]:
-    """The firmest first. `responsive` flags the genes that show the condition under study.
+    """The rules, highest priority first. `responsive` flags the genes that respond to the condition.
 
-    `molecules` says whether the levels count molecules. The intensities of a microarray do not.
+    `molecules` says whether the levels count molecules. Microarray intensities do not.
     """
     housekeeping, dates, sex, predicted, stress = _by_name(tuple(genes.symbols))
     chromosomes = np.array([record.chromosome for record in genes.records], object)
@@ -120,9 +120,9 @@ def _by_name(names: tuple[str, ...]) -> tuple[np.ndarray, ...]:
 def apply_rules(
     rules: Sequence[Rule], candidates: np.ndarray, asked: np.ndarray, places: int
 ) -> tuple[dict[str, np.ndarray], list[str]]:
-    """The candidates that each rule leaves out, and notes that say so, and which rules had to yield.
+    """The candidates that each rule excludes, and notes on the rules that were applied or skipped.
 
-    `candidates` and `asked` are masks. Naming a gene is a choice that a default must not overrule.
+    `candidates` and `asked` are masks. A default never excludes a gene that the user named.
     """
     left_out, notes = {}, []
     for rule in rules:
@@ -150,7 +150,7 @@ def _counted(genes: np.ndarray, description: str) -> str:
 
 
 def cautions(names: Sequence[str], profiles: Profiles, panel: Sequence[int], by_name: bool = True) -> list[list[str]]:
-    """For each gene of the panel, what is doubtful about it. `names` and `profiles` cover all genes.
+    """The cautions for each gene of the panel. `names` and `profiles` cover all genes.
 
     Paralogues are guessed `by_name` where no sequence was compared.
     """
@@ -187,7 +187,7 @@ def record_cautions(record: GeneRecord, vendor_list: bool, sites_counted: bool) 
     return [doubt for doubt, holds in doubts.items() if holds]
 
 
-# With no sequences to compare, names must do. Most numbered families (CD4 and CD14, S100A4 and S100A8) are far apart
+# With no sequences to compare, names are used. Most numbered families (CD4 and CD14, S100A4 and S100A8) are far apart
 # in sequence, so a shared stem counts only before a last letter, an L for "like", or in these recent duplications.
 _DUPLICATED = _whole_names(
     r"(HLA-)[ABC]|(HLA-D[PQR][AB])\d?|(H2-)[DKQ]\d+|(IFITM)[123]|(MT)[12][A-X]?|(TUBA)\d[A-C]?|(TUBB)\d?[AB]?",

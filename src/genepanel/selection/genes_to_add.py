@@ -1,4 +1,4 @@
-"""The genes that would add most to a panel, in order. Quicker than a search, and blind to a budget."""
+"""The genes that would add most to a panel, in order. Faster than a search, but ignores the budget."""
 
 import numpy as np
 import torch
@@ -15,7 +15,7 @@ MOST_CELLS, MOST_GIVEN = 2000, 256
 
 @torch.inference_mode()
 def extend(space: SearchSpace, panel: list[int], count: int) -> list[int]:
-    """By what they tell of types and conditions if there are any, and otherwise of all genes. May give fewer."""
+    """Rank by information on types and conditions, or on all genes without labels. May return fewer genes."""
     pairs = TypePairs.of(space.split.train.design, space.constraints.preferences.priorities)
     problem = space.beyond(panel, pairs is not None)
     if (count := min(count, len(problem.candidates))) <= 0:
@@ -29,7 +29,7 @@ def extend(space: SearchSpace, panel: list[int], count: int) -> list[int]:
 def _separating(confusion: Confusion, count: int) -> list[int]:
     order: list[int] = []
     while len(order) < count:
-        # Gains change slowly as the panel grows, so the next few winners are among today's best.
+        # Gains change slowly as the panel grows, so the next few winners are among the current best.
         if renewed := len(order) % STEPS_PER_SHORTLIST == 0:
             confusion.focus(None)
         gains = confusion.screen(order).cpu().numpy()

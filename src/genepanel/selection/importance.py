@@ -42,7 +42,7 @@ def gene_importances(problem: Problem, panel: list[int], backups: list[list[int]
     lost, regained, unrelated = fit.swap(targets)
     private = torch.minimum(problem.private, fit.lengths * problem.spread**2)
     own = private[torch.arange(len(panel)), panel][:, None]
-    # A backup gets no credit for what it would add anyway, and restores a private part as far as it follows it.
+    # A backup gets no credit for what it would add anyway, and restores unique variance as far as it follows it.
     lost, regained = lost + own, regained - unrelated + own * fit.along**2 / (fit.lengths + fit.ridge)
     total = problem.total_variance * len(problem.cells)
     losses, costs = (lost[:, 0] / total).numpy(), ((lost - regained) / total).numpy()
@@ -55,7 +55,7 @@ def gene_importances(problem: Problem, panel: list[int], backups: list[list[int]
 class _LinearFit:
     def __init__(self, problem: Problem, panel: list[int]) -> None:
         self.inputs, self.genes = problem.standardised, problem.standardised[:, panel]
-        # A stock panel can outnumber the cells, and then needs a firm ridge to leave anything unexplained.
+        # A stock panel can outnumber the cells, and then needs a strong ridge to leave anything unexplained.
         self.ridge = RIDGE * len(self.inputs) + len(panel) ** 2 / len(self.inputs)
         gram = (self.genes.T @ self.genes).double() + self.ridge * torch.eye(len(panel))
         self.inverse = torch.cholesky_inverse(torch.linalg.cholesky(gram))

@@ -41,7 +41,7 @@ class Pilot:
     """For each cell, the measurement that it came from."""
     negative_counts: float
     held_out: np.ndarray
-    """Flags the cells that only score a panel."""
+    """A mask of the cells that are used only for scoring."""
 
     @classmethod
     def of(cls, measured: Sequence[Reference], split: Split, messages: Messages) -> "Pilot":
@@ -116,7 +116,7 @@ class TypedPilot:
     moments: TypeMoments
     """With a row for each of `types`."""
     clusters: np.ndarray
-    """The mean log counts of its own clusters, which owe nothing to the reference."""
+    """The mean log counts of the pilot's own clusters, which do not depend on the reference."""
 
     @property
     def genes(self) -> np.ndarray:

@@ -38,7 +38,7 @@ class Problem:
     validation: Cells | None = None
     """For a method that needs them."""
     included: np.ndarray = field(default_factory=lambda: np.zeros(0, int))
-    """Columns that are in the panel already, and are no candidates."""
+    """Columns that are already in the panel, and so are not candidates."""
     conditioned: bool = False
     """Whether inputs and targets come with the linear effect of the included genes removed."""
     limits: Limits | None = None

@@ -30,7 +30,7 @@ class Selector(Options):
     included: ClassVar[Literal["ignored", "regressed out", "own"]] = "ignored"
     """How it learns of included genes: not at all, by a problem with their linear effect removed, or by itself."""
     plans: ClassVar[bool] = False
-    """Whether it honours a budget, marker counts and priorities."""
+    """Whether it supports a budget, marker counts and priorities."""
     resamples: ClassVar[bool] = True
     """On one split: whether its trials see different cells as well as different seeds."""
     refits: ClassVar[bool] = False

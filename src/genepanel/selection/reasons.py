@@ -1,4 +1,4 @@
-"""Why a gene is in a panel, in words that its values in the training cells bear out."""
+"""Why each gene is in a panel, based on its expression in the training cells."""
 
 from dataclasses import dataclass, replace
 
@@ -54,7 +54,7 @@ def _highest_pair(pairs: list[tuple[str, str, bool]]) -> str:
 
 
 def _pairs(profiles: Profiles, panel: list[int]) -> list[list[tuple[str, str, bool]]]:
-    """For each gene: the near pairs of types that it tells apart, and whether they rest on it."""
+    """For each gene: the similar pairs of types that it separates, and whether it is a key gene for each."""
     labels, targets = profiles.cells.labels, profiles.cells.design.targets
     if labels is None or len(profiles.groups.names) < 2:
         return [[] for _ in panel]
@@ -79,7 +79,7 @@ def _pairs(profiles: Profiles, panel: list[int]) -> list[list[tuple[str, str, bo
 
 
 def _response(profiles: Profiles, gene: int) -> tuple[str, bool]:
-    """In words, and whether it is strong or common enough to be the gene's main job."""
+    """The gene's response as text, and whether it is strong or common enough to be the main reason."""
     response, design = profiles.response[..., gene], profiles.cells.design
     if not response.any() or design.conditions is None:
         return "", False

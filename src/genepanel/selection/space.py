@@ -34,7 +34,7 @@ class SearchSpace:
     constraints: Constraints
     options: SearchOptions
     strict: bool
-    """False in a fold, whose fewer cells may just break a constraint that all cells meet."""
+    """False in a fold, where fewer cells may narrowly break a constraint that all cells meet."""
     pilot: TypedPilot | None
 
     @classmethod
@@ -68,7 +68,7 @@ class SearchSpace:
 
     @property
     def device(self) -> torch.device:
-        """That of the machine which asks, since a cluster's workers may differ from the client."""
+        """Resolved on the current machine, because a cluster's workers may differ from the client."""
         return resolve_device(self.options.device)
 
     def measured(self, panel: Sequence[int]) -> list[int]:
@@ -145,7 +145,7 @@ class SearchSpace:
             )
 
     def baselines(self, k: int, among: np.ndarray | None = None) -> dict[str, list[int]]:
-        """Panels that a lab could make by hand under the same constraints. Empty if no k genes meet those."""
+        """Baseline panels under the same constraints. Empty if no k genes meet the constraints."""
         constraints, variances, train = self.constraints, self.split.variances, self.split.train
         forced = constraints.forced if len(constraints.forced) < k else []
         pool = self._by_variance(variances, constraints.allowed | np.isin(range(len(variances)), constraints.included))
@@ -154,7 +154,7 @@ class SearchSpace:
         if len(pool) < slots:
             return {}
         candidates = pool[: max(k, BASELINE_CANDIDATES)]
-        # A lot for each gene, so that every fold draws much the same panel.
+        # A random number for each gene, so that every fold draws nearly the same panel.
         lots = np.random.default_rng(derive_seed(self.options.seed, "random baseline")).random(len(variances))
         orders = {"variance": candidates, "random": candidates[np.argsort(lots[candidates])]}
         limited = self.is_limited

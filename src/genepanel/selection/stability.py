@@ -25,7 +25,7 @@ def jaccard(first: Collection[int], second: Collection[int]) -> float:
 
 
 def adjusted_rand(first: Collection[int], second: Collection[int], candidates: int) -> float:
-    """Of the two in-or-out splits of the candidates. In closed form, as scikit-learn takes seconds to import."""
+    """The index for two selections of the candidates. In closed form, as scikit-learn takes seconds to import."""
     both = len(set(first) & set(second))
     table = [both, len(first) - both, len(second) - both, candidates - len(first) - len(second) + both]
     together = sum(comb(size, 2) for size in table)
@@ -50,7 +50,7 @@ def selection_frequency(trials: Sequence[Sequence[int]]) -> dict[int, float]:
 
 
 class Equivalence:
-    """Two genes are equivalent if, with their noise taken away, they rise and fall in the same cells."""
+    """Two genes are equivalent if their denoised expression is correlated across cells."""
 
     def __init__(self, genes: Sequence[int], profiles: np.ndarray) -> None:
         """`profiles` is genes × components: the part of each gene that the leading components explain."""

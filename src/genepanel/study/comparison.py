@@ -73,7 +73,7 @@ def methods_to_compare(options: CompareOptions, lists: Collection[str]) -> list[
 
 
 def _check(study: Study, options: CompareOptions) -> None:
-    """Whatever would make every method fail."""
+    """Raise any error that would make every method fail."""
     whole = study.whole
     if study.unscored_because:
         raise GenepanelError(f"no method can be scored: {study.unscored_because}.")
@@ -86,7 +86,7 @@ def _check(study: Study, options: CompareOptions) -> None:
 
 
 def _context(study: Study) -> object:
-    """All that a stored piece depends on. Files count by their content, so an edit is never missed."""
+    """Everything that a stored result depends on. Files are identified by content, so edits are detected."""
     names = {*EvaluateOptions.model_fields, *ConstraintOptions.model_fields} - {
         "metadata",
         "annotation",
@@ -138,13 +138,13 @@ def _search(study: Study, item: tuple[Method, int, int | None], tick: Tick) -> d
     start = time.perf_counter()
     try:
         choice = study.choose(method, k, fold, study.whole.options.trials, tick)
-    except Exception as error:  # one method's failure must not cost the others
+    except Exception as error:  # one method's failure must not stop the others
         return f"{type(error).__name__}: {error}"
     return {"choice": asdict(choice), "seconds": time.perf_counter() - start}
 
 
 def _random_panels(space: SearchSpace, options: CompareOptions) -> dict[PanelKey, list[int]]:
-    """They fill the slots that the methods fill, from the same candidates."""
+    """Baselines fill the same slots as the methods, from the same candidates."""
     pool, constraints = space.problem(max(options.k), 0).candidates, space.constraints
     random = np.random.default_rng(derive_seed(options.seed, "random panels"))
     draws = [

@@ -1,4 +1,4 @@
-"""The account of a chosen panel: each gene's part in it, its stability, and how it meets the constraints."""
+"""Describe a selected panel: each gene's role, the stability, and how the constraints are met."""
 
 from collections.abc import Collection, Sequence
 from statistics import fmean

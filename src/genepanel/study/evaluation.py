@@ -64,7 +64,7 @@ def evaluate_panels(
 
 
 def _comparable(first: Folds, second: Folds) -> bool:
-    """Models that train on more cells, or meet other ones, would win for that alone."""
+    """Whether two sets of folds allow a fair comparison: the same number of folds, and the same scored cells."""
     return first.count == second.count and bool(((first.codes >= 0) == (second.codes >= 0)).all())
 
 

@@ -152,7 +152,7 @@ def _with_platform(options: SearchOptions, reference: Reference, messages: Messa
 
 
 def _fold_threads(sample: Sample, options: SearchOptions, job: Job) -> int | None:
-    """A small sample has products too small to share between threads. A large one has no memory for several folds."""
+    """Small samples gain little from threads within a fold. Large ones lack the memory for parallel folds."""
     batches = len(sample.batches.names) if sample.batches else 0
     size = len(sample) * options.max_candidates + 4 * (sample.raw.nnz + batches * len(sample.genes))
     if job.runner is not SERIAL or resolve_device(options.device).type != "cpu" or size > SMALL_FOLD:
@@ -211,7 +211,7 @@ def _offered(sample: Sample, candidates: GeneList, annotated: bool, messages: Me
     elif len(candidates.genes) >= LONG_LIST and not isinstance(candidates, RunList):
         index, names = GeneIndex(genes, sample.name), []
         for name in candidates.genes:
-            with suppress(GenepanelError):  # a name in doubt offers neither gene
+            with suppress(GenepanelError):  # an ambiguous name adds neither gene
                 column = index.find(name, candidates.ids.get(name, ""))
                 names += [] if column is None else [genes.names[column]]
     else:

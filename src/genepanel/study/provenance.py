@@ -42,7 +42,7 @@ def provenance(
 
 
 def gene_ids(study: Study, panels: Iterable[Iterable[str]], *more: GeneList) -> dict[str, str]:
-    """Of the genes of these panels and of the lists. The data's own ID holds over that in a list."""
+    """IDs of the genes in these panels and lists. An ID in the data takes precedence over one in a list."""
     lists = [*more, *(listed for own in (study.lists, *study.fold_lists) for listed in own.values())]
     ids = {gene: listed.ids[gene] for listed in lists for gene in listed.genes if listed.ids.get(gene)}
     genes = study.sample.genes

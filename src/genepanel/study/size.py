@@ -28,7 +28,7 @@ LEAST_ROOM = 0.002
 
 
 def recommend_k(curve: Sequence[CurvePoint], space: SearchSpace) -> int | None:
-    """The fewest genes that twice as many would hardly beat, and that the constraints allow."""
+    """The smallest panel that meets the constraints and gains little from doubling its size."""
     given = len(space.constraints.forced)
     if not (points := [point for point in curve if point.k >= given]):
         return None
@@ -104,7 +104,7 @@ def _rising(points: Sequence[CurvePoint], given: int) -> tuple[np.ndarray, np.nd
 
 
 def _hill_curve(sizes: np.ndarray, scores: np.ndarray, at: np.ndarray) -> np.ndarray:
-    """One rare type moves a single point by more than a doubling does."""
+    """Smooth the curve, because one rare type can move a single point more than a doubling does."""
 
     def hill(shape: np.ndarray, genes: np.ndarray) -> np.ndarray:
         top, rise, log_midpoint = shape

@@ -1,4 +1,4 @@
-"""From a panel's measurements to every gene and a cell type."""
+"""Impute all genes and a cell type from a panel's measurements."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -165,7 +165,7 @@ def _detection(
     efficiency, background = np.full((2, len(model.genes)), np.nan)
     r2, correlation = model.accuracy.r2.copy(), model.accuracy.correlation.copy()
     for place, genes in enumerate(measured.probes.values()):
-        # A probe for several genes counts each of them as many times over as they all outnumber it.
+        # A probe for several genes overcounts each gene by the ratio of their total to that gene.
         levels = model.typing.profiles.means[:, genes].sum(0) + 1e-9
         efficiency[genes] = annotator.efficiency[place] * levels.sum() / levels
         background[genes] = annotator.background[place]
@@ -221,7 +221,7 @@ def _inputs(
 
 
 def _classify(model: PanelModel, blocks: Iterator[tuple[torch.Tensor, np.ndarray]], refused: bool) -> pd.DataFrame:
-    """By the classifier that was scored, where the platform is not fitted to the types."""
+    """Use the classifier that was scored, if the platform is not fitted to the types."""
     pieces = [
         ((probabilities := model.type_probabilities(inputs)).argmax(1), probabilities.max(1), few)
         for inputs, few in blocks

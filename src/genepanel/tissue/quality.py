@@ -1,4 +1,4 @@
-"""How each sample of an experiment turned out, and which ones went wrong."""
+"""Quality control for each sample of an experiment."""
 
 from collections.abc import Sequence
 

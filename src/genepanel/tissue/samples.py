@@ -119,7 +119,7 @@ def _expand(sources: Sequence[Source], messages: Messages) -> list[Source]:
 
 
 def _sample_names(sources: Sequence[Source]) -> list[str]:
-    """From each path, the last part that says something, and more parts where those are the same."""
+    """Name each path by its last informative part. Add more parts if names would repeat."""
     trails = []
     for number, source in enumerate(sources, 1):
         if not isinstance(source, Path):

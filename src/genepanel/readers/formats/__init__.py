@@ -1,1 +1,1 @@
-"""One reader a file format."""
+"""One reader for each file format."""

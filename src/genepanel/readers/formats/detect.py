@@ -1,4 +1,4 @@
-"""Which reader a path needs. The content decides wherever it can, as names mislead."""
+"""Choose the reader for a path. The content decides where possible, because file names can be wrong."""
 
 import zlib
 from collections.abc import Callable

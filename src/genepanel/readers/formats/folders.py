@@ -6,7 +6,7 @@ from pathlib import Path
 from genepanel.errors import GenepanelError, listing
 from genepanel.messages import Messages
 
-# The surest kind first. What stands before the ending is the sample's name.
+# The most reliable kind first. The text before the ending is the sample's name.
 KINDS = tuple(
     re.compile(rf"(?!\.)(?P<prefix>.*?)({ending})(\.gz)?")
     for ending in (
@@ -45,7 +45,7 @@ def find_counts(folder: Path, messages: Messages) -> list[Path]:
         found = [name for name in found if name == name.removesuffix(".gz") or name.removesuffix(".gz") not in found]
         for pattern in PREFERRED:
             found = [name for name in found if re.search(pattern, name)] or found
-        # The same counts in another format are no rival.
+        # The same counts in another format are not a second matrix.
         copies = tuple(re.sub(r"(\.\w+)(\.gz)?$", "", name) for name in found)
         if others := [name for name in every if not name.startswith(copies) and "raw_" not in name]:
             messages.note(

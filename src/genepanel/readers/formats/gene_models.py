@@ -75,7 +75,7 @@ class _StandardGtf(io.RawIOBase):
         return True
 
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        """The parser asks for this, but only ever stays where it is."""
+        """The parser requires this method, but only seeks to the current position."""
         if offset != (self.position if whence == io.SEEK_SET else 0):
             raise io.UnsupportedOperation("seek")
         return self.position
@@ -146,7 +146,7 @@ def _record(line: dict, identifier: str) -> GeneRecord:
 
 
 def _with_lengths(genes: dict[str, GeneRecord], transcripts: Iterator[tuple[str, int]]) -> list[GeneRecord]:
-    """Each gene's is that of its longest transcript. Of two with one ID, the second is the copy on Y."""
+    """A gene's length is that of its longest transcript. If two genes share an ID, the second is the copy on Y."""
     longest, records = Counter[str](), dict[str, GeneRecord]()
     for gene, bases in transcripts:
         longest[gene] = max(longest[gene], bases)

@@ -118,7 +118,7 @@ def _read_group(opener: Opener, path: Path, format: str, place: str = "") -> lis
 
 
 def _read_frame(group: Any) -> pd.DataFrame:
-    """SeuratDisk leaves out the marks by which anndata knows a table, and ties no column to its categories."""
+    """SeuratDisk omits the attributes that identify a table to anndata, and does not link columns to categories."""
     from anndata.io import read_elem
 
     frame = read_elem(group)

@@ -21,7 +21,7 @@ from genepanel.readers.table import Table, is_comment
 ID_HEADERS = GENE_HEADERS | SAMPLE_HEADERS | {"id", "fov", "chr", "start", "end", "entrezid", "entrezgeneid"}
 NAME_HEADERS = ID_HEADERS | {"index", "name", "unnamed0"}
 GCT_GAP = "-666"
-MADE_UP = "fov_cell"  # the name of an index that we built, for want of the vendor's own IDs
+MADE_UP = "fov_cell"  # the name of an index that we built, when the vendor's own IDs are missing
 
 
 def read_text(tables: Sequence[Table], hints: Hints, sheet: str | None) -> Layer:

@@ -109,7 +109,7 @@ class RestrictedAutoencoder(Selector):
         """The number of genes in each round, then k."""
         sizes = [genes]
         while self.eliminate and sizes[-1] > k:
-            # Far from k, the fast recipe halves: the lower half is plainly not in the running.
+            # Far from k, the fast recipe halves: the lower half is clearly not competitive.
             share = 0.5 if self.recipe == "fast" and sizes[-1] > FAR_FROM_K * k else KEPT_SHARE
             sizes.append(max(k, int(sizes[-1] * share)))
         return [*sizes, k]  # a last round on the k genes themselves ranks them

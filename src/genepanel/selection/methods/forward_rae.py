@@ -87,7 +87,7 @@ def _clusters(problem: Problem, seed: int) -> Design:
 
 
 def _with_fewer_cells(problem: Problem, most: int) -> Problem:
-    """The same ones under any seed."""
+    """The same cells are used for any seed."""
     if len(problem.cells) <= most:
         return problem
     return replace(
@@ -128,7 +128,7 @@ class _Search:
         return panel
 
     def polish(self, panel: list[int], tick: Tick) -> list[int]:
-        """Swap any gene that a rival beats, now that the others are known. Then rank the panel again."""
+        """Swap any gene for a better candidate, given the other genes. Then rank the panel again."""
         self._focus(self.contenders | set(panel))
         before = list(panel)
         for slot, holder in enumerate(before):

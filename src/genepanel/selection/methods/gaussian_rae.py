@@ -30,6 +30,6 @@ class GaussianRae(RestrictedAutoencoder):
         return 0.5 if excess > 2 else 0.45
 
     def fast_inputs(self, problem: Problem) -> Tensor:
-        # At unit variance, a gene that is nearly always zero would tower over any noise where it is not.
+        # At unit variance, a gene that is nearly always zero would exceed any noise where it is expressed.
         typical = problem.spread.topk(min(200, len(problem.spread))).values.mean()
         return problem.standardised * (problem.spread / typical).sqrt()

@@ -1,4 +1,4 @@
-"""Each type's top genes against the rest, taken in turn: the list that a lab would make by hand."""
+"""Each type's top genes against the rest, taken in turn, as in a typical marker list."""
 
 from genepanel.runners import Tick
 from genepanel.selection.problem import Problem

@@ -15,7 +15,7 @@ CURVED_TARGETS = 16
 
 
 class Reconstruction:
-    """Gains are shares of the total variance. A panel gene also recovers its own private part."""
+    """Gains are shares of the total variance. A panel gene also recovers its own unique variance."""
 
     def __init__(self, problem: Problem, k: int, seed: int, targets: Tensor | None = None) -> None:
         # Standardised, and stored gene by gene, since every step takes out a few.

@@ -26,7 +26,7 @@ class Udfs(Selector):
     max_genes: int = Field(default=800, ge=1, description="Candidates in the eigenproblem.")
 
     def select(self, problem: Problem, k: int, seed: int, tick: Tick) -> Ranking:
-        # With more genes than cells M has a null space, whose directions would win for nothing.
+        # With more genes than cells M has a null space, whose directions would win trivially.
         data = Capped.of(problem, k, seed, self.max_cells, min(self.max_genes, len(problem.cells) - 1))
         scatter = local_scatter(data.values, data.neighbours(self.neighbours), self.ridge)
         columns = min(self.clusters, max(1, len(scatter) // 2))

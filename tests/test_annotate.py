@@ -296,7 +296,7 @@ def test_force_never_costs_the_input_or_a_file_that_the_user_changed(cli, run, c
         ("cells.h5ad tissue.h5ad", 2, "with --labels"),
         ("RUN tissue.h5ad --labels donor", 2, "has its types already"),
         ("RUN logs.h5ad", 1, "needs raw counts"),
-        ("RUN mouse.h5ad", 1, "Check the species"),
+        ("RUN mouse.h5ad", 1, "check the species"),
         ("RUN empty.h5ad", 1, "no cell has counts"),
     ],
 )

@@ -170,12 +170,12 @@ def test_a_focus_gene_is_imputed_well_without_being_measured():
 @pytest.mark.parametrize(
     ("arguments", "status", "said"),
     [
-        ("--include a --exclude a", 1, "--include and --exclude clash over gene0, gene3"),
-        ("--include a --max-mean 5", 1, "--include and --max-mean 5 clash over gene0, gene3"),
+        ("--include a --exclude a", 1, "--include and --exclude conflict over gene0, gene3"),
+        ("--include a --max-mean 5", 1, "--include and --max-mean 5 conflict over gene0, gene3"),
         ("--include a --budget 5", 1, "They sum to"),
         ("--include a --k 1", 1, "--include has 2 genes"),
         ("--candidates a", 1, "--candidates excludes 58"),
-        ("--min-mean 100", 1, "--min-mean 100 rules out 60"),
+        ("--min-mean 100", 1, "--min-mean 100 excludes 60"),
         ("--min-mean 3 --max-mean 2", 2, "is above --max-mean"),
         ("--budget 0.1", 1, "no 3 genes fit --budget 0.1"),
         ("--min-markers 4", 1, "type 0 has 3"),

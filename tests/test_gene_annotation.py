@@ -163,7 +163,7 @@ def test_a_symbol_that_passed_to_another_gene_needs_an_id():
     genes = described(f"symbol\tensembl_gene_id\nLSM8\t{A}\nNAA38\t{B}\n", ["NAA38", "LSMD1"], [A, B])
     index = GeneIndex(genes, "cells")
     assert [index.find("LSM8"), index.find("NAA38", A), index.find("NAA38", B)] == [0, 0, 1]
-    with pytest.raises(GenepanelError, match="is now LSM8"):
+    with pytest.raises(GenepanelError, match="is now called LSM8"):
         index.find("NAA38")
 
 

@@ -212,7 +212,7 @@ def test_blocks_are_joined_around_rows_that_hold_more_than_plain_numbers(long_ta
         ('"two\nlines",1,2,3\n\nA,1,2,x\n', "line 44 of table has 'x' in column s3"),
         ("A,1,2\nB,1,2,3,4\n", "line 41 of table has 3 fields"),
         ('"A,1",2,3\n', "line 41 of table has 3 fields"),
-        ("A,1,2,3,,4\n", "line 41 of table has 6 cells"),
+        ("A,1,2,3,,4\n", "line 41 of table has 6 fields"),
         ('"A,1,2,3\nB,1,2,3\n', "line 41 of table cannot be read.*unclosed quote"),
     ],
 )

@@ -32,12 +32,12 @@ def check_memory(source: str, size: int, copies: int, remedy: str) -> None:
     """For what is read whole, and held `copies` times over meanwhile. `size` is in bytes, unpacked."""
     if size > (most := free_memory() // copies):
         raise GenepanelError(
-            f"{source} holds over {most / 2**20:,.0f} MiB, the limit with the memory now free. {remedy}"
+            f"{source} holds over {most / 2**20:,.0f} MiB, which is the limit for the available memory. {remedy}"
         )
 
 
 def free_memory() -> int:
-    """In bytes. A container is killed at its own limit, of which psutil knows nothing."""
+    """In bytes. psutil does not report a container's memory limit, so that is checked too."""
     free = psutil.virtual_memory().available
     with suppress(OSError, ValueError):
         allowed = int(Path("/sys/fs/cgroup/memory.max").read_text())

@@ -15,7 +15,7 @@ from genepanel.output.manifest import MANIFEST, REPORT
 from genepanel.run.schema import current_versions
 
 EXAMPLE = "pbmc68k_reduced.h5ad"
-SOURCE = "700 blood cells of Zheng et al. 2017 (10x Genomics), with their labels, as reduced and shipped by scanpy"
+SOURCE = "700 labelled blood cells from Zheng et al. 2017 (10x Genomics), in the reduced version that comes with scanpy"
 # The other labels are five kinds of T cell, which these few genes can hardly tell apart.
 LINEAGES = {
     "CD14+ Monocyte": "monocyte",
@@ -27,7 +27,7 @@ LINEAGES = {
 
 
 def example(out: str | os.PathLike[str] = "genepanel-example", *, force: bool = False) -> Path:
-    """Write the counts of 700 labelled blood cells in this folder, and give the path of their file."""
+    """Write the counts of 700 labelled blood cells to this folder, and return the file's path."""
     folder = OutputFolder(Path(out), "example", force, [])
     folder.check([EXAMPLE, REPORT])
     record = {

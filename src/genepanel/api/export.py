@@ -1,4 +1,4 @@
-"""From a panel to what the next tool takes."""
+"""Export a panel in the format of another tool."""
 
 from typing import Any
 
@@ -32,21 +32,23 @@ def export(
     messages: Messages | None = None,
     **options: Any,
 ) -> str:
-    """The text of a list, an order, a codebook or a plan of rounds. A run always gives the same words.
+    """Return the text of a list, an order, a codebook or a plan of rounds. A run always gives the same codewords.
 
-    `data` is a reference to take IDs from. For a bare list it also serves to spread out bright genes.
-    xenium-reference takes a run or a reference, writes the archive `out`, and gives its path.
-    `messages` collects notes, and warnings in place of raising them.
+    `data` is a reference that supplies gene IDs. For a plain gene list, it is also used to spread out bright genes.
+    xenium-reference takes a run or a reference, writes the archive `out`, and returns its path. If `messages` is
+    given, it collects the notes and warnings, and no warning is raised.
     """
     sources, said = None if data is None else as_data(data), messages or Messages()
     lists = take_lists(options, [*(sources or []), panel])
     settings = validated(ExportOptions, {"format": format, **options}, str)
     if (out is None) == (format == "xenium-reference"):
-        raise UsageError("--format xenium-reference needs --out FILE.zip. Other formats are printed, and take none.")
+        raise UsageError(
+            "--format xenium-reference needs --out FILE.zip. Other formats are printed, and do not take --out."
+        )
     if "exclude" in lists and (settings.coded or out is not None):
-        raise UsageError(f"--exclude is for orders, and not for --format {format}.")
+        raise UsageError(f"--exclude applies only to order formats, not to --format {format}.")
     if without_ids := [listed.name for listed in lists.get("candidates", ()) if not listed.pairs]:
-        raise GenepanelError(f"{without_ids[0]} lacks a vendor's Ensembl IDs.")
+        raise GenepanelError(f"{without_ids[0]} lacks the Ensembl IDs that the vendor needs.")
     naming = GeneSources.read(settings.annotation, lists.get("candidates", ()))
     if out is not None:
         from genepanel.exports.xenium_reference import export_reference  # anndata is slow to import

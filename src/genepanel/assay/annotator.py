@@ -31,7 +31,7 @@ class Labels:
     """An entry for each cell."""
 
     best: np.ndarray
-    """Its place in `Annotator.types`."""
+    """The index in `Annotator.types`."""
     confidence: np.ndarray
     too_few_counts: np.ndarray
     populations: np.ndarray
@@ -89,7 +89,7 @@ class Annotator:
         """`profiles` has a column for each probe, and `counts` is a sample of the tissue's cells."""
         used = informative_genes(profiles.means)
         if not len(counts := counts[counts[:, used].any(1)]):
-            raise GenepanelError("no cell has a count of any gene that differs between the cell types.")
+            raise GenepanelError("no cell has counts for any gene that differs between the cell types.")
         platform = Platform.fit(profiles.of_genes(used), counts[:, used], nonspecific, settings)
         mismatch = find_mismatch(profiles.means[:, used], counts[:, used])
         probes = judge_probes(profiles, counts, platform, _posteriors(platform, counts, used), nonspecific, settings)
@@ -184,7 +184,7 @@ class Annotator:
 
 
 def _posteriors(platform: Platform, counts: np.ndarray, used: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Groups of probes, each with a posterior that does not rest on them."""
+    """Groups of probes, each with a posterior computed without them."""
     typing = counts[:, used]
     for fold, posterior in platform.posteriors_without_genes(typing):
         yield np.isin(np.arange(len(used)), np.flatnonzero(used)[fold]), posterior

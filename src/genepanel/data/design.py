@@ -1,4 +1,4 @@
-"""What a panel is to tell apart: levels of cell types, the types that matter, and conditions."""
+"""What a panel must distinguish: levels of cell types, target types and conditions."""
 
 from dataclasses import dataclass, field, replace
 
@@ -20,7 +20,7 @@ class Design:
     levels: dict[str, Groups] = field(default_factory=dict)
     """By column, from coarse to fine."""
     targets: np.ndarray | None = None
-    """Flags those of the finest types that the panel is for."""
+    """A mask of the target types, at the finest level."""
     conditions: Groups | None = None
 
     def __getitem__(self, rows: np.ndarray) -> "Design":
@@ -71,7 +71,7 @@ class Design:
         return found
 
     def merged(self) -> tuple[list[str], np.ndarray]:
-        """The types that a verdict is about, and for each of the finest types its place among them."""
+        """The types that are reported on, and the index among them of each of the finest types."""
         assert self.labels is not None
         names = self.labels.names
         if self.targets is None or self.targets.all():
@@ -100,14 +100,14 @@ def read_design(reference: Reference, options: InputOptions, messages: Messages)
     found = {name: _read_labels(reference, name) for name in columns.values()}
     design = Design(dict(sorted(found.items(), key=lambda level: len(level[1].names))))
     if (labels := design.labels) and (unlabelled := int((labels.codes < 0).sum())):
-        messages.note(f"{unlabelled:,} samples have no label. They count for imputation, and not for cell types.")
+        messages.note(f"{unlabelled:,} cells have no label. They are used for imputation, but not for cell typing.")
     for column, coarse in design.coarser.items():
         assert labels is not None
         known = (labels.codes >= 0) & (coarse.codes >= 0)
         if not known.any() or np.mean((parents(labels, coarse)[labels.codes] == coarse.codes)[known]) < NESTED:
             raise GenepanelError(
-                f"the types of --labels {list(design.levels)[-1]} do not lie within those of {column}, so these are "
-                "not levels. Keep one, or give a treatment or disease as --condition."
+                f"the types of --labels {list(design.levels)[-1]} are not nested in those of {column}, so these are "
+                "not levels of one hierarchy. Keep one column, or give a treatment or disease as --condition."
             )
     if options.condition and str(find_column(reference, "--condition", options.condition).name) in columns:
         raise GenepanelError(f"{options.condition} is both --labels and --condition. Keep one.")
@@ -122,8 +122,8 @@ def _read_labels(reference: Reference, column: str) -> Groups:
         raise GenepanelError(f"--labels {column} needs two types or more, but has {len(labels.names)}.")
     if len(labels.names) > min(MOST_GROUPS, labelled / 2):
         raise GenepanelError(
-            f"--labels {column} has {len(labels.names):,} values among {labelled:,} samples, so it does not look "
-            f"like cell types (the limit is {MOST_GROUPS:,}, and one for every two samples). Choose another column."
+            f"--labels {column} has {len(labels.names):,} values for {labelled:,} cells, so it does not look like "
+            f"cell types. The limit is {MOST_GROUPS:,} types, and one type for every two cells. Choose another column."
         )
     return labels
 

@@ -19,13 +19,13 @@ from genepanel.run.run import Run
 
 
 def counts_of(profiles: Profiles, columns: list[int | None]) -> np.ndarray:
-    """Types × genes. One that the reference lacks is taken for unexpressed."""
+    """Types × genes. A gene that the reference lacks is treated as not expressed."""
     counts = profiles.counts
     return np.column_stack([np.zeros(len(counts)) if column is None else counts[:, column] for column in columns])
 
 
 def reference_profiles(reference: Reference, options: DataOptions) -> Profiles:
-    """Over all cells, as select takes them."""
+    """Means over all cells, as select computes them."""
     options = options.model_copy(update={"split_by": BY_CELL, "test_fraction": None})
     sample = read_sample(reference, options, Messages())
     split = preprocess(sample, np.zeros(len(sample), bool), options, Messages())
@@ -51,5 +51,7 @@ def recompute_format_1(run: Run, data: "Data | None", given: Mapping[str, Any]) 
         counts, loads = counts_of(profiles, [gene.column for gene in run.report.genes]), run.report.loads
         if list(loads) == profiles.groups.names and np.allclose(counts.sum(1), list(loads.values()), 1e-6):
             return dict(zip(loads, counts.tolist(), strict=True))
-        failures.append(f"the labels or batches of {sample.name} have changed since. Give the original with --data.")
+        failures.append(
+            f"the labels or batches of {sample.name} have changed since the run. Give the original with --data."
+        )
     raise GenepanelError(f"the codebook of {run.name} is computed from its own reference, but {failures[0]}")

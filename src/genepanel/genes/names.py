@@ -57,7 +57,7 @@ def split_name(written: str) -> tuple[str, str]:
 
 
 def genomes(written: Iterable[str]) -> list[str]:
-    """Those that the names are marked with."""
+    """The species prefixes of the names."""
     marked = (name for name in written if _WITH_GENOME.fullmatch(name))
     return sorted({match[0] for name in marked if (match := re.search(GENOME, name))})
 
@@ -90,7 +90,7 @@ def loose_name(name: str) -> str:
 
 
 def find_dates(names: Sequence[str]) -> list[str]:
-    """What a spreadsheet made of MARCH1 or SEPT2: a date, or its serial number among names that are no numbers."""
+    """Names that a spreadsheet turned into dates, such as MARCH1 or SEPT2, or into date serial numbers."""
     numbers = [name for name in names if name.isdecimal()]
     serials = set(filter(_is_serial_of_gene, numbers))
     serials = serials if len(numbers) < len(names) and 2 * len(serials) > len(numbers) else set()
@@ -107,7 +107,7 @@ def _is_serial_of_gene(number: str) -> bool:
 def date_advice(names: Sequence[str]) -> str:
     if dates := find_dates(names):
         return (
-            f" A spreadsheet has turned gene names into dates ({listing(dates, 3)}), as it does MARCH1 and SEPT2."
-            " Type them again in a column formatted as text."
+            f" A spreadsheet has turned gene names into dates ({listing(dates, 3)}). This happens to names such as "
+            "MARCH1 and SEPT2. Type them again in a column formatted as text."
         )
     return ""

@@ -30,10 +30,10 @@ class Nomenclature:
         return dict(found)
 
     def identify(self, name: str, id: str = "") -> GeneRecord:
-        """Of a name that a person wrote. An alias of several genes is refused."""
+        """Look up a name that a user typed. An alias of several genes is an error."""
         if (record := self._official(name, id)) is not UNKNOWN:
             # A locus without an Ensembl ID, such as a QTL, has no transcript to probe.
-            return record if id or record.id else self.coding_namesake(name) or record
+            return record if id or record.id else self.coding_gene_with_alias(name) or record
         key = loose_name(name)
         meant = _one_for_each_symbol([*self._previous.get(key, ()), *self._aliases.get(key, ())])
         if len(meant) > 1:
@@ -41,7 +41,7 @@ class Nomenclature:
             raise GenepanelError(f"{name} is an alias of several genes: {symbols}. Write the one that you mean.")
         return next(iter(meant), UNKNOWN)
 
-    def coding_namesake(self, name: str) -> GeneRecord | None:
+    def coding_gene_with_alias(self, name: str) -> GeneRecord | None:
         """If this is the symbol of a locus that codes no protein, the one coding gene that has it as an alias."""
         official, key = self._official(name, ""), loose_name(name)
         if not official.biotype or official.is_coding or loose_name(official.symbol) != key:
@@ -62,9 +62,9 @@ class Nomenclature:
         }
 
     def describe(self, names: Sequence[str], ids: Sequence[str]) -> list[GeneRecord]:
-        """Of the features of one data set, whose names were once official.
+        """Look up the features of one data set, whose names were once official symbols.
 
-        An old name cannot mean a gene that another feature is. One that is still in doubt gets no record.
+        An old name cannot refer to a gene that another feature already matches. An ambiguous name gets no record.
         """
         records = [self._official(name, id) for name, id in zip(names, ids, strict=True)]
         self._restore_passed_symbols(names, ids, records)
@@ -84,7 +84,7 @@ class Nomenclature:
                 settled |= {former[0]: record} if len(former) == 1 else {}
 
     def _restore_passed_symbols(self, names: Sequence[str], ids: Sequence[str], records: list[GeneRecord]) -> None:
-        """Data that has LSMD1, which is now NAA38, means by NAA38 the gene that had this symbol before."""
+        """If the data has LSMD1 (now NAA38), then its NAA38 is the gene that had this symbol before."""
         places = {record.symbol: place for place, record in enumerate(records)}
         for place, name in enumerate(names):
             now = self._previous.get(loose_name(name), ()) if records[place] is UNKNOWN else ()
@@ -108,9 +108,9 @@ class Nomenclature:
                         key in map(loose_name, (*record.previous, *record.aliases)),
                     ),
                 )
-        namesakes = self._symbols.get(key, [])
+        same_symbol = self._symbols.get(key, [])
         # The fly has genes that differ only in case.
-        found = _one_for_each_symbol([record for record in namesakes if record.symbol == symbol] or namesakes)
+        found = _one_for_each_symbol([record for record in same_symbol if record.symbol == symbol] or same_symbol)
         return found[0] if len(found) == 1 else UNKNOWN
 
     def needed_for(self, names: Iterable[str]) -> "Nomenclature":
@@ -132,7 +132,7 @@ def _one_for_each_symbol(records: Iterable[GeneRecord]) -> list[GeneRecord]:
         primary = PRIMARY_CHROMOSOME.fullmatch(record.chromosome) is not None
         return bool(record.vendor_id), primary, not record.is_pseudogene, record.is_coding
 
-    namesakes = defaultdict(list)
+    same_symbol = defaultdict(list)
     for record in records:
-        namesakes[record.symbol].append(record)
-    return [max(same, key=standing) if len(same) > 1 else same[0] for same in namesakes.values()]
+        same_symbol[record.symbol].append(record)
+    return [max(same, key=standing) if len(same) > 1 else same[0] for same in same_symbol.values()]

@@ -47,7 +47,7 @@ def find_layout(data: Reference, options: CellOptions, messages: Messages) -> Ce
     if options.cell_id:
         id_column = str(find_column(data, "--cell-id", options.cell_id).name)
     elif id_column := _id_column(cells, slots.get("uns", {})):
-        messages.note(f"The cells of {data.name} are named by its column {id_column}.")
+        messages.note(f"The cell names of {data.name} come from its column {id_column}.")
     ids = pd.Index(_as_ids(cells[id_column] if id_column else cells.index), dtype=object)
 
     source, places = _coordinates(data, cells, slots.get("obsm", {}), options.coordinates) or ([], None)
@@ -65,7 +65,8 @@ def find_layout(data: Reference, options: CellOptions, messages: Messages) -> Ce
         if positions.section_columns:
             columns = " and ".join(positions.section_columns)
             messages.note(
-                f"In {data.name}, the coordinates overlap between the groups of {columns}, which are kept apart."
+                f"In {data.name}, the coordinates overlap between the groups of {columns}. Each group is analysed "
+                "separately."
             )
 
     column = _sample_column(data, cells, positions, options.samples)
@@ -126,7 +127,7 @@ def _coordinates(
 
 
 def _sample_column(data: Reference, cells: pd.DataFrame, positions: Positions | None, given: str | None) -> str | None:
-    """One that is called so, or else the one that separates whole sections."""
+    """A column named as the section, or else the column that separates whole sections."""
     if given == NONE:
         return None
     if given:
@@ -150,7 +151,7 @@ def _crossed(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 
 class _Sections:
-    """Groups whose coordinates lie on top of each other. So do cell types and quality flags, which are no sections."""
+    """Groups whose coordinates overlap. Cell types and quality flags also overlap, but are not sections."""
 
     def __init__(self, data: Reference, places: np.ndarray) -> None:
         self.data, self.places = data, places

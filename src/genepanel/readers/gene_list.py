@@ -73,7 +73,10 @@ def read_gene_list(path: Path) -> GeneList:
     check_limit(name, len(genes), MOST_LISTED)
     note = ""
     if part is None and len(groups) > 1:
-        note = f"Took all {len(genes):,} genes of {listing(list(groups), 4)} in {name}. For one, write {name}:NAME."
+        note = (
+            f"Used all {len(genes):,} genes of {listing(list(groups), 4)} in {name}. To use one list, write "
+            f"{name}:NAME."
+        )
     if controls:
         note = f"{note} Left out the blanks and controls of {name}: {listing(sorted(controls), 2)}.".strip()
     kept = set(genes)
@@ -111,7 +114,7 @@ def _read_table(table: Table, gene_sets: bool) -> GeneList:
         return _read_json(text, table.name)
     rows = [_cleaned(cells, table.separator) for _, cells in table.rows() if not is_comment(cells)]
     rows = [row for row in rows if any(row)]
-    if table.separator == " ":  # words of one name, or of a title, are no columns
+    if table.separator == " ":  # words of one name, or of a title, are not columns
         rows = [[" ".join(row)] if _is_phrase(row) else row for row in rows]
     if rows and (gene_sets or all(len(row) > 2 and row[1].startswith("http") for row in rows)):
         return _of_groups({row[0]: row[2:] for row in rows})
@@ -137,7 +140,9 @@ def _read_json(text: str, source: str) -> GeneList:
     try:
         content = json.loads(text)
     except (ValueError, RecursionError) as error:
-        raise GenepanelError(f"{source} starts like JSON, but is not ({error}). Write one gene a line.") from error
+        raise GenepanelError(
+            f"{source} looks like JSON, but is not valid ({error}). Write one gene per line."
+        ) from error
     with suppress(KeyError, TypeError, AttributeError):
         targets = [target["type"] for target in content["payload"]["targets"]]
         genes = [target["data"] for target in targets if target["descriptor"] == "gene"]
@@ -145,7 +150,9 @@ def _read_json(text: str, source: str) -> GeneList:
         return GeneList("", [symbol for symbol, _ in pairs], pairs=pairs)
     groups = content if isinstance(content, dict) else {"": content}
     if not all(isinstance(genes, list) and all(isinstance(gene, str) for gene in genes) for genes in groups.values()):
-        raise GenepanelError(f"{source} is JSON, but no list of genes. Write one gene a line, or give a run's folder.")
+        raise GenepanelError(
+            f"{source} is JSON, but not a list of genes. Write one gene per line, or give a run folder."
+        )
     return _of_groups(groups)
 
 
@@ -181,7 +188,8 @@ def _read_bare(rows: list[list[str]], source: str) -> GeneList:
     of_types = of_types or any(_is_group_header(column[0]) for column in text)
     if of_types or not all(are_row_numbers(column[1:]) for column in numeric):
         raise GenepanelError(
-            f"cannot tell which column of {source} holds the genes ({listing([c[0] for c in text], 4)}). Head it gene."
+            f"cannot tell which column of {source} holds the genes ({listing([c[0] for c in text], 4)}). Give that "
+            "column the header gene."
         )
     groups = {
         column[0] or f"column {i + 1}": [g for c in column[1:] for g in _names(c)] for i, column in enumerate(text)
@@ -199,7 +207,7 @@ def _is_numeric(cells: list[str]) -> bool:
 
 def _cleaned(cells: list[str], separator: str) -> list[str]:
     """Without a bullet at the start of the line, or a comment at its end."""
-    cells = [cell.replace("\u200b", "") for cell in cells]  # a space of no width, from a web page
+    cells = [cell.replace("\u200b", "") for cell in cells]  # a zero-width space, from a web page
     if MARKUP.fullmatch(cells[0]) and (separator == " " or len(cells) == 1):
         cells = cells[1:]
     if separator == " ":
@@ -256,7 +264,7 @@ def _read_headed(header: list[str], rows: list[list[str]]) -> GeneList:
 
 
 def _of_groups(groups: dict[str, list[str]]) -> GeneList:
-    """The fly has a gene called nan. As padding it repeats."""
+    """Drosophila has a gene called nan. If nan repeats, it is padding."""
     cells = [gene for genes in groups.values() for gene in genes]
     padding = (*PADDING, "nan") if cells.count("nan") > 1 else PADDING
     groups = {name: [gene for gene in genes if gene not in padding] for name, genes in groups.items()}

@@ -63,7 +63,7 @@ def _record(cells: dict[str, list[str]]) -> GeneRecord | None:
     def names(field: str) -> tuple[str, ...]:
         return tuple(name for cell in cells.get(field, ()) for name in re.split(r"\s*[|,;]\s*", cell) if name)
 
-    # MGI lists withdrawn names, and loci that are no genes.
+    # MGI lists withdrawn names, and loci that are not genes.
     if re.fullmatch("W|.*withdrawn", first("status"), re.I) or first("kind").lower() not in ("", "gene", "pseudogene"):
         return None
     symbol, id = split_name(first("symbol"))[0], next(filter(None, map(ensembl_id, cells.get("id", ()))), "")
@@ -81,7 +81,7 @@ def _record(cells: dict[str, list[str]]) -> GeneRecord | None:
 
 
 def _bases(cell: str) -> int | None:
-    """No length has three decimals, so 1.930 is a thousand too."""
+    """No length has three decimals, so 1.930 also has a thousands separator."""
     number = re.sub(r"\D", "", cell) if re.fullmatch(r"\d{1,3}([,.'\s]\d{3})+", cell) else cell.replace(",", ".")
     return round(float(number)) if re.fullmatch(r"\d{1,9}(\.\d*)?(e\+?0?\d)?", number, re.I) else None
 
@@ -100,8 +100,9 @@ def _find_columns(table: Table) -> tuple[dict[str, list[int]], Iterable[list[str
             places["symbol"] = places["symbol"][:1]  # a further one may be a full name
             return {field: [place + shift for place in own] for field, own in places.items()}, chain(below, rows)
     raise GenepanelError(
-        f"{table.name} is no GTF, GFF3 or gene table: it starts with {listing([repr(c[:30]) for c in head[0]], 4)}. "
-        "A table needs a column headed symbol, and one such as ensembl_gene_id or alias_symbol."
+        f"{table.name} is not a GTF, GFF3 or gene table: it starts with "
+        f"{listing([repr(c[:30]) for c in head[0]], 4)}. A table needs a column called symbol, and another such as "
+        "ensembl_gene_id or alias_symbol."
     )
 
 

@@ -1,4 +1,4 @@
-"""Numbers as tables spell them: decimal commas, grouped digits and gaps."""
+"""Parse numbers in tables: decimal commas, thousands separators and missing values."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -55,12 +55,13 @@ def decimal_mark(cells: Iterable[str], separator: str, source: str) -> str:
     ):
         return mark
     raise GenepanelError(
-        f"{marked[0]} in {source} could be a decimal or a thousand. Save it without thousands separators."
+        f"{marked[0]} in {source} could have a decimal mark or a thousands separator. Save the file without thousands "
+        "separators."
     )
 
 
 def parse_numbers(cells: Sequence[str], decimal: str) -> np.ndarray:
-    """Values with NaN for gaps. The ValueError for a cell that is neither holds that cell."""
+    """Values with NaN where missing. A field that is not a number raises a ValueError that holds the field."""
     if decimal == ".":
         try:
             return np.array(cells, np.float64)

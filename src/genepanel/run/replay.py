@@ -37,8 +37,8 @@ def replay_options(model: type[Model], run: Run, given: Mapping[str, Any]) -> Mo
     for name in FIXED_BY_THE_FOLDS:
         if given.get(name, stored[name]) != stored[name]:
             raise UsageError(
-                f"{flag(name)} cannot change for a run folder, whose folds are reused. "
-                f"Give the data and --panel {run.name}."
+                f"{flag(name)} cannot change for a run folder, because its folds are reused. Give the data and "
+                f"--panel {run.name}."
             )
     if "labels" in given and given["labels"] not in (stored["labels"], [stored["labels"]]):
         stored.pop("target_type", None)  # they are types of the run's own labels
@@ -63,7 +63,7 @@ def replay_sample(
 ) -> tuple[Reference, Sample]:
     """Refuses data whose values, labels, batches or donors are not those that the run read."""
     if options.metadata and options.metadata != STDIN and not options.metadata.exists():
-        raise GenepanelError(f"the metadata of {run.name} is no longer at {options.metadata}. Put it back.")
+        raise GenepanelError(f"the metadata of {run.name} is no longer at {options.metadata}. Restore the file.")
     reference = _read_as_recorded(run, data, options, messages)
     parts = run.read_split()["part"].to_numpy()
     stored = run.report.input
@@ -79,7 +79,7 @@ def replay_sample(
     cells, genes = reference.matrix.shape
     if (cells, genes) != (stored.samples, stored.genes):
         raise refusal(
-            f"{other_data}: it has {cells:,} samples and {genes:,} genes, and the run had {stored.samples:,} and "
+            f"{other_data}: it has {cells:,} cells and {genes:,} genes, and the run had {stored.samples:,} and "
             f"{stored.genes:,}"
         )
     if reference.values != (options.values or stored.values):
@@ -118,12 +118,14 @@ def _read_as_recorded(run: Run, data: Data, options: DataOptions, messages: Mess
         reference = replace(reference, reason=stored.why) if reference.layer == stored.matrix else reference
     except GenepanelError:  # a copy in another format has another name for its matrix
         reference = load_reference(data, options, messages, names)
-    # A model lacks the genes that had many gaps, and is then no full record.
+    # A model lacks the genes that had many gaps, and is then not a full record.
     if genes is None or len(genes) < stored.genes or np.array_equal(genes.names, reference.genes.names):
         return reference
     as_recorded = _with_genes(reference, genes)
     if as_recorded is not reference:
-        messages.note(f"The genes of {reference.name} now read differently, so those that {run.name} lists were used.")
+        messages.note(
+            f"The gene names of {reference.name} are now read differently, so the names stored in {run.name} were used."
+        )
     return as_recorded
 
 
@@ -144,7 +146,7 @@ def _with_genes(reference: Reference, recorded: Genes) -> Reference:
 
 
 def _find_in_order(wanted: Genes, features: Genes) -> np.ndarray | None:
-    """The column of each gene, by name or ID. Readers keep the order of the file, which tells namesakes apart."""
+    """The column of each gene, by name or ID. Genes with the same name are matched by their order in the file."""
     remaining = enumerate(zip(features.names, features.ids, strict=True))
     columns = []
     for aliases in zip(wanted.names, wanted.ids, strict=True):

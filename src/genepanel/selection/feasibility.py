@@ -65,8 +65,8 @@ class Reserve:
             self.genes.remove(gene)
             return
         uses = self.limits.uses
-        dearest = np.where(self._replaceable(gene), uses[: self.limits.budget_rows, self.genes].sum(0), -1).argmax()
-        self.slack = self.slack + uses[:, self.genes.pop(dearest)] - uses[:, gene]
+        brightest = np.where(self._replaceable(gene), uses[: self.limits.budget_rows, self.genes].sum(0), -1).argmax()
+        self.slack = self.slack + uses[:, self.genes.pop(brightest)] - uses[:, gene]
 
     def release(self, gene: int) -> None:
         """Put a gene of the panel back in the reserve, so that another may take its place."""
@@ -74,7 +74,7 @@ class Reserve:
             self.genes.append(gene)
 
     def value_for_budget(self, slots: int) -> np.ndarray | float:
-        """What a unit of gain is worth from each gene: it uses up a slot, and a share of the budget left."""
+        """The weight of each gene's gain. A gene uses one slot and a share of the remaining budget."""
         if not self.limits or not self.limits.budget_rows:
             return 1.0
         uses = self.limits.uses[: self.limits.budget_rows]
@@ -160,20 +160,20 @@ def panel_limits(
         )
         if short := [f"{name} has {count}" for name, count in markers if count < options.min_markers]:
             raise GenepanelError(
-                f"--min-markers {options.min_markers} cannot be met among the allowed genes: {listing(short)}. "
-                "Lower it, loosen the other constraints, or merge types that no single gene marks."
+                f"--min-markers {options.min_markers} cannot be met with the allowed genes: {listing(short)}. Lower "
+                "it, loosen the other constraints, or merge types that have no marker gene."
             )
-    besides = f" beside the {len(included):,} that are given" if included else ""
+    besides = f" in addition to the {len(included):,} required" if included else ""
     if options.budget is not None and (cheapest := _lowest_load(limits, slots)) is not None:
         counts = profiles.by_state.counts
         loads = counts[:, [*included, *candidates[cheapest]]].sum(1)
         advice = f"The smallest budget that works is {round_up(loads.max()):g}."
         if (given := counts[:, included].sum(1)).max() > options.budget:
-            dearest = sorted(included, key=lambda gene: -counts[given.argmax(), gene])
+            brightest = sorted(included, key=lambda gene: -counts[given.argmax(), gene])
             raise GenepanelError(
-                f"the genes that are given clash with --budget {options.budget:g}: they alone sum to "
-                f"{given.max():.3g} in {profiles.by_state.groups.names[given.argmax()]}, "
-                f"led by {listing(list(names[dearest]), 3)}. {advice}"
+                f"the required genes alone exceed --budget {options.budget:g}. They sum to {given.max():.3g} in "
+                f"{profiles.by_state.groups.names[given.argmax()]}. The highest are "
+                f"{listing(list(names[brightest]), 3)}. {advice}"
             )
         raise GenepanelError(f"no {slots:,} genes{besides} fit --budget {options.budget:g}. {advice}")
     asked = [f"--min-markers {options.min_markers}"] * bool(options.min_markers)
@@ -194,7 +194,7 @@ def find_panel(limits: Limits | None, slots: int) -> Limits | None:
 
 
 def _any_panel(limits: Limits, slots: int) -> list[int] | None:
-    """The cheapest genes if they will do, and otherwise an integer programme."""
+    """The genes with the lowest counts if they meet the limits. Otherwise solve an integer programme."""
     cost = limits.uses[: limits.budget_rows].max(0, initial=0)
     cheapest = np.argsort(cost, kind="stable")[:slots]
     if (limits.uses[:, cheapest].sum(1) <= limits.room).all():
@@ -205,7 +205,7 @@ def _any_panel(limits: Limits, slots: int) -> list[int] | None:
 
 
 def _lowest_load(limits: Limits, slots: int) -> list[int] | None:
-    """A panel that meets the other limits, and whose load in its fullest type is about as low as can be."""
+    """A panel that meets the other limits, and approximately minimises the highest total count in any type."""
     genes = limits.uses.shape[1]
     # The last variable is the amount by which the budget is exceeded.
     over = np.c_[limits.uses, np.where(np.arange(len(limits.room)) < limits.budget_rows, -1, 0)]

@@ -1,7 +1,7 @@
-"""Genes that a lab would not order, and those that it should think twice about.
+"""Genes that are excluded by default, and genes that get a caution.
 
-`levels` is types × genes: mean counts, or de-logged means for a log reference. It is None for other values, which
-are then judged by their names alone.
+`levels` is types × genes: mean counts, or de-logged means for a log reference. It is None for other values. Genes
+are then assessed by their names only.
 """
 
 import re
@@ -61,7 +61,7 @@ class Rule:
     genes: np.ndarray
     """For each gene, whether the rule leaves it out."""
     spare: int = 1
-    """The rule yields unless it leaves this many candidates for each place."""
+    """The rule applies only if it leaves this many candidates for each panel slot."""
 
 
 def matching(pattern: re.Pattern[str], names: Sequence[str]) -> np.ndarray:
@@ -89,9 +89,9 @@ def too_dim(levels: np.ndarray) -> np.ndarray:
 
 
 def default_rules(genes: Genes, levels: np.ndarray | None, responsive: np.ndarray, molecules: bool) -> list[Rule]:
-    """The firmest first. `responsive` flags the genes that show the condition under study.
+    """The rules, highest priority first. `responsive` flags the genes that respond to the condition.
 
-    `molecules` says whether the levels count molecules. The intensities of a microarray do not.
+    `molecules` says whether the levels count molecules. Microarray intensities do not.
     """
     housekeeping, dates, sex, predicted, stress = _by_name(tuple(genes.symbols))
     chromosomes = np.array([record.chromosome for record in genes.records], object)
@@ -104,7 +104,7 @@ def default_rules(genes: Genes, levels: np.ndarray | None, responsive: np.ndarra
         Rule("dissociation-stress genes", stress & ~responsive),
     ]
     if levels is not None:
-        rules.append(Rule("genes that are bright throughout", bright_everywhere(levels), ROOM_TO_CHOOSE))
+        rules.append(Rule("genes that are bright in all cell types", bright_everywhere(levels), ROOM_TO_CHOOSE))
     if levels is not None and molecules:
         rules.append(Rule("genes too dim to detect", too_dim(levels), ROOM_TO_CHOOSE))
     return rules
@@ -120,9 +120,9 @@ def _by_name(names: tuple[str, ...]) -> tuple[np.ndarray, ...]:
 def apply_rules(
     rules: Sequence[Rule], candidates: np.ndarray, asked: np.ndarray, places: int
 ) -> tuple[dict[str, np.ndarray], list[str]]:
-    """The candidates that each rule leaves out, and notes that say so, and which rules had to yield.
+    """The candidates that each rule excludes, and notes on the rules that were applied or skipped.
 
-    `candidates` and `asked` are masks. Naming a gene is a choice that a default must not overrule.
+    `candidates` and `asked` are masks. A default never excludes a gene that the user named.
     """
     left_out, notes = {}, []
     for rule in rules:
@@ -133,7 +133,7 @@ def apply_rules(
             left_out[rule.description], candidates = broken, candidates & ~broken
         else:
             notes.append(
-                f"Kept among the candidates, as too few others are left: {_counted(broken, rule.description)}."
+                f"Kept as candidates, because too few other genes are left: {_counted(broken, rule.description)}."
             )
     if left_out:
         counted = "; ".join(_counted(genes, rule) for rule, genes in left_out.items())
@@ -150,14 +150,14 @@ def _counted(genes: np.ndarray, description: str) -> str:
 
 
 def cautions(names: Sequence[str], profiles: Profiles, panel: Sequence[int], by_name: bool = True) -> list[list[str]]:
-    """For each gene of the panel, what is doubtful about it. `names` and `profiles` cover all genes.
+    """The cautions for each gene of the panel. `names` and `profiles` cover all genes.
 
     Paralogues are guessed `by_name` where no sequence was compared.
     """
     chosen = [names[gene] for gene in panel]
     doubts = {
-        "haemoglobin: leaks from red cells": matching(HAEMOGLOBIN, chosen),
-        "immunoglobulin: spills from plasma cells": matching(IMMUNOGLOBULIN, chosen),
+        "haemoglobin: often contamination from red blood cells": matching(HAEMOGLOBIN, chosen),
+        "immunoglobulin: often contamination from plasma cells": matching(IMMUNOGLOBULIN, chosen),
     }
     found = [[doubt for doubt, genes in doubts.items() if genes[place]] for place in range(len(panel))]
     if (levels := profiles.levels) is not None and profiles.cells.single_cell:
@@ -166,20 +166,20 @@ def cautions(names: Sequence[str], profiles: Profiles, panel: Sequence[int], by_
             peak, group = levels[:, gene].max(), profiles.groups.names[levels[:, gene].argmax()]
             level = f" ({peak:,.{0 if peak >= 10 else 2}f} counts per cell in {group})" * bool(profiles.cells.counts)
             if bright[gene] and peak > CROWDING_SHARE * np.median(levels.sum(1)):
-                own.append(f"very bright{level}: likely to crowd the image")
+                own.append(f"very bright{level}: optical crowding is likely")
             elif bright[gene]:
-                own.append(f"bright{level}: may crowd the image")
+                own.append(f"bright{level}: may cause optical crowding")
             elif dim[gene]:
                 own.append(f"dim{level}: may not be detected")
     for doubts_of_gene, relatives in zip(found, close_paralogues(chosen), strict=True):
         if relatives and by_name:
-            doubts_of_gene.append(f"named like {' and '.join(relatives)}: probes may bind a close paralogue")
+            doubts_of_gene.append(f"name similar to {' and '.join(relatives)}: probes may bind a close paralogue")
     return found
 
 
 def record_cautions(record: GeneRecord, vendor_list: bool, sites_counted: bool) -> list[str]:
     doubts = {
-        f"short: {record.length} bases hold few probes": 0 < (record.length or 0) < SHORT_TRANSCRIPT
+        f"short: {record.length} bases leave room for few probes": 0 < (record.length or 0) < SHORT_TRANSCRIPT
         and not sites_counted,
         "pseudogene: probes may bind its parent gene": record.is_pseudogene,
         "not in the vendor's list": vendor_list and not record.vendor_symbol,
@@ -187,7 +187,7 @@ def record_cautions(record: GeneRecord, vendor_list: bool, sites_counted: bool) 
     return [doubt for doubt, holds in doubts.items() if holds]
 
 
-# With no sequences to compare, names must do. Most numbered families (CD4 and CD14, S100A4 and S100A8) are far apart
+# With no sequences to compare, names are used. Most numbered families (CD4 and CD14, S100A4 and S100A8) are far apart
 # in sequence, so a shared stem counts only before a last letter, an L for "like", or in these recent duplications.
 _DUPLICATED = _whole_names(
     r"(HLA-)[ABC]|(HLA-D[PQR][AB])\d?|(H2-)[DKQ]\d+|(IFITM)[123]|(MT)[12][A-X]?|(TUBA)\d[A-C]?|(TUBB)\d?[AB]?",

@@ -34,7 +34,7 @@ class SearchSpace:
     constraints: Constraints
     options: SearchOptions
     strict: bool
-    """False in a fold, whose fewer cells may just break a constraint that all cells meet."""
+    """False in a fold, where fewer cells may narrowly break a constraint that all cells meet."""
     pilot: TypedPilot | None
 
     @classmethod
@@ -54,8 +54,8 @@ class SearchSpace:
         if pilot and typed:
             messages.note(
                 f"The pilot ({pilot.name}) has {len(pilot.genes):,} of the reference's genes. "
-                f"{typed.types.sizes().sum():,} of its cells were typed and used."
-                + f" These probes failed there: {listing(list(split.sample.genes.names[failed]))}."
+                f"{typed.types.sizes().sum():,} of its cells were annotated and used."
+                + f" These probes failed in the pilot: {listing(list(split.sample.genes.names[failed]))}."
                 * bool(failed)
             )
         constraints = resolve_constraints(split, profiles, options, lists, messages, strict, failed, sites)
@@ -68,7 +68,7 @@ class SearchSpace:
 
     @property
     def device(self) -> torch.device:
-        """That of the machine which asks, since a cluster's workers may differ from the client."""
+        """Resolved on the current machine, because a cluster's workers may differ from the client."""
         return resolve_device(self.options.device)
 
     def measured(self, panel: Sequence[int]) -> list[int]:
@@ -80,14 +80,16 @@ class SearchSpace:
         names, broken = self.split.sample.genes.names, []
         for rule, ruled_out in self.constraints.rules.items():
             if genes := [names[gene] for gene in panel if ruled_out[gene] and gene not in exempt]:
-                broken.append(f"{rule} (it rules out {listing(genes, 5)})")
+                broken.append(f"{rule} (it excludes {listing(genes, 5)})")
         return broken + broken_limits(self.profiles, self.constraints, self.options, panel)
 
     def problem(self, k: int, label_weight: float, validated: bool = False) -> Problem:
         """`validated` keeps the validation cells apart from those that are fitted."""
         train, constraints, slots = self.split.train, self.constraints, self.constraints.free_slots(k)
         if slots < 0:
-            raise GenepanelError(f"--include has {k - slots:,} genes, but --k, which counts them, is {k}. Raise --k.")
+            raise GenepanelError(
+                f"--include has {k - slots:,} genes, but --k is {k}. Included genes count towards --k. Raise --k."
+            )
         cells = train[~self.split.validation] if validated else train
         if (states := cells.design.states) and np.count_nonzero(states.sizes()) < 2:  # the fold holds all the others
             label_weight = 0
@@ -138,12 +140,12 @@ class SearchSpace:
         rank = _rank(problem, slice(2 * slots))  # nearly always enough
         if (rank := min(cells - 1, rank if rank >= slots else _rank(problem, slice(None)))) < slots:
             raise GenepanelError(
-                f"--k {k} is more than {cells:,} training samples can support: any {rank} independent "
-                f"genes already fit them exactly. The largest --k is {k - slots + rank}."
+                f"--k {k} is too large for {cells:,} training cells or samples: any {rank} independent genes already "
+                f"fit them exactly. The largest --k is {k - slots + rank}."
             )
 
     def baselines(self, k: int, among: np.ndarray | None = None) -> dict[str, list[int]]:
-        """Panels that a lab could make by hand under the same constraints. Empty if no k genes meet those."""
+        """Baseline panels under the same constraints. Empty if no k genes meet the constraints."""
         constraints, variances, train = self.constraints, self.split.variances, self.split.train
         forced = constraints.forced if len(constraints.forced) < k else []
         pool = self._by_variance(variances, constraints.allowed | np.isin(range(len(variances)), constraints.included))
@@ -152,7 +154,7 @@ class SearchSpace:
         if len(pool) < slots:
             return {}
         candidates = pool[: max(k, BASELINE_CANDIDATES)]
-        # A lot for each gene, so that every fold draws much the same panel.
+        # A random number for each gene, so that every fold draws nearly the same panel.
         lots = np.random.default_rng(derive_seed(self.options.seed, "random baseline")).random(len(variances))
         orders = {"variance": candidates, "random": candidates[np.argsort(lots[candidates])]}
         limited = self.is_limited
@@ -171,8 +173,8 @@ class SearchSpace:
         needed = COPIES * 4 * len(cells) * (len(candidates) + len(self.measured(self.constraints.included)))
         if needed > free_memory():
             raise GenepanelError(
-                f"{len(cells):,} cells × {len(candidates):,} candidates need about {needed / 2**30:.0f} GiB, more than "
-                "is free. Lower --max-candidates or --max-cells."
+                f"{len(cells):,} cells × {len(candidates):,} candidates need about {needed / 2**30:.0f} GiB, more "
+                "than the available memory. Lower --max-candidates or --max-cells."
             )
         return Problem(
             cells=cells,
@@ -203,11 +205,11 @@ class SearchSpace:
             cells.variances * self.split.spread**2, constraints.allowed if among is None else among
         )
         if len(order) < slots:
-            rules = [f"{rule} rules out {count:,}" for rule, count in constraints.removed.items() if count]
+            rules = [f"{rule} excludes {count:,}" for rule, count in constraints.removed.items() if count]
             raise GenepanelError(
-                f"the panel has {slots:,} places to fill, but {self.split.sample.name} has {len(order):,} "
-                f"distinct genes that vary and are allowed{''.join(f'; {rule}' for rule in rules)}. "
-                f"Lower --k{', or loosen a constraint' if rules else ''}."
+                f"the panel needs {slots:,} more genes, but {self.split.sample.name} has only {len(order):,} distinct "
+                f"genes that vary and are allowed{''.join(f'; {rule}' for rule in rules)}. Lower "
+                f"--k{', or loosen a constraint' if rules else ''}."
             )
         if options.max_candidates < slots:
             raise GenepanelError(

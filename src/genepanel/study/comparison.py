@@ -50,7 +50,7 @@ def compare_methods(
     """Finished searches are kept in `work_folder`, so that an interrupted call can resume."""
     _check(study, options)
     if guided := [method.name for method in methods if method.label_weight]:
-        job.messages.note(f"The labels guided {', '.join(guided)}, and no other method.")
+        job.messages.note(f"The labels guided only these methods: {', '.join(guided)}.")
     work = WorkFolder(work_folder, _context(study))
     fits = list(_fit_all(study, methods, options, work, job.runner, partial(job.progress, "Running methods")))
     return _score_all(study, fits, options, work, job.messages, job.progress)
@@ -73,18 +73,20 @@ def methods_to_compare(options: CompareOptions, lists: Collection[str]) -> list[
 
 
 def _check(study: Study, options: CompareOptions) -> None:
-    """Whatever would make every method fail."""
+    """Raise any error that would make every method fail."""
     whole = study.whole
     if study.unscored_because:
         raise GenepanelError(f"no method can be scored: {study.unscored_because}.")
     if whole.constraints.free_slots(min(options.k)) < 1:
-        raise GenepanelError(f"--k {min(options.k)} leaves the methods nothing to choose beside --include. Raise it.")
+        raise GenepanelError(
+            f"--include fills all of --k {min(options.k)}, so the methods have no genes to select. Raise --k."
+        )
     for k in sorted(options.k, reverse=True):
         whole.check_support(whole.problem(k, 0), k, study.folds.search_share)
 
 
 def _context(study: Study) -> object:
-    """All that a stored piece depends on. Files count by their content, so an edit is never missed."""
+    """Everything that a stored result depends on. Files are identified by content, so edits are detected."""
     names = {*EvaluateOptions.model_fields, *ConstraintOptions.model_fields} - {
         "metadata",
         "annotation",
@@ -136,13 +138,13 @@ def _search(study: Study, item: tuple[Method, int, int | None], tick: Tick) -> d
     start = time.perf_counter()
     try:
         choice = study.choose(method, k, fold, study.whole.options.trials, tick)
-    except Exception as error:  # one method's failure must not cost the others
+    except Exception as error:  # one method's failure must not stop the others
         return f"{type(error).__name__}: {error}"
     return {"choice": asdict(choice), "seconds": time.perf_counter() - start}
 
 
 def _random_panels(space: SearchSpace, options: CompareOptions) -> dict[PanelKey, list[int]]:
-    """They fill the slots that the methods fill, from the same candidates."""
+    """Baselines fill the same slots as the methods, from the same candidates."""
     pool, constraints = space.problem(max(options.k), 0).candidates, space.constraints
     random = np.random.default_rng(derive_seed(options.seed, "random panels"))
     draws = [
@@ -186,7 +188,7 @@ def _score_all(
     chosen = {(fit.key.panel, fit.key.k): fit.by_fold[0] for fit in finished}
     experiments = run_experiments(study.space(0).split, chosen, options, study.whole.device, work, progress)
     if work.resumed:
-        messages.note(f"Resumed: {work.resumed} finished pieces were found in {work.path}.")
+        messages.note(f"Resumed: {work.resumed} finished tasks were found in {work.path}.")
     candidates = study.whole.pool_size(0)
     report = CompareReport(
         **provenance(study, options, table, [], messages),

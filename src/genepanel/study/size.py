@@ -28,7 +28,7 @@ LEAST_ROOM = 0.002
 
 
 def recommend_k(curve: Sequence[CurvePoint], space: SearchSpace) -> int | None:
-    """The fewest genes that twice as many would hardly beat, and that the constraints allow."""
+    """The smallest panel that meets the constraints and gains little from doubling its size."""
     given = len(space.constraints.forced)
     if not (points := [point for point in curve if point.k >= given]):
         return None
@@ -76,7 +76,7 @@ def with_automatic_size(study: Study, job: Job) -> Study:
     given = len(whole.constraints.included)
     key, outcomes = PanelKey("auto", "panel", given + 1), []
     for fold in range(folds.count):
-        job.progress("Choosing the size", fold / folds.count)
+        job.progress("Choosing the panel size", fold / folds.count)
         split = preprocess(sample, folds.cells(fold), options, Messages())
         space = SearchSpace.of(split, options, study.lists, Messages(), False, study.pilot, whole.constraints.sites)
         ranking = [*whole.constraints.included, *extend(space, whole.constraints.included, longest_curve(space))]
@@ -104,7 +104,7 @@ def _rising(points: Sequence[CurvePoint], given: int) -> tuple[np.ndarray, np.nd
 
 
 def _hill_curve(sizes: np.ndarray, scores: np.ndarray, at: np.ndarray) -> np.ndarray:
-    """One rare type moves a single point by more than a doubling does."""
+    """Smooth the curve, because one rare type can move a single point more than a doubling does."""
 
     def hill(shape: np.ndarray, genes: np.ndarray) -> np.ndarray:
         top, rise, log_midpoint = shape

@@ -6,7 +6,7 @@ from pathlib import Path
 from genepanel.errors import GenepanelError, listing
 from genepanel.messages import Messages
 
-# The surest kind first. What stands before the ending is the sample's name.
+# The most reliable kind first. The text before the ending is the sample's name.
 KINDS = tuple(
     re.compile(rf"(?!\.)(?P<prefix>.*?)({ending})(\.gz)?")
     for ending in (
@@ -45,15 +45,15 @@ def find_counts(folder: Path, messages: Messages) -> list[Path]:
         found = [name for name in found if name == name.removesuffix(".gz") or name.removesuffix(".gz") not in found]
         for pattern in PREFERRED:
             found = [name for name in found if re.search(pattern, name)] or found
-        # The same counts in another format are no rival.
+        # The same counts in another format are not a second matrix.
         copies = tuple(re.sub(r"(\.\w+)(\.gz)?$", "", name) for name in found)
         if others := [name for name in every if not name.startswith(copies) and "raw_" not in name]:
             messages.note(
-                f"In {folder}, read {listing(found, 3)}. It also holds {listing(others, 3)}; to use that, give its "
-                "path."
+                f"In {folder}, read {listing(found, 3)}. The folder also holds {listing(others, 3)}. To use that "
+                "instead, give its path."
             )
         return [folder / name for name in found]
     raise GenepanelError(
-        f"{folder} is a folder, but neither a zarr store nor the output of a pipeline: it has no matrix.mtx or table "
-        "of counts."
+        f"the folder {folder} has no matrix.mtx or table of counts, and is not a zarr store. Give the path of the "
+        "data file."
     )

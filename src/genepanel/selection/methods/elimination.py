@@ -59,7 +59,7 @@ class RestrictedAutoencoder(Selector):
     nested = False
 
     recipe: Recipe = Field(default="fast", description="Set by --recipe.")
-    steps: int = Field(default=70, ge=10, description="Fast recipe: the fewest steps in a round.")
+    steps: int = Field(default=70, ge=10, description="Fast recipe: minimum number of steps per round.")
     eliminate: bool = Field(default=True, description="false ranks once and keeps the top k (the paper's Appendix G).")
 
     @abstractmethod
@@ -109,7 +109,7 @@ class RestrictedAutoencoder(Selector):
         """The number of genes in each round, then k."""
         sizes = [genes]
         while self.eliminate and sizes[-1] > k:
-            # Far from k, the fast recipe halves: the lower half is plainly not in the running.
+            # Far from k, the fast recipe halves: the lower half is clearly not competitive.
             share = 0.5 if self.recipe == "fast" and sizes[-1] > FAR_FROM_K * k else KEPT_SHARE
             sizes.append(max(k, int(sizes[-1] * share)))
         return [*sizes, k]  # a last round on the k genes themselves ranks them

@@ -45,8 +45,10 @@ class ForwardRae(Selector):
 
     shortlist: int = Field(default=3, ge=1, le=64, description="Candidates refitted in full at each step.")
     cluster_weight: float = Field(default=0.3, ge=0, description="Like --label-weight, for clusters without labels.")
-    spill: float | None = Field(default=None, ge=0, description="Share of nearby cells' counts that a cell takes in.")
-    drift: float | None = Field(default=None, ge=0, description="How far tissue differs from the reference's levels.")
+    spill: float | None = Field(default=None, ge=0, description="Fraction of counts that spill over from nearby cells.")
+    drift: float | None = Field(
+        default=None, ge=0, description="How much tissue expression differs from the reference."
+    )
     shrinkage: float | None = Field(default=None, ge=0, le=1, description="1 ignores the covariance of the genes.")
 
     @torch.inference_mode()
@@ -85,7 +87,7 @@ def _clusters(problem: Problem, seed: int) -> Design:
 
 
 def _with_fewer_cells(problem: Problem, most: int) -> Problem:
-    """The same ones under any seed."""
+    """The same cells are used for any seed."""
     if len(problem.cells) <= most:
         return problem
     return replace(
@@ -126,7 +128,7 @@ class _Search:
         return panel
 
     def polish(self, panel: list[int], tick: Tick) -> list[int]:
-        """Swap any gene that a rival beats, now that the others are known. Then rank the panel again."""
+        """Swap any gene for a better candidate, given the other genes. Then rank the panel again."""
         self._focus(self.contenders | set(panel))
         before = list(panel)
         for slot, holder in enumerate(before):

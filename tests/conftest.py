@@ -1,9 +1,11 @@
 import os
+import shutil
 from pathlib import Path
 
 import pytest
 import torch
 from planted import planted_counts
+from playwright.sync_api import sync_playwright
 from typer.testing import CliRunner
 
 from genepanel.cli.app import app
@@ -48,3 +50,31 @@ def cli():
         return result
 
     return run
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not shutil.which("chromium"):
+        pytest.skip("needs Chromium")
+    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--no-first-run"]
+    with sync_playwright() as playwright:
+        yield (chromium := playwright.chromium.launch(executable_path=shutil.which("chromium"), args=quiet))
+        chromium.close()
+
+
+@pytest.fixture
+def open_page(browser):
+    """Opens a folder's report at the width of a phone. It must raise no error and request nothing."""
+    page, problems, requests = browser.new_page(viewport={"width": 380, "height": 800}), [], []
+    for event in ("console", "pageerror", "dialog"):
+        page.on(event, lambda what: problems.append(what))
+    page.on("request", lambda request: requests.append(request.url))
+
+    def open_report(folder):
+        page.goto(Path(folder, "report.html").resolve().as_uri())
+        return page
+
+    yield open_report
+    page.close()
+    assert problems == []
+    assert len([url for url in requests if not url.startswith(("data:", "blob:"))]) == 1

@@ -1,19 +1,29 @@
 import io
+import json
 import re
-import shutil
 import unicodedata
 from pathlib import Path
 
 import numpy as np
 import pytest
 from planted import annotated, factor_model, listed, planted_counts
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect
 from pypdf import PdfReader
 from sklearn.metrics import silhouette_score
 
 from genepanel.run.tsne import tsne
 
 HOSTILE = "</script><img src=x onerror=alert(1)>$\\frac{$"
+
+BROKEN_WORDS = """[...document.querySelectorAll("table")].flatMap((table) => {
+  const broken = [], texts = document.createTreeWalker(table, NodeFilter.SHOW_TEXT), range = new Range();
+  while (texts.nextNode()) for (const word of texts.currentNode.data.matchAll(/\\w+/g)) {
+    range.setStart(texts.currentNode, word.index);
+    range.setEnd(texts.currentNode, word.index + word[0].length);
+    if (range.getClientRects().length > 1) broken.push(word[0]);
+  }
+  return broken;
+})"""
 
 
 def sections(folder):
@@ -48,9 +58,9 @@ def run(cli, tmp_path_factory):
 def test_the_first_screen_answers_from_the_results(run):
     page = (run / "report.html").read_text()
     first_screen = page[page.index("<main>") : page.index("<section")]
-    assert re.search("Better than.* random genes", first_screen)
-    assert "2 of 6 types are found less than half" in first_screen
-    assert re.search(r"mixed \(\d of 6 found, \d taken for", first_screen)
+    assert re.search("Better than.*random genes", first_screen)
+    assert "2 of 6 types are missed in most cells" in first_screen
+    assert re.search(r"mixed \(\d of 6 found, \d misclassified as", first_screen)
     assert "Too few cells to judge these types: rare" in first_screen
     assert sections(run) == [
         "types",
@@ -109,44 +119,26 @@ def pages(cli, run):
         "--out",
         folder / "compare",
     )
-    return {"select": run} | {name: folder / name for name in ("evaluate", "annotate", "compare")}
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not shutil.which("chromium"):
-        pytest.skip("needs Chromium")
-    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--no-first-run"]
-    with sync_playwright() as playwright:
-        yield (chromium := playwright.chromium.launch(executable_path=shutil.which("chromium"), args=quiet))
-        chromium.close()
+    adata.obs["class"] = np.where(adata.obs["cell_type"].str[5:].astype(int) < 6, "neuron", "glia")
+    adata.write_h5ad(levels := folder / "levels.h5ad")
+    quick = ("--k", 14, "--trials", 2)
+    cli("select", levels, *quick, "--labels", "class", *data, "--out", folder / "levels")
+    cli("select", levels, *quick, "--out", folder / "unlabelled")
+    return {"select": run} | {path.name: path for path in folder.iterdir() if path.is_dir() and path != run}
 
 
 @pytest.fixture
-def on_a_phone(browser, pages):
-    """Opens a page, which must raise no complaint and ask for nothing."""
-    page, problems, requests = browser.new_page(viewport={"width": 380, "height": 800}), [], []
-    for event in ("console", "pageerror", "dialog"):
-        page.on(event, lambda what: problems.append(what))
-    page.on("request", lambda request: requests.append(request.url))
-
-    def open_page(command):
-        page.goto((pages[command] / "report.html").as_uri())
-        return page
-
-    yield open_page
-    page.close()
-    assert problems == []
-    assert len([url for url in requests if not url.startswith("data:")]) == 1
+def on_a_phone(open_page, pages):
+    return lambda command: open_page(pages[command])
 
 
 @pytest.mark.parametrize(
     ("command", "table", "heading"),
     [
-        ("select", "#genes", "gain"),
-        ("evaluate", "#genes", "gain"),
+        ("select", "#genes", "variance added"),
+        ("evaluate", "#genes", "variance added"),
         ("annotate", "#verdicts", "efficiency"),
-        ("compare", "#scores table", "loss"),
+        ("compare", "#scores table", "imputation loss"),
     ],
 )
 def test_each_page_fits_a_phone_sorts_and_prints_its_headings(on_a_phone, command, table, heading):
@@ -168,11 +160,11 @@ def test_each_page_fits_a_phone_sorts_and_prints_its_headings(on_a_phone, comman
     with_rows = [
         text
         for text in sheets
-        if len(re.findall(r"^gene\d+ [\d.]+ .*(ok|marks|own|programme|higher)", text, re.MULTILINE)) > 2
+        if len(re.findall(r"^gene\d+ (ok|[\d.]+ .*(marks|own|program|higher))", text, re.MULTILINE)) > 2
         or "greedy 4" in text
     ]
     assert len(with_rows) >= (2 if len(names) > 50 else 1)
-    assert all(heading in text for text in with_rows)
+    assert all(heading.split()[0] in text for text in with_rows)
     page.emulate_media(media="print")
     page.set_viewport_size({"width": 720, "height": 1000})
     assert page.evaluate("document.documentElement.scrollWidth") == 720
@@ -188,6 +180,52 @@ def test_the_gene_table_filters_and_unfolds_by_touch(on_a_phone):
     before = row.inner_text().count("type ")
     row.get_by_text("and 2 more", exact=True).click()
     assert row.inner_text().count("type ") == before + 2
+
+
+@pytest.mark.parametrize("name", ["evaluate", "levels", "unlabelled", "annotate", "compare"])
+def test_tables_fit_a_laptop_say_where_they_scroll_and_print_whole_words(on_a_phone, name):
+    page = on_a_phone(name)
+    expect(page.locator(".sideways:visible").first).to_be_visible()
+    assert page.evaluate("document.documentElement.scrollWidth") == 380
+    page.set_viewport_size({"width": 1280, "height": 800})
+    expect(page.locator(".sideways:visible")).to_have_count(0)
+    page.emulate_media(media="print")
+    page.set_viewport_size({"width": 720, "height": 1000})
+    assert page.evaluate("document.documentElement.scrollWidth") == 720
+    assert page.evaluate(BROKEN_WORDS) == []
+
+
+@pytest.mark.parametrize(
+    ("name", "verdict"), [("levels", "Probably yes"), ("unlabelled", "Not known for cell types"), ("select", "Only in")]
+)
+def test_the_first_answer_is_in_words_and_each_colour_is_named(on_a_phone, name, verdict):
+    page = on_a_phone(name)
+    assert page.inner_text(".verdict").startswith(verdict)
+    for tone, rating in {"good": "Good", "mixed": "Check", "poor": "Problem"}.items():
+        assert page.locator(f".{tone} .rating").all_inner_texts() == [rating] * page.locator(f"article.{tone}").count()
+
+
+def test_the_filter_takes_whole_type_names_and_several_genes(on_a_phone, pages):
+    page, genes = on_a_phone("evaluate"), json.loads((pages["evaluate"] / "report.json").read_text())["genes"]
+
+    def shown(query):
+        page.fill("[data-filters=genes]", query)
+        return {name.split()[0] for name in page.locator("#genes tbody th:visible").all_inner_texts()}
+
+    marking = {gene["gene"] for gene in genes if "type 1" in gene["marks"]}
+    assert shown("Type 1") == marking >= {"gene3", "gene4", "gene5"}
+    assert "gene30" not in marking  # it marks type 10
+    assert shown("gene1 gene20") == shown("gene1, GENE20") == {"gene1", "gene20"}
+    assert shown("gene1, type 1") == marking | {"gene1"}
+    assert len(shown("")) == 100
+
+
+def test_backups_say_what_they_recover_and_are_marked_among_the_genes_to_add(on_a_phone, pages):
+    page, report = on_a_phone("levels"), json.loads((pages["levels"] / "report.json").read_text())
+    backups = {backup for gene in report["genes"] for backup in gene["backups"]}
+    assert set(re.findall(r"(gene\d+)\*", page.inner_text("#to-add"))) == backups & set(report["genes_to_add"]) != set()
+    assert "between the means of the types" in page.inner_text("#panel")
+    assert re.search(r"r 0\.\d\d, recovers \d+%", page.inner_text("#genes"))
 
 
 def test_the_worst_type_is_flagged_and_the_search_says_when_it_stops(on_a_phone):

@@ -1,4 +1,4 @@
-"""Sentences of the summary that must not seem to belie their own figures."""
+"""Sentences of the summary that must not seem to contradict their own figures."""
 
 from genepanel.report.wording import describe_condition, describe_forecast, describe_found
 from genepanel.run.schema import ConditionScores, Forecast, TypeRecall
@@ -17,9 +17,9 @@ def test_a_condition_in_few_cells_is_unsure_and_not_poor():
     scores = ConditionScores(
         balanced_accuracy=0.8, balanced_accuracy_interval=(0.7, 0.9), chance=0.5, by_type=types, untested=[]
     )
-    assert describe_condition(scores, True) == (
-        "Balanced accuracy as assayed is 80%, where guessing gives 50%. It is seen poorly in B (60%, 300 cells). "
-        "It could be chance in Mk (100%, 3 cells)."
+    assert describe_condition(scores) == (
+        "Balanced accuracy is 80%, and guessing would give 50%. It is poorly detected in B (60%, 300 cells). "
+        "The result could be chance in Mk (100%, 3 cells)."
     )
 
 

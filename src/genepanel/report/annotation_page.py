@@ -59,7 +59,7 @@ def annotation_answers(report: AnnotateReport) -> list[Answer]:
     checks |= {f"the sample {one.sample}": "poor" for one in report.samples if one.problems}
     tone: Tone = "poor" if "poor" in checks.values() else "mixed" if checks else "good"
     verdict = {"good": "Yes.", "mixed": "Mostly.", "poor": "Only in part."}[tone]
-    verdict += f" Check {listing(list(checks), 4)}." * bool(checks)
+    verdict += f" Check {' and '.join(list(checks)[:4])}." * bool(checks)
     return [Answer("Did the experiment work?", verdict, _depth(report), tone), *parts.values()]
 
 
@@ -81,10 +81,12 @@ def _probes(report: AnnotateReport) -> Answer:
     tested = len(failed) + counts[verdicts.OK] + counts[verdicts.DIFFERS]
     details = []
     if failed:
-        details.append(f"{listing([f'{one.gene} ({one.verdict})' for one in failed])}.")
+        details.append(f"{listing([f'{one.gene} ({one.verdict})' for one in failed], 4)}.")
         details.append("A probe also fails if its gene is not expressed in this tissue. Check that before you reorder.")
     if differing := [probe.gene for probe in report.probes if probe.verdict == verdicts.DIFFERS]:
-        details.append(f"Not failed, but different from the reference, which is often biology: {listing(differing)}.")
+        details.append(
+            f"Not failed, but different from the reference, which is often biology: {listing(differing, 4)}."
+        )
     if counts[verdicts.NOT_TESTED]:
         details.append(f"{counted(counts[verdicts.NOT_TESTED], 'probe')} could not be tested in these cells.")
     tone: Tone = "poor" if 5 * len(failed) > tested else "mixed" if failed else "good" if tested else "unknown"

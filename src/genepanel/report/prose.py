@@ -116,8 +116,8 @@ def which_types(scores: PanelScores, report: Report) -> Answer:
         risky = [one.type for one in tested if one.type in risky or (one.precision or 0) < POOR_RECALL]
     else:
         verdict = f"{len(risky)} of {len(tested)}: {listing(risky, 5)}." if risky else "None of the tested types."
-        detail = "A type is at risk if a rough estimate says that most of its cells would be missed. "
-        detail += f"On reference cells: {describe_types(typing, targeted)}"
+        detail = "At risk means that most cells of the type may be missed in tissue. This is a rough estimate. "
+        detail += f"In the reference: {describe_types(typing, targeted)}"
     doubts = len(risky) + len(typing.untested)
     tone: Tone = "poor" if 3 * doubts > len(tested) + len(typing.untested) else "mixed" if doubts else "good"
     return Answer(question, verdict, detail, tone)

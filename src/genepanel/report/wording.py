@@ -123,8 +123,8 @@ def describe_pilot(pilot: PilotScores) -> str:
 
 
 def describe_advice(advice: SizeAdvice, recommended: int, budgeted: bool) -> str:
-    scores = [f"{percent(score)} with {size:,}" for size, score in advice.scores.items()]
-    text = f"{SIZE_SCORE_NAMES[advice.score].capitalize()} is {', '.join(scores)} genes." * bool(scores)
+    scores = [f"{percent(score)} with {counted(size, 'gene')}" for size, score in advice.scores.items()]
+    text = f"{SIZE_SCORE_NAMES[advice.score].capitalize()} is {', '.join(scores)}." * bool(scores)
     text += " Sizes above this panel's ignore --budget." * budgeted
     return text + " Larger panels were not tested." * (max(advice.scores, default=0) <= recommended)
 

@@ -1,4 +1,4 @@
-"""The default selector for stability and speed. tissue.py measures its quality."""
+"""The default selector for stability and speed. panels.py measures its quality."""
 
 import argparse
 import sys

@@ -58,15 +58,23 @@ def judged(folder: Path, _: argparse.Namespace) -> None:
 
 
 def rival(folder: Path, arguments: argparse.Namespace) -> None:
-    """Ours builds its index within the time."""
+    """Our time includes building the index. The rival is stopped once the result is clear."""
     os.environ["GENEPANEL_CACHE"] = str(folder / "empty")
     ours = design(folder, "few", coding_genes(arguments.genes), CHROMOSOME, "merfish", "--readouts", READOUTS)
     transcripts = pd.read_csv(folder / "few" / "genes.tsv", sep="\t")["transcript"]
     script = Path(__file__).with_name("run_odt.py")
-    theirs = timed([arguments.odt_python, script, arguments.odt_config, CHROMOSOME, folder, *transcripts])
+    patience = 1.5 * LEAST_SPEEDUP * ours.cpu_seconds
+    theirs = timed([arguments.odt_python, script, arguments.odt_config, CHROMOSOME, folder, patience, *transcripts])
     ratio = theirs.cpu_seconds / ours.cpu_seconds
-    row = [arguments.genes, ours.cpu_seconds, theirs.cpu_seconds, ratio, ratio >= LEAST_SPEEDUP]
-    print_table(["genes", "our CPU s", "their CPU s", "ratio", "met"], [row])
+    row = [
+        arguments.genes,
+        ours.cpu_seconds,
+        theirs.cpu_seconds,
+        "stopped" not in theirs.output,
+        ratio,
+        ratio >= LEAST_SPEEDUP,
+    ]
+    print_table(["genes", "our CPU s", "their CPU s", "they finished", "ratio", "met"], [row])
 
 
 def simulate(path: Path, bases: int) -> int:

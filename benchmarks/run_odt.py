@@ -1,6 +1,6 @@
 """MERFISH target sites by oligo-designer-toolsuite 2.3.0. Run it with that tool's Python; it needs BLAST and samtools.
 
-    run_odt.py CONFIG.yaml TRANSCRIPTS.fa.gz FOLDER TRANSCRIPT...
+    run_odt.py CONFIG.yaml TRANSCRIPTS.fa.gz FOLDER MOST_CPU_SECONDS TRANSCRIPT...
 
 The configuration is the sample one of its source distribution. It designs on one transcript for each gene, and makes
 no readouts or primers, so this is the least work that gives the same result as ours.
@@ -8,7 +8,9 @@ no readouts or primers, so this is the least work that gives the same result as 
 
 import gzip
 import inspect
+import os
 import re
+import signal
 import sys
 from pathlib import Path
 
@@ -17,7 +19,9 @@ from Bio import SeqIO
 from oligo_designer_toolsuite.pipelines._merfish_probe_designer import MerfishProbeDesigner
 from oligo_designer_toolsuite.pipelines._utils import preprocess_tm_parameters
 
-config_path, fasta, folder, *wanted = sys.argv[1:]
+config_path, fasta, folder, most_seconds, *wanted = sys.argv[1:]
+signal.signal(signal.SIGPROF, lambda *_: (print("stopped", flush=True), os._exit(0)))
+signal.setitimer(signal.ITIMER_PROF, float(most_seconds))
 entries = {}
 with gzip.open(fasta, "rt") as stream:
     for number, record in enumerate(SeqIO.parse(stream, "fasta")):

@@ -80,7 +80,7 @@ def test_the_folder_and_the_page(cli, run, monkeypatch):
     }
     assert sorted(report["files"]) == sorted(path.name for path in Path("out").iterdir())
     page = Path("out/report.html").read_text()
-    assert all(title in page for title in ("The tissue by type", "Confidence", "beside the reference", 'id="verdicts"'))
+    assert all(title in page for title in ('id="map"', "Confidence", "Markers of each type", 'id="verdicts"'))
 
     imputed = genepanel.impute(run, "tissue.csv").obs
     assert list(imputed["predicted_label"]) == list(cells["best_label"])

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -71,7 +72,7 @@ def test_force_never_replaces_a_file_that_we_did_not_write(cli, reference):
         ("absent.h5ad --k 3", 1, "does not exist"),
         ("cut.h5ad --k 3", 1, "cut short"),
         ("infinite.h5ad --k 3", 1, "infinite values, the first for gene2 in sample cell5"),
-        ("few.h5ad --k 3", 1, "12 samples"),
+        ("few.h5ad --k 3", 1, "12 cells"),
         ("good.h5ad --k 0", 2, "--k 0"),
         ("good.h5ad", 2, "--k"),
         ("good.h5ad --k 61", 1, "60 distinct genes"),
@@ -192,3 +193,25 @@ def test_a_real_array_with_batches(cli, shared):
     report = json.loads(Path("run/report.json").read_text())
     assert report["input"]["values"] == "log"
     assert report["imputation"]["loss"] < 0.9
+
+
+@pytest.mark.parametrize("width", [80, 120])
+def test_the_summary_has_at_most_20_lines(cli, reference, monkeypatch, width):
+    monkeypatch.setattr("genepanel.cli.console.PIPE_WIDTH", width)
+    limits = ("--budget", 200, "--min-markers", 2, "--max-mean", 50, "--exclude-pattern", "gene5*")
+    said = cli("select", reference, "--k", 10, "--labels", "cell_type", *limits, "--out", "run").stderr
+    assert len([line for line in said.splitlines() if not line.startswith("warning:")]) <= 20
+    for phrase in (
+        "300 cells",
+        "Probably yes",
+        "Imputation loss",
+        "Types at risk",
+        "Jaccard",
+        "Rand",
+        "genepanel export",
+    ):
+        assert phrase in " ".join(said.split())
+
+
+def test_help_starts_with_the_main_options(cli):
+    assert re.findall(r"--[a-z]+", cli("select", "--help").stdout.partition("Options")[2])[:2] == ["--k", "--labels"]

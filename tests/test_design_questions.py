@@ -171,7 +171,7 @@ def test_every_gene_has_a_true_reason(with_a_programme):
     table = pd.read_csv("run/panel.tsv", sep="\t", keep_default_na=False).set_index("gene")
     assert table.loc["gene9", "reason"] == "marks type 3"
     assert set(table.loc["gene9", "separates"].split(",")) == {f"type 3 > type {t}" for t in range(3)}
-    assert table.loc["gene30", "reason"].startswith("stands for a programme with gene3")
+    assert table.loc["gene30", "reason"].startswith("is co-expressed with gene3")
     assert table.loc["gene30", "separates"] == ""
 
 

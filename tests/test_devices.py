@@ -70,7 +70,7 @@ def test_auto_distrusts_a_gpu_that_fails_its_first_operation(monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch, "ones", no_kernel)
     assert compute.resolve_device("auto").type == "cpu"
-    with pytest.raises(GenepanelError, match=r"first operation \(CUDA error: no kernel image is available\)"):
+    with pytest.raises(GenepanelError, match=r"test operation \(CUDA error: no kernel image is available\)"):
         compute.resolve_device("cuda")
 
 

@@ -91,7 +91,7 @@ def check_output(words, printed, adata):
         assert (cells.obs["predicted_label"].to_numpy(str) == adata.obs["cell_type"].to_numpy(str)).mean() > 0.9
     else:
         expected = {
-            "inspect": r"200 samples × 40 genes",
+            "inspect": r"200 cells × 40 genes",
             "evaluate": r"markers.txt +2 of 2",
             "compare": r"greedy\t10\t0\.",
         }

@@ -28,8 +28,8 @@ def test_every_cell_is_scored_once_and_the_panel_is_chosen_from_all(cli):
     assert [one["test_cells"] for one in report["classification"]["recall"]] == [75] * 4
     assert report["folds"]["panels"] == report["stability"]["trials"]
     said = " ".join(result.stderr.split())
-    assert "sibling" in said
-    assert "may not hold for new donors" in said
+    assert "selected again for each fold" in Path("run/report.html").read_text()
+    assert "Not tested on new donors" in said
     for options in (["--no-report"], ["--no-report", "--test-fraction", 0], ["--trials", 1, "--out", "one"]):
         assert cli(*command, *options).stdout == result.stdout
     assert json.loads(Path("one/report.json").read_text())["folds"]["cells"] == [60]
@@ -84,7 +84,7 @@ def test_donors_stay_whole_by_default_and_each_gets_its_scores():
 def test_few_donors_fold_by_cell_and_donors_that_are_the_labels_are_not_held_out():
     run = select(subjects_with_a_signature("donor", 4), k=3, labels="condition", method="variance", report=True)
     assert run.report.folds.split_by is None
-    assert "may not hold for new donors" in describe_scope(run.report, [run.report])
+    assert "Not tested on new donors" in describe_scope(run.report, [run.report])
     run = select(subjects_with_a_signature("donor"), k=8, labels="donor", method="variance", report=True)
     assert run.report.classification.balanced_accuracy > 0.9
 

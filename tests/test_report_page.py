@@ -160,7 +160,7 @@ def test_each_page_fits_a_phone_sorts_and_prints_its_headings(on_a_phone, comman
     with_rows = [
         text
         for text in sheets
-        if len(re.findall(r"^gene\d+ (ok|[\d.]+ .*(marks|own|program|higher))", text, re.MULTILINE)) > 2
+        if len(re.findall(r"^gene\d+ (ok|[\d.]+ .*(marks|independently|co-expressed|higher))", text, re.MULTILINE)) > 2
         or "greedy 4" in text
     ]
     assert len(with_rows) >= (2 if len(names) > 50 else 1)
@@ -196,7 +196,8 @@ def test_tables_fit_a_laptop_say_where_they_scroll_and_print_whole_words(on_a_ph
 
 
 @pytest.mark.parametrize(
-    ("name", "verdict"), [("levels", "Probably yes"), ("unlabelled", "Not known for cell types"), ("select", "Only in")]
+    ("name", "verdict"),
+    [("levels", "Only in part"), ("unlabelled", "Not known for cell types"), ("select", "Probably not")],
 )
 def test_the_first_answer_is_in_words_and_each_colour_is_named(on_a_phone, name, verdict):
     page = on_a_phone(name)

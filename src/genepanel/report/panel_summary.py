@@ -52,10 +52,11 @@ def _main_lines(report: SelectReport) -> list[Line]:
     if score != Score.LOSS:
         quality.append(f"{wording.SCORE_NAMES[score].capitalize()} {wording.percent(report.figure(score))}.")
     quality.append(f"Imputation loss {wording.decimals(report.imputation.loss)} (the share of variance missed).")
+    quality.append("Tested on new donors." if report.folds.intervals_from == "donors" else "Not tested on new donors.")
     lines.append(("Good enough", overall_verdict(report, report)[0]))
     if report.forecast:
         lines.append(("In tissue", wording.describe_forecast(report.forecast, bool(report.options.get("target_type")))))
-    lines.append(("In reference", " ".join(quality)))
+    lines.append(("Test score", " ".join(quality)))
     if typing := report.best_typing:
         untested = f" Not tested: {listing(typing.untested, 2)}." * bool(typing.untested)
         lines.append(("Types at risk", f"{listing(types_at_risk(report), 4) or 'None'}.{untested}"))

@@ -25,15 +25,15 @@ def types_at_risk(scores: PanelScores) -> list[str]:
 def overall_verdict(scores: PanelScores, report: PanelReport) -> tuple[str, Tone]:
     score = headline(scores)
     standing = {d.second: direction(d) for d in report.differences if (d.first, d.score) == (scores.name, score)}
-    if standing.get("random", 1) < 1:
+    expected = (scores.forecast.low + scores.forecast.high) / 2 if scores.forecast else 0
+    if standing.get("random", 1) < 1 and expected < GOOD_FORECAST:
         return "No. It is not clearly better than random genes.", "poor"
     if not scores.forecast:
         if score == Score.LOSS:
             return "Not known for cell types, as there are no --labels to test them.", "unknown"
         return "Not known for tissue. These scores are for the reference only.", "unknown"
-    expected = (scores.forecast.low + scores.forecast.high) / 2
     if expected < FAIR_FORECAST:
-        return "Probably not. Expect most cells to get the wrong type. Use more genes, or broader types.", "poor"
+        return "Probably not. Accuracy in tissue may be under 50%. Use more genes, or broader types.", "poor"
     if expected < GOOD_FORECAST:
         return "Only in part. Expect many cells to get the wrong type in tissue.", "mixed"
     if types_at_risk(scores) or (scores.best_typing and scores.best_typing.untested):

@@ -99,7 +99,7 @@ def open_study(
         unscored_because = unscored_because or "no fold leaves enough cells for training"
     _note_donors(planner, folds, [*panels, *every_list], messages)
     return Study(
-        source=_describe_input(data, reference, sample),
+        source=_describe_input(data, reference, sample, split.cells.single_cell),
         planner=planner,
         whole=whole,
         lists=joined,
@@ -250,13 +250,14 @@ def _note_donors(planner: FoldPlanner, folds: Folds, lists: Sequence[GeneList], 
             )
 
 
-def _describe_input(data: Data, reference: Reference, sample: Sample) -> Input:
+def _describe_input(data: Data, reference: Reference, sample: Sample, single_cell: bool) -> Input:
     files = [str(path.absolute()) for path in as_sources(data) if isinstance(path, Path) and path != STDIN]
     return Input(
         name=reference.name,
         paths=files if len(files) == len(as_sources(data)) else [],
         format=reference.format,
         samples=reference.matrix.shape[0],
+        single_cell=single_cell,
         genes=len(reference.genes),
         matrix=reference.layer,
         why=reference.reason,

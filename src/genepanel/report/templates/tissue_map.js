@@ -62,7 +62,7 @@ class TissueMap {
     if (!this.centre) return;
     const { canvas, places, scale, centre } = this;
     const { width, height } = canvas;
-    const context = canvas.getContext("2d");
+    const context = canvas.getContext("2d", { willReadFrequently: true });
     const image = context.createImageData(width, height);
     const pixels = new Uint32Array(image.data.buffer).fill(0xffffffff);
     for (const { colour, cells, radius = 0 } of this.layers) {

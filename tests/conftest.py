@@ -5,7 +5,6 @@ from pathlib import Path
 import pytest
 import torch
 from planted import planted_counts
-from playwright.sync_api import sync_playwright
 from typer.testing import CliRunner
 
 from genepanel.cli.app import app
@@ -56,6 +55,7 @@ def cli():
 def browser():
     if not shutil.which("chromium"):
         pytest.skip("needs Chromium")
+    sync_playwright = pytest.importorskip("playwright.sync_api").sync_playwright
     quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--no-first-run"]
     with sync_playwright() as playwright:
         yield (chromium := playwright.chromium.launch(executable_path=shutil.which("chromium"), args=quiet))

@@ -190,4 +190,4 @@ def test_a_label_weight_makes_the_method_supervised(method):
 def test_caps_are_reported():
     run = select(annotated(factor_model()), k=3, method="rsr", set=["max_genes=10", "rsr.max-cells=50"])
     assert "used 50 of 200 cells" in run.report.notes[0]
-    assert "among the 10 most variable" in run.report.notes[1]
+    assert "only the 10 most variable" in run.report.notes[1]

@@ -108,9 +108,9 @@ def order_files(
 
 
 def _with_amplifiers(rounds: str, amplifiers: list[str]) -> str:
-    header, *rows = (line.split("\t") for line in rounds.splitlines())
     if not amplifiers:
         return rounds
+    header, *rows = (line.split("\t") for line in rounds.splitlines())
     named = [[*row, amplifiers[int(row[header.index("channel")]) - 1]] for row in rows]
     return "".join("\t".join(row) + "\n" for row in [[*header, "amplifier"], *named])
 

@@ -18,9 +18,9 @@ AMPLIFIERS = {  # each half with its spacer
 def pair_at(sites: GeneSites, start: int, amplifier: str) -> tuple[Oligo, Oligo]:
     first, second = AMPLIFIERS[amplifier]
     details: dict[str, str | int] = {"amplifier": amplifier}
-    return Oligo(sites, start, before=first, details=details), Oligo(
-        sites, start + sites.rules.arms[1], after=second, details=details
-    )
+    upstream = Oligo(sites, start, before=first, details=details)
+    downstream = Oligo(sites, start + sites.rules.arms[1], after=second, details=details)
+    return upstream, downstream
 
 
 def split_initiator_probes(sites: GeneSites, amplifier: str) -> list[Oligo]:

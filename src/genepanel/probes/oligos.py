@@ -31,7 +31,7 @@ class Oligo:
         return self.before + reverse_complement(self.target) + self.after
 
 
-def binds_elsewhere(oligos: Sequence[Oligo], finder: SiteFinder) -> np.ndarray:
+def _binds_elsewhere(oligos: Sequence[Oligo], finder: SiteFinder) -> np.ndarray:
     """Whether a stretch across a joint of each oligo matches another gene, an rRNA or a tRNA."""
     length, wanted = finder.rules.length, [reverse_complement(oligo.sequence) + "N" for oligo in oligos]
     sizes = np.array(list(map(len, wanted)))
@@ -58,6 +58,6 @@ def first_that_pass(
     for attempt in range(max(map(len, layouts), default=0)):
         if waiting := [place for place, own in enumerate(layouts) if passed[place] is None and attempt < len(own)]:
             tried = [layouts[place][attempt] for place in waiting]
-            for place, oligo, bad in zip(waiting, tried, binds_elsewhere(tried, finder), strict=True):
+            for place, oligo, bad in zip(waiting, tried, _binds_elsewhere(tried, finder), strict=True):
                 passed[place] = oligo if is_sound(oligo) and not bad else None
     return passed

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from genepanel.data.values import DESCRIPTIONS
 from genepanel.errors import counted, listing
 from genepanel.report.page import Answer, Tone
-from genepanel.report.verdict import overall_verdict, types_at_risk
+from genepanel.report.verdict import overall_verdict, standings, types_at_risk
 from genepanel.report.wording import (
     POOR_RECALL,
     SEEN_WELL,
@@ -20,7 +20,6 @@ from genepanel.report.wording import (
     describe_targets,
     describe_types,
     describe_untested,
-    direction,
     headline,
     percent,
     tested_types,
@@ -62,7 +61,7 @@ def how_good(scores: PanelScores, others: Sequence[PanelScores], report: PanelRe
     if scores.imputation is None:
         return Answer(question, "Not measured.", f"There is no score, because {scores.unscored_because}.", "unknown")
     score, unit = headline(scores), report.input.unit
-    standing = {d.second: direction(d) for d in report.differences if (d.first, d.score) == (scores.name, score)}
+    standing = standings(scores, report)
     rivals = {
         other.name: other
         for other in sorted(others, key=lambda other: len(other.panel))

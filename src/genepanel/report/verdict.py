@@ -22,14 +22,18 @@ def types_at_risk(scores: PanelScores) -> list[str]:
     return sorted((name for name, recall in recalls.items() if factor * recall < POOR_RECALL), key=recalls.__getitem__)
 
 
+def standings(scores: PanelScores, report: PanelReport) -> dict[str, int]:
+    """For each other panel: 1 if this one is clearly better, -1 if it is clearly worse, and otherwise 0."""
+    own = scores.name, headline(scores)
+    return {one.second: direction(one) for one in report.differences if (one.first, one.score) == own}
+
+
 def overall_verdict(scores: PanelScores, report: PanelReport) -> tuple[str, Tone]:
-    score = headline(scores)
-    standing = {d.second: direction(d) for d in report.differences if (d.first, d.score) == (scores.name, score)}
     expected = (scores.forecast.low + scores.forecast.high) / 2 if scores.forecast else 0
-    if standing.get("random", 1) < 1 and expected < GOOD_FORECAST:
+    if standings(scores, report).get("random", 1) < 1 and expected < GOOD_FORECAST:
         return "No. It is not clearly better than random genes.", "poor"
     if not scores.forecast:
-        if score == Score.LOSS:
+        if headline(scores) == Score.LOSS:
             return "Not known for cell types, as there are no --labels to test them.", "unknown"
         return "Not known for tissue. These scores are for the reference only.", "unknown"
     if expected < FAIR_FORECAST:

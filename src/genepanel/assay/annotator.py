@@ -62,12 +62,12 @@ class Annotator:
     profiles: TypeProfiles
     settings: Settings
     platform: Platform
-    """Of the probes that are `used`."""
+    """Fitted on the probes that are `used`."""
     used: np.ndarray
     calibration: Calibration
     probes: ProbeEvidence
     efficiency: np.ndarray
-    """Of every probe, as `Platform.efficiency`."""
+    """For every probe, as `Platform.efficiency`."""
     background: np.ndarray
     mismatch: str | None
     """Why no cell can be typed."""

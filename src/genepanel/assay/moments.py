@@ -142,7 +142,7 @@ def _beyond_chance(means: np.ndarray, errors: np.ndarray) -> np.ndarray:
 
 
 def _unit_residuals(values: Expression, groups: Groups) -> np.ndarray:
-    """Of a few cells of each group. The product of two columns is the correlation of those genes within groups."""
+    """Residuals of a few cells per group. The product of two columns is the genes' correlation within groups."""
     rows = groups.at_most(max(3, COVARIANCE_CELLS // len(groups.names)), seed=0)
     residuals = values[rows].columns(np.arange(values.shape[1]))
     for members in np.split(residuals, np.flatnonzero(np.diff(groups.codes[rows])) + 1):

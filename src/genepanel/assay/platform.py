@@ -46,7 +46,7 @@ class Platform:
     """Each gene's mean share of a cell's counts."""
     log_means: np.ndarray
     covariance: np.ndarray
-    """Of log1p counts within types."""
+    """The covariance of log1p counts within types."""
     support: np.ndarray | float = 1.0
     """Near 0 for a profile whose markers do not confirm each other in the tissue, and 1 otherwise."""
 

@@ -12,7 +12,7 @@ FEWEST_CELLS = 20  # a smaller type has less weight in the covariance
 
 @dataclass(frozen=True)
 class LogMoments:
-    """Of log1p counts, for those genes that are likely to be measured."""
+    """Moments of log1p counts, for the genes that are likely to be measured."""
 
     genes: np.ndarray
     """Their columns in the profiles."""

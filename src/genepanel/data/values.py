@@ -28,7 +28,7 @@ class Verdict(NamedTuple):
     in_doubt: bool = False
     """Whether the values could also be counts."""
     log_base: float | None = None
-    """Of log values, the base that turns them back into normalised counts."""
+    """For log values, the base that turns them back into normalised counts."""
 
     def allows(self, asked: Values) -> bool:
         """Whether the values may be treated as this kind. This prevents taking the log twice."""

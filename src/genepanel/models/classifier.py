@@ -17,7 +17,7 @@ from genepanel.models.networks import Schedule, StackedNetwork, cross_entropy, t
 from genepanel.options import Recipe
 from genepanel.seeds import derive_seed
 
-LONGEST_STEP = 4.0  # in logits: beyond it a quadratic says nothing about the loss
+LONGEST_STEP = 4.0  # in logits: beyond it, the quadratic approximation is poor
 ROUNDS, STEPS = 20, 8
 LAST_STEPS, TOLERANCE = 3, 1e-3  # it ends when these gain less than this for each cell
 

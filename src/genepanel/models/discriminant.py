@@ -16,7 +16,7 @@ class Discriminant:
     def fit(cls, values: np.ndarray, codes: np.ndarray) -> "Discriminant":
         present, means, residuals = _by_group(values, codes)
         covariance = (residuals.T @ residuals).astype(float) / len(values)
-        # The fewer cells a gene has to itself, the less its covariances can be trusted.
+        # With fewer cells per gene, the covariances are less reliable.
         trust = len(values) / (len(values) + 2 * values.shape[1]) * 0.95
         floor = 0.01 * means.var(0) + 1e-6
         covariance = trust * covariance + np.diag((1 - trust) * covariance.diagonal() + floor)

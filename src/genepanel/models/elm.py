@@ -69,7 +69,7 @@ class Elm:
         return fitted
 
     def mean_squared_error(self, alpha: np.ndarray, inputs: Tensor, targets: Tensor) -> float:
-        """Of a cell that was not fitted, summed over the targets."""
+        """The error for a cell that was not fitted, summed over the targets."""
         hidden = self.hidden(self.inputs, alpha)
         mean = hidden.mean(0)
         guess = (self.hidden(inputs, alpha) - mean) @ self._output_weights(hidden - mean)

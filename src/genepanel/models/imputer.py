@@ -84,7 +84,7 @@ def cross_products(cells: Cells, inputs: np.ndarray) -> np.ndarray:
 
 def solve_imputer(split: Split, panel: PanelInputs, most_units: int) -> Solution:
     line, cells = Solution(_ridge_inverse(split, panel)), split.train
-    # Bulk samples of one donor are nearly one sample, and units would learn each donor by heart.
+    # Bulk samples of one donor are nearly one sample, and units would memorise each donor.
     donors = None if cells.single_cell else split.sample.donors
     independent = np.count_nonzero(donors[~split.held_out].sizes()) if donors else len(cells)
     return _add_units(split, panel, line, most_units) if most_units and independent >= FEWEST_FOR_UNITS else line
@@ -123,7 +123,7 @@ def _add_units(split: Split, panel: PanelInputs, line: Solution, most_units: int
     units = torch.nn.functional.elu_(torch.addmm(biases, inputs, weights))
     sides = torch.cat([units, torch.from_numpy(cells.components[rows]).to(inputs)], 1).mul_(root)
 
-    # The line has the linear part already, so it is taken out of the units and of their targets.
+    # The linear model already has the linear part, so it is removed from the units and of their targets.
     basis = root * torch.cat([inputs, torch.ones_like(root)], 1)
     values, vectors = eigen(gram_of(basis))
     inverse = vectors * ((values > 1e-5 * values.max()) / values.clamp_min(1e-12)) @ vectors.T

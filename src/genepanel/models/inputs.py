@@ -26,7 +26,7 @@ class Standardiser:
     @classmethod
     def fit(cls, values: np.ndarray, weights: np.ndarray, device: torch.device) -> "Standardiser":
         mean, spread = np.average(values, 0, weights), values.std(0)
-        # A gene seen in hardly any training cell must not explode when it turns up in a test cell.
+        # A gene that is very rare in the training cells must not get a huge value in a test cell.
         spread = np.maximum(spread, 0.05 * min(1.0, float(spread.max())) or 1.0)
         plain = cls(mean, spread, device)
         if len(mean) <= MOST_INPUTS:
@@ -76,7 +76,7 @@ class PanelValues:
     train: np.ndarray
     test: np.ndarray
     weights: np.ndarray
-    """Of the training cells."""
+    """The weights of the training cells."""
 
     @classmethod
     def of(

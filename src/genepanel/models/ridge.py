@@ -10,7 +10,7 @@ from genepanel.models.linalg import gram_of, solve_ridge
 
 MOST_UNITS = 96
 FEWEST_FOR_UNITS = 200  # cells; with fewer, units fit noise and blur the choice
-LINEAR_GAIN = 5  # spares the genes most of the ridge, which a copy of a gene would otherwise gain by halving
+LINEAR_GAIN = 5  # weakens the ridge on genes, or a duplicate gene would seem to help by halving its penalty
 RIDGE = 0.01  # times the number of cells
 
 

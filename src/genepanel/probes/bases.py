@@ -43,7 +43,7 @@ def complementary_kmers(bases: np.ndarray, k: int) -> np.ndarray:
 
 
 def window_sums(values: np.ndarray, length: int) -> np.ndarray:
-    """Of the window that starts at each position. Past the end, values count as 0."""
+    """The sum of the window that starts at each position. Past the end, values count as 0."""
     dtype = np.float64 if values.dtype.kind == "f" else np.int32
     sums: np.ndarray = np.cumsum(np.pad(values, (1, length)), dtype=dtype)
     return sums[length : length + len(values)] - sums[: len(values)]

@@ -10,13 +10,13 @@ from genepanel.options import ChemistryName, Options, validated
 
 class SiteRules(Options):
     length: int = Field(ge=20, le=32)
-    """Of the bases that one oligo binds."""
+    """The number of bases that one oligo binds."""
     min_gc: float
     max_gc: float
     min_tm: float
     max_tm: float
     max_run: int = Field(default=5, ge=2, le=19)
-    """Of one base."""
+    """The longest allowed run of one base."""
     max_stem: int = Field(default=7, ge=3, le=15)
     """The longest stretch whose reverse complement a site may hold too."""
     identity: float = Field(default=0.83, ge=0.75, le=1)

@@ -37,7 +37,7 @@ class Matches:
 class SeedIndex:
     transcriptome: Transcriptome
     positions: np.ndarray
-    """Of all seeds, sorted by their bases. What a gene's isoforms share is there once."""
+    """The positions of all seeds, sorted by their bases. What a gene's isoforms share is there once."""
     offsets: np.ndarray
     """For each possible seed, where its positions start."""
 

@@ -16,7 +16,7 @@ INTO_THE_TARGET = 5  # bases. A window with fewer is the lab's own sequence, whi
 class Oligo:
     sites: GeneSites
     start: int
-    """Of its target in the transcript, from 0."""
+    """The position of its target in the transcript, from 0."""
     before: str = ""
     """What stands 5′ of the part that binds."""
     after: str = ""

@@ -66,7 +66,7 @@ class GeneSources:
         return Nomenclature(merge_sources([GeneSource(name, earlier), *kept]))
 
     def check_coverage(self, genes: Genes, name: str, messages: Messages) -> None:
-        """Of genes that have been described."""
+        """The genes must already have their annotation."""
         if not self.files:
             return
         known, renamed = sum(record is not UNKNOWN for record in genes.records), (genes.symbols != genes.names).sum()

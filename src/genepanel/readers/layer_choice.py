@@ -49,7 +49,7 @@ DESCRIPTORS = "sample descriptors"
 class _Candidate:
     layer: Layer
     genes: Genes
-    """Of every feature."""
+    """The names of all features."""
     kinds: np.ndarray
     """For each feature, what it is if it is no gene."""
     seen: sparse.csr_matrix

@@ -127,7 +127,7 @@ def _side_by_side(positions: Positions) -> tuple[np.ndarray, np.ndarray, np.ndar
 
 
 def _counts(matrix: Matrix, rows: np.ndarray, columns: list[int]) -> sparse.csc_matrix:
-    """Of as many of the first rows as the page has room for."""
+    """The counts of as many of the first rows as the page has room for."""
     trial = matrix.take(np.sort(rows[:TRIAL_CELLS]))
     room = min(MOST_NONZEROS * trial.shape[0] / max(trial.nnz, 1), MOST_VALUES / len(columns))
     rows = rows[: max(TRIAL_CELLS, int(room))]

@@ -274,7 +274,7 @@ def describe_imprecise(typing: ClassificationScores) -> str:
 
 
 def describe_recurrence(stability: Stability) -> str:
-    """Of the delivered panel, in the trials."""
+    """How often the trials chose the genes of the delivered panel."""
     assert stability.recurrence is not None
     assert stability.role_recurrence is not None
     besides = f", apart from {counted(stability.included, 'required gene')}" * bool(stability.included)

@@ -40,7 +40,7 @@ class PlotData:
 
 
 def plot_data(profiles: Profiles, sample: Sample, panel: list[int]) -> PlotData:
-    """Of a panel too long to draw, the dot plot takes the end: the genes chosen beside a stock panel."""
+    """If the panel is too long, the dot plot shows its end: the genes chosen beside a stock panel."""
     grouped = len(profiles.groups.names) > 1
     dots = _dots(profiles, sample, panel[-MOST_DOTTED:]) if grouped else None
     embedded = profiles.cells.single_cell and len(profiles.cells) >= FEWEST_TO_EMBED

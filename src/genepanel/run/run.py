@@ -57,7 +57,7 @@ class Run:
 
     @property
     def scores(self) -> PanelScores:
-        """Of an evaluation, the first panel's."""
+        """For an evaluation, the scores of the first panel."""
         return self.report if isinstance(self.report, SelectReport) else self.report.panels[0]
 
     @property
@@ -79,7 +79,7 @@ class Run:
         return read_model(self.folder, device or CPU)
 
     def read_genes(self) -> Genes | None:
-        """Those of its reference. None if it has no model."""
+        """The genes of its reference. None if it has no model."""
         from genepanel.models.model_file import MODEL
 
         return self.read_model().genes if self.model or (self.folder and (self.folder / MODEL).is_file()) else None

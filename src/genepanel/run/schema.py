@@ -85,7 +85,7 @@ class ClassificationScores(BaseModel):
     accuracy_by_donor: dict[str, float] | None = None
     balanced_accuracy_by_donor: dict[str, float] | None = None
     recall: list[TypeRecall]
-    """Of every type that has scored cells, worst first."""
+    """For every type that has scored cells, worst first."""
     untested: list[str] = []
     """Types with no scored cell, or with none outside one fold. The second kind counts with a recall of 0."""
     most_confused: list[Confusion]
@@ -119,7 +119,7 @@ class ConditionScores(BaseModel):
 class Scores(BaseModel):
     imputation: ImputationScores | None = None
     classification: ClassificationScores | None = None
-    """Of the finest level. With target types, all the others count as one."""
+    """For the finest level. With target types, all the others count as one."""
     levels: dict[str, ClassificationScores] = {}
     """By column of labels, from coarse to fine."""
     condition: ConditionScores | None = None
@@ -174,7 +174,7 @@ class ConfusedPair(BaseModel):
     gene: str | None = None
     """The best to add. None if no gene helps, or if there are too few cells to say."""
     error: float | None = None
-    """Of a choice between these two types alone. None if there are too few cells to say."""
+    """The error rate of a choice between these two types alone. None if there are too few cells to say."""
     gain: float | None = None
     """By how much the best gene lowers that error."""
     gain_interval: Interval | None = None
@@ -206,7 +206,7 @@ class PilotScores(BaseModel):
 
     balanced_accuracy: float
     markers_balanced_accuracy: float | None
-    """Of as many top markers, chosen among the pilot's genes."""
+    """The score of the same number of top markers, chosen among the pilot's genes."""
     measured: float
     """The share of the panel's genes that the pilot has. Only those are scored."""
     cells: int
@@ -236,7 +236,7 @@ class PanelScores(Scores):
     missing: list[str] = []
     """Genes of a given list that the reference lacks, and that were not scored."""
     broken_constraints: list[str] = []
-    """Those of a run that it was scored beside."""
+    """The constraints that it breaks, of the run that it was compared with."""
 
     def figure(self, score: Score) -> Any:
         """None if this panel has no such score."""
@@ -337,7 +337,7 @@ class Revision(BaseModel):
     """The panel's mean counts in the type that has most."""
     load_after: float | None
     freed_codewords: dict[str, str]
-    """Of the dropped genes, at the default number of bits."""
+    """The codewords of the dropped genes, at the default number of bits."""
 
 
 class EarlierPanel(BaseModel):
@@ -398,7 +398,7 @@ class Stability(BaseModel):
     role_recurrence: float | None = None
     """The same, with an equivalent gene counted as the gene itself."""
     core: list[str] = []
-    """Those of its freely chosen genes that most trials chose."""
+    """The freely chosen genes that most trials chose."""
     unrepeated: list[str] = []
     """Those that no trial chose."""
 
@@ -417,7 +417,7 @@ class Input(BaseModel):
     values: Values
     dropped: dict[str, int]
     fingerprint: str
-    """Of all of `fingerprints`."""
+    """A hash of all `fingerprints`."""
     fingerprints: dict[str, str]
     """By `values`, and by each of the options `labels`, `batch` and `split_by` that is in use."""
 
@@ -527,7 +527,7 @@ class MethodResult(PanelScores):
 
     k: int
     seconds: float | None = None
-    """Of all its trials. A ranked method runs once, and gives that time for every size."""
+    """The time for all its trials. A ranked method runs once, and gives that time for every size."""
     jaccard: float | None = None
     adjusted_rand: float | None = None
     frequency: dict[str, float] = {}
@@ -583,7 +583,7 @@ class Probe(BaseModel):
     contrast: float | None = None
     """How much the reference predicts it to vary among these cells, as a coefficient of variation."""
     slope: float | None = None
-    """Of its counts on that prediction: about 1 or more if it follows the reference, and 0 if it does not."""
+    """The slope of its counts on that prediction: about 1 or more if it follows the reference, and 0 if it does not."""
     slope_error: float | None = None
     partner: str | None = None
     """For a probe that does not follow the reference, the probe that it correlates with most."""

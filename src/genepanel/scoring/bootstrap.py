@@ -27,7 +27,7 @@ class Bootstrap:
         return self._widened(sums[0] / sums[1].clip(1e-30), rows)
 
     def balanced_mean(self, rows: np.ndarray, values: np.ndarray, groups: np.ndarray) -> np.ndarray:
-        """Of values from 0 to 1, with every group counting equally."""
+        """The mean of values from 0 to 1, with every group counting equally."""
         groups = np.unique(groups, return_inverse=True)[1]
         right, total = self._sums(rows, values, groups), self._sums(rows, np.ones(len(rows)), groups)
         # Resampling one cell always gives the same answer. Jeffreys' prior adds the missing uncertainty.

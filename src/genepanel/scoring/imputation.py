@@ -40,7 +40,7 @@ class Basis:
 
 @dataclass(frozen=True)
 class Prediction:
-    """Of the test cells, from these genes."""
+    """The imputed values of the test cells, from these genes."""
 
     genes: list[int]
     basis: Basis

@@ -47,7 +47,7 @@ CEILING = PanelKey("all genes", "ceiling", 0)
 
 @dataclass
 class Outcome:
-    """Of one panel, in one view, on one fold."""
+    """The results of one panel, in one view, on one fold."""
 
     key: PanelKey
     view: View

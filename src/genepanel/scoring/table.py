@@ -41,7 +41,7 @@ class ScoreTable:
         units = sample.donors.codes if sample.donors and self.resamples_donors else np.arange(len(sample))
         self.bootstrap = Bootstrap(units, sample.weights, derive_seed(seed, "bootstrap"))
         self.draws: dict[tuple[PanelKey, View, str], np.ndarray] = {}
-        """Those of cell types are of the finest level."""
+        """Cell type scores are for the finest level."""
         self.typed: dict[tuple[PanelKey, View, str], Typed] = {}
         """By level too."""
         self.gene_sums: dict[tuple[PanelKey, View], np.ndarray] = {}

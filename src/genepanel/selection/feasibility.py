@@ -13,7 +13,7 @@ SOLVER_SECONDS = 30
 MARGIN = 1 - 1e-5  # wider than the solver's tolerance and than rounding in the sums
 
 Rows = tuple[np.ndarray, np.ndarray | float, np.ndarray | float]
-"""Of a linear programme, with their lower and upper bounds."""
+"""The rows of a linear programme, with their lower and upper bounds."""
 
 
 @dataclass(frozen=True)

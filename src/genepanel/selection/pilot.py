@@ -45,7 +45,7 @@ class Pilot:
 
     @classmethod
     def of(cls, measured: Sequence[Reference], split: Split, messages: Messages) -> "Pilot":
-        """Of several measurements, it takes the genes that all have."""
+        """With several measurements, only the genes that all have are used."""
         for name, values in (
             *((data.name, data.values) for data in measured),
             (split.sample.name, split.sample.values),
@@ -110,7 +110,7 @@ class TypedPilot:
     profiles: TypeProfiles
     """The reference's, for the pilot's genes."""
     types: Groups
-    """Of the pilot's cells, from all of its genes."""
+    """The types of the pilot's cells, from all of its genes."""
     failed: np.ndarray
     """Columns of the sample."""
     moments: TypeMoments

@@ -50,7 +50,7 @@ class Problem:
 
     @property
     def variances(self) -> np.ndarray:
-        """Of each candidate, before any scaling."""
+        """The variance of each candidate, before any scaling."""
         return self.cells.variances[self.candidates] * self.scaling**2
 
     @property
@@ -62,7 +62,7 @@ class Problem:
 
     @property
     def total_variance(self) -> float:
-        """Of all genes."""
+        """Summed over all genes."""
         return float(self.cells.variances.sum())
 
     @cached_property

@@ -246,7 +246,7 @@ def _first_within(limits: Limits, genes: np.ndarray, order: np.ndarray) -> list[
 
 
 def _rank(problem: Problem, genes: slice) -> int:
-    """Of these candidates, up to a little over the number to be chosen."""
+    """The matrix rank of these candidates, up to a little over the number to be chosen."""
     values = replace(problem, candidates=problem.candidates[genes]).standardised
     probe = torch.randn(values.shape[1], problem.k + 8, generator=generator(problem.seed)).to(values.device)
     singular = torch.linalg.svdvals((values @ probe).cpu().double())

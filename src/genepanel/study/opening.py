@@ -192,7 +192,7 @@ def _with_annotation(
     stored: Nomenclature | None,
     messages: Messages,
 ) -> Sample:
-    """Of the nomenclature, it keeps what its own genes and those of the lists and panels need."""
+    """Keeps only the annotation that the reference, the lists and the panels need."""
     genes = sample.genes
     if (nomenclature := naming.nomenclature_for(genes, sample.name, messages, stored)) is None:
         return sample

@@ -52,7 +52,7 @@ class Experiment:
 def read_experiment(
     sources: Sequence[Source], options: AnnotateOptions, genes: Genes, messages: Messages
 ) -> Iterator[Experiment]:
-    """Of several tables, only one is in memory at a time. The others wait in a temporary folder."""
+    """With several tables, only one is in memory at a time. The others wait in a temporary folder."""
     files = _expand(sources, messages)
     if options.metadata and len(files) > 1:
         raise UsageError(

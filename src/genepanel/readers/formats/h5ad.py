@@ -79,7 +79,7 @@ def read_h5mu(path: Path) -> list[Layer]:
 
 
 def read_zarr(path: Path) -> list[Layer]:
-    """Of SpatialData, its tables, whose cells are named by the column that ties them to their shapes."""
+    """From SpatialData, reads the tables. Cells are named by the column that links them to their shapes."""
     if (path / "obs").is_dir():
         return _read_group(open_zarr, path, "zarr")
     layers = []

@@ -52,7 +52,7 @@ class RValue:
         return list(map(RValue.of, self.node.value)) if self.type == "VEC" else []
 
     def items(self) -> "dict[str, RValue]":
-        """Of a list, a pairlist or an environment, by name. Elements without one are numbered."""
+        """The elements of a list, a pairlist or an environment, by name. Elements without one are numbered."""
         if self.type == "ENV":
             frames = [RValue.of(self.node.value.frame), *RValue.of(self.node.value.hash_table).elements()]
             return {name: value for frame in frames for name, value in frame.items().items()}
@@ -87,7 +87,7 @@ class RValue:
         return self.numbers() if self.type in ("INT", "REAL", "LGL") and self.numbers().ndim == 1 else None
 
     def frame(self, rows: int) -> pd.DataFrame:
-        """Of a data.frame or Bioconductor's DataFrame: the plain columns, and any names of the rows."""
+        """From a data.frame or Bioconductor's DataFrame: the plain columns, and any names of the rows."""
         columns = {name: one.column() for name, one in (self.slot("listData") or self).items().items()}
         names = (self.slot("rownames") or self.slot("row.names")).texts()
         plain = {name: cells for name, cells in columns.items() if cells is not None and len(cells) == rows}

@@ -25,7 +25,7 @@ MADE_UP = "fov_cell"  # the name of an index that we built, when the vendor's ow
 
 
 def read_text(tables: Sequence[Table], hints: Hints, sheet: str | None) -> Layer:
-    """Of a workbook, the sheet that --layer names, or else the one that is far larger than the rest."""
+    """From a workbook, reads the sheet that --layer names, or else the one that is far larger than the rest."""
     sheets = {table.sheet: table for table in tables if table.sheet}
     if sheet in sheets:
         return replace(_read_table(sheets[sheet], hints), name=sheet)

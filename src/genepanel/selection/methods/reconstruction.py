@@ -103,7 +103,7 @@ class Reconstruction:
 
     @cached_property
     def _products(self) -> tuple[Tensor, Tensor, Tensor]:
-        """Of each candidate with itself and with the targets, and of the included genes with the targets."""
+        """Products of each candidate with itself and the targets, and of the included genes with the targets."""
         lengths = torch.linalg.vector_norm(self.by_gene, dim=1).square()
         return lengths, self.inputs.T @ self.targets, self.given.T @ self.targets
 

@@ -58,7 +58,7 @@ def run(cli, tmp_path_factory):
 def test_the_first_screen_answers_from_the_results(run):
     page = (run / "report.html").read_text()
     first_screen = page[page.index("<main>") : page.index("<section")]
-    assert re.search("Better than.*random genes", first_screen)
+    assert re.search("Better than.* random genes", first_screen)
     assert "2 of 6 types are missed in most cells" in first_screen
     assert re.search(r"mixed \(\d of 6 found, \d misclassified as", first_screen)
     assert "Too few cells to judge these types: rare" in first_screen
@@ -164,7 +164,7 @@ def test_each_page_fits_a_phone_sorts_and_prints_its_headings(on_a_phone, comman
         or "greedy 4" in text
     ]
     assert len(with_rows) >= (2 if len(names) > 50 else 1)
-    assert all(heading.split()[0] in text for text in with_rows)
+    assert all(heading in " ".join(text.split()) for text in with_rows)
     page.emulate_media(media="print")
     page.set_viewport_size({"width": 720, "height": 1000})
     assert page.evaluate("document.documentElement.scrollWidth") == 720

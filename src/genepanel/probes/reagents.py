@@ -61,8 +61,7 @@ def _read_readouts(options: ProbeOptions) -> dict[str, str]:
         if words[first] & (words[second] | complements[second]):
             raise GenepanelError(
                 f"the readouts {first} and {second} of {options.readouts.name} are repeats or complements of each "
-                "other, "
-                f"in {SHARED_RUN} bases or more. Each bit needs its own."
+                f"other, in {SHARED_RUN} bases or more. Each bit needs its own."
             )
     return readouts
 

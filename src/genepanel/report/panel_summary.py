@@ -85,5 +85,5 @@ def _details(report: SelectReport) -> list[Line]:
         ("Constraint", f"{use.constraint}: {use.effect}") for use in report.constraints if use.constraint[0] == "-"
     ]
     if named := [one.gene for one in report.named_genes]:
-        lines.append(("Not chosen", f"The labels name {listing(named, 6)}. The report says why they are missing."))
+        lines.append(("Not chosen", f"{listing(named, 6)}, from the cell type names. The report says why."))
     return lines

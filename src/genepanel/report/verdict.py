@@ -18,7 +18,7 @@ def types_at_risk(scores: PanelScores) -> list[str]:
     if scores.forecast and scores.forecast.basis == "pilot" and scores.pilot:
         recalls = {name: scores.pilot.recall.get(name, recall) for name, recall in recalls.items()}
         mean = scores.pilot.balanced_accuracy
-    factor = min(1, (scores.forecast.low + scores.forecast.high) / 2 / max(mean, 1e-9)) if scores.forecast else 1
+    factor = min(1, scores.forecast.middle / max(mean, 1e-9)) if scores.forecast else 1
     return sorted((name for name, recall in recalls.items() if factor * recall < POOR_RECALL), key=recalls.__getitem__)
 
 
@@ -29,7 +29,7 @@ def standings(scores: PanelScores, report: PanelReport) -> dict[str, int]:
 
 
 def overall_verdict(scores: PanelScores, report: PanelReport) -> tuple[str, Tone]:
-    expected = (scores.forecast.low + scores.forecast.high) / 2 if scores.forecast else 0
+    expected = scores.forecast.middle if scores.forecast else 0
     if standings(scores, report).get("random", 1) < 1 and expected < GOOD_FORECAST:
         return "No. It is not clearly better than random genes.", "poor"
     if not scores.forecast:

@@ -200,6 +200,10 @@ class Forecast(BaseModel):
     """The balanced accuracy in that basis, from which the range follows."""
     chance: float | None = None
 
+    @property
+    def middle(self) -> float:
+        return (self.low + self.high) / 2
+
 
 class PilotScores(BaseModel):
     """How well the panel repeats the types that all of the pilot's genes give, in its held-out cells."""

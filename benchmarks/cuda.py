@@ -1,29 +1,121 @@
-"""CUDA against the CPU, on zeisel at k = 20: without start-up or scores, for 1 trial and for 20."""
+"""Every method and command that can use a GPU, compared with the CPU for result and time. It needs no outside data.
 
+The exit status is 1 if a result on the GPU differs from that on the CPU by more than the tolerance.
+"""
+
+import argparse
 import sys
+import tempfile
 import time
+import warnings
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import anndata
+import numpy as np
 import torch
-from harness import print_table, train_file
+from harness import print_table
+from taxonomy import Taxonomy
 
 import genepanel
+from genepanel.selection.registry import METHODS
+
+K, LABELS = 20, "cluster"
+# The devices round differently, and the trained methods also draw other random numbers. So panels may differ, and
+# their scores are compared.
+SAME_VARIANCE, SAME_SCORE, SAME_LABELS, SAME_VALUE = 0.1, 0.02, 0.01, 0.001
+
+
+class Check(NamedTuple):
+    name: str
+    cpu_seconds: float
+    gpu_seconds: float
+    measure: str
+    difference: float
+    tolerance: float
+
+
+def timed(call: Callable[..., Any], **options: Any) -> tuple[Any, float]:
+    start = time.perf_counter()
+    return call(**options), time.perf_counter() - start
+
+
+def on_both(call: Callable[..., Any], gpu: str) -> tuple[Any, Any, tuple[float, float]]:
+    (first, cpu_seconds), (second, gpu_seconds) = (timed(call, device=device) for device in ("cpu", gpu))
+    return first, second, (cpu_seconds, gpu_seconds)
+
+
+def methods(reference: anndata.AnnData, new_cells: anndata.AnnData, gpu: str) -> Iterator[Check]:
+    """The panels of both devices are scored on the CPU, in cells that neither has seen."""
+    for method in METHODS:
+        search = partial(genepanel.select, reference, K, method=method, labels=LABELS, report=False, trials=1)
+        first, second, times = on_both(search, gpu)
+        shared, difference = len(set(first.panel) & set(second.panel)), 0.0
+        if shared < K:
+            panels = {"cpu": first.panel, "gpu": second.panel}
+            scores = genepanel.evaluate(new_cells, panels, device="cpu", test_fraction=0.5).report.panels
+            difference = abs((1 - scores[1].imputation.loss) / (1 - scores[0].imputation.loss) - 1)
+        yield Check(method, *times, f"relative variance explained ({shared} genes shared)", difference, SAME_VARIANCE)
+
+
+def commands(taxonomy: Taxonomy, reference: anndata.AnnData, gpu: str) -> Iterator[Check]:
+    first, run, times = on_both(partial(genepanel.select, reference, 300, labels=LABELS), gpu)
+    accuracies = [one.report.best_typing.balanced_accuracy for one in (first, run)]
+    yield Check("select with scores, k = 300", *times, "balanced accuracy", abs(np.subtract(*accuracies)), SAME_SCORE)
+    tissue = taxonomy.tissue(run.panel, 100_000)
+    first, second, times = on_both(partial(genepanel.annotate, run, tissue), gpu)
+    differing = np.mean(first.cells["predicted_label"] != second.cells["predicted_label"])
+    yield Check("annotate, 100,000 cells", *times, "share of the labels", differing, SAME_LABELS)
+    first, second, times = on_both(partial(genepanel.impute, run, tissue[::20].copy()), gpu)
+    error = np.linalg.norm(first.X - second.X) / np.linalg.norm(first.X)
+    yield Check("impute, 5,000 cells", *times, "relative error of the values", error, SAME_VALUE)
+
+
+def trials(reference: anndata.AnnData, gpu: str) -> None:
+    rows = []
+    for method in ("bernoulli-rae", "gaussian-rae"):
+        search = partial(genepanel.select, reference, K, method=method, test_fraction=0, report=False)
+        (cpu_one, gpu_one), (cpu_many, gpu_many) = (on_both(partial(search, trials=n), gpu)[2] for n in (1, 20))
+        figures = cpu_one, cpu_many, gpu_one, gpu_many, gpu_many / gpu_one
+        rows.append([method, *(f"{figure:.1f}" for figure in figures)])
+    print_table(["seconds", "CPU, 1 trial", "CPU, 20", "GPU, 1 trial", "GPU, 20", "GPU, 20 over 1"], rows)
+
+
+def show(checks: Iterator[Check]) -> list[str]:
+    """Print the checks, and return the names of those that failed."""
+    done = list(checks)
+    rows = [
+        [c.name, f"{c.cpu_seconds:.1f}", f"{c.gpu_seconds:.1f}", c.measure, f"{c.difference:.4f}", f"{c.tolerance:g}"]
+        for c in done
+    ]
+    print_table(["", "CPU s", "GPU s", "compared by", "difference", "tolerance"], rows)
+    return [check.name for check in done if not check.difference <= check.tolerance]
+
 
 if __name__ == "__main__":
-    if not torch.cuda.is_available():
-        sys.exit("This benchmark needs a GPU.")
-    adata, rows = anndata.read_h5ad(train_file("zeisel")), []
-
-    def seconds(method: str, device: str, trials: int) -> float:
-        start = time.perf_counter()
-        genepanel.select(adata, 20, method=method, device=device, trials=trials, test_fraction=0)
-        return time.perf_counter() - start
-
-    for method in ("bernoulli-rae", "gaussian-rae", "forward-rae"):
-        seconds(method, "cuda", 1)  # loads the kernels
-        times = {(device, trials): seconds(method, device, trials) for device in ("cpu", "cuda") for trials in (1, 20)}
-        rows.append(
-            [method, *times.values(), times["cpu", 20] / times["cuda", 20], times["cuda", 20] / times["cuda", 1]]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=["methods", "commands", "trials"])
+    parser.add_argument("--device", default="cuda", help="the device to compare with the CPU")
+    arguments = parser.parse_args()
+    parts, gpu, failed = arguments.only or ["methods", "commands", "trials"], arguments.device, []
+    if gpu == "cuda" and not torch.cuda.is_available():
+        sys.exit("This needs a GPU, and a build of torch with CUDA.")
+    warnings.simplefilter("ignore", genepanel.GenepanelWarning)
+    print(f"{torch.cuda.get_device_name() if gpu == 'cuda' else gpu}, {torch.get_num_threads()} CPU threads, ", end="")
+    print(f"torch {torch.__version__}\n")
+    small, large = Taxonomy([5, 20], genes=2000), Taxonomy([8, 25, 100])
+    with tempfile.TemporaryDirectory() as folder:
+        reference, new_cells = (
+            anndata.read_h5ad(small.write(Path(folder, f"{seed}.h5ad"), 3000, 5000, seed)) for seed in (0, 1)
         )
-    print(torch.cuda.get_device_name(), "and", torch.get_num_threads(), "CPU threads\n")
-    print_table(["method", "CPU, 1", "CPU, 20", "CUDA, 1", "CUDA, 20", "speed-up at 20", "20 over 1 (aim 2)"], rows)
+        for method in ("forward-rae", "gaussian-rae"):  # imports and the first kernels are not timed
+            on_both(partial(genepanel.select, reference[::10].copy(), 5, method=method, test_fraction=0.2, trials=1), gpu)
+        if "methods" in parts:
+            failed += show(methods(reference, new_cells, gpu))
+        if "commands" in parts:
+            failed += show(commands(large, anndata.read_h5ad(large.write(Path(folder, "large.h5ad"), 20_000)), gpu))
+        if "trials" in parts:
+            trials(reference, gpu)
+    sys.exit(f"These differ between the devices: {', '.join(failed)}." if failed else 0)

@@ -111,7 +111,9 @@ if __name__ == "__main__":
             anndata.read_h5ad(small.write(Path(folder, f"{seed}.h5ad"), 3000, 5000, seed)) for seed in (0, 1)
         )
         for method in ("forward-rae", "gaussian-rae"):  # imports and the first kernels are not timed
-            on_both(partial(genepanel.select, reference[::10].copy(), 5, method=method, test_fraction=0.2, trials=1), gpu)
+            on_both(
+                partial(genepanel.select, reference[::10].copy(), 5, method=method, test_fraction=0.2, trials=1), gpu
+            )
         if "methods" in parts:
             failed += show(methods(reference, new_cells, gpu))
         if "commands" in parts:

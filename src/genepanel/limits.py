@@ -16,7 +16,7 @@ class Limit(NamedTuple):
 
 
 FEWEST_SAMPLES = 20
-MOST_GROUPS = 1000  # cell types or batches
+MOST_TYPES, MOST_BATCHES = 10_000, 1000
 MOST_CONDITIONS = 20
 MOST_SAMPLES = Limit(100_000_000, "samples", "Keep only the tissue or region that the panel is for.")
 MOST_FEATURES = Limit(2_000_000, "features", "Keep only the genes, and check --genes-in.")

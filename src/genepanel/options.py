@@ -138,7 +138,9 @@ class PrepareOptions(Options):
     test_fraction: float | None = Field(
         default=None, ge=0, le=0.8, description="Test on this share of cells, in one split. Default: cross-validation."
     )
-    max_cells: int = Field(default=20_000, ge=100, description="If there are more cells, use a sample of this size.")
+    max_cells: int = Field(
+        default=20_000, ge=100, description="Use a sample of this many cells. Over 1,000 types may need more."
+    )
     normalise: bool | None = Field(default=None, description="Equalise library sizes. Default: for counts.")
     log: bool | None = Field(default=None, description="Take log1p. Default: for counts and linear values.")
     scale: bool = Field(default=False, description="Scale every gene to unit variance.")

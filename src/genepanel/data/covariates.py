@@ -5,7 +5,7 @@ import pandas as pd
 from genepanel.data.groups import Groups, as_groups
 from genepanel.data.reference import Reference, find_column, is_donor_column
 from genepanel.errors import GenepanelError
-from genepanel.limits import MOST_GROUPS
+from genepanel.limits import MOST_BATCHES
 from genepanel.options import BY_CELL, InputOptions
 
 FEWEST_DONORS = 5
@@ -19,9 +19,9 @@ def read_batches(reference: Reference, column: str | None) -> Groups | None:
     batches = as_groups(find_column(reference, "--batch", column)).with_missing_as_group()
     if files:
         batches = as_groups(pd.Series(files.of_each() + ": " + batches.of_each()))
-    if len(batches.names) > MOST_GROUPS:
+    if len(batches.names) > MOST_BATCHES:
         raise GenepanelError(
-            f"--batch {column} has {len(batches.names):,} values; the limit is {MOST_GROUPS:,}. Choose another column."
+            f"--batch {column} has {len(batches.names):,} values; the limit is {MOST_BATCHES:,}. Choose another column."
         )
     return batches
 

@@ -3,11 +3,12 @@
 from dataclasses import dataclass, field, replace
 
 import numpy as np
+from scipy import sparse
 
 from genepanel.data.groups import NO_LABEL, Groups, as_groups
 from genepanel.data.reference import Reference, find_column
 from genepanel.errors import GenepanelError, listing, suggestion
-from genepanel.limits import MOST_CONDITIONS, MOST_GROUPS
+from genepanel.limits import MOST_CONDITIONS, MOST_TYPES
 from genepanel.messages import Messages
 from genepanel.options import InputOptions
 
@@ -67,7 +68,8 @@ class Design:
             for coarse in reversed(self.coarser.values())
         ]
         if self.targets is not None:
-            found.append([name if name in self.merged()[0] else OTHERS for name in types.names])
+            reported = set(self.merged()[0])
+            found.append([name if name in reported else OTHERS for name in types.names])
         return found
 
     def merged(self) -> tuple[list[str], np.ndarray]:
@@ -90,9 +92,9 @@ def crossed(first: Groups, second: Groups) -> Groups:
 def parents(fine: Groups, coarse: Groups) -> np.ndarray:
     """For each fine type, the coarse one that holds most of its cells, or -1."""
     known = (fine.codes >= 0) & (coarse.codes >= 0)
-    both = np.zeros((len(fine.names), len(coarse.names)), int)
-    np.add.at(both, (fine.codes[known], coarse.codes[known]), 1)
-    return np.where(both.any(1), both.argmax(1), -1)
+    cells = np.ones(np.count_nonzero(known), int), (fine.codes[known], coarse.codes[known])
+    both = sparse.csr_matrix(cells, (len(fine.names), len(coarse.names)))
+    return np.where(both.getnnz(1) > 0, np.ravel(both.argmax(1)), -1)
 
 
 def read_design(reference: Reference, options: InputOptions, messages: Messages) -> Design:
@@ -120,10 +122,10 @@ def _read_labels(reference: Reference, column: str) -> Groups:
     labelled = int((labels.codes >= 0).sum())
     if len(labels.names) < 2:
         raise GenepanelError(f"--labels {column} needs two types or more, but has {len(labels.names)}.")
-    if len(labels.names) > min(MOST_GROUPS, labelled / 2):
+    if len(labels.names) > min(MOST_TYPES, labelled / 2):
         raise GenepanelError(
             f"--labels {column} has {len(labels.names):,} values for {labelled:,} cells, so it does not look like "
-            f"cell types. The limit is {MOST_GROUPS:,} types, and one type for every two cells. Choose another column."
+            f"cell types. The limit is {MOST_TYPES:,} types, and one type for every two cells. Choose another column."
         )
     return labels
 

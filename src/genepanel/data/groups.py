@@ -37,11 +37,18 @@ class Groups:
 
     def at_most(self, most: int, seed: int) -> np.ndarray:
         """Rows, group by group, drawn at random from any group that has more than this."""
-        random, members = np.random.default_rng(seed), []
-        for code in np.flatnonzero(self.sizes()):
-            rows = np.flatnonzero(self.codes == code)
-            members.append(rows if len(rows) <= most else np.sort(random.choice(rows, most, replace=False)))
-        return np.concatenate(members)
+        random = np.random.default_rng(seed)
+        return np.concatenate(
+            [
+                rows if len(rows) <= most else np.sort(random.choice(rows, most, replace=False))
+                for rows in self.members()
+            ]
+        )
+
+    def members(self) -> list[np.ndarray]:
+        """The rows of each group, in ascending order."""
+        order = np.argsort(self.codes, kind="stable")
+        return np.split(order, np.searchsorted(self.codes[order], np.arange(len(self.names))))[1:]
 
     def with_at_least(self, fewest: int) -> "Groups":
         """Cells of smaller groups get no group."""

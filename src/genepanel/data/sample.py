@@ -13,7 +13,7 @@ from genepanel.data.folds import TEST, TRAIN, VALIDATION, split_samples
 from genepanel.data.groups import Groups
 from genepanel.data.matrix import gaps_by_row
 from genepanel.data.reference import Reference
-from genepanel.data.sampling import draw_sample, survey_cells
+from genepanel.data.sampling import ROOM, cells_for_many_types, draw_sample, survey_cells
 from genepanel.data.values import on_one_scale
 from genepanel.errors import GenepanelError, listing
 from genepanel.genes.features import Genes
@@ -103,11 +103,11 @@ def read_sample(
         )
 
     rows, weights, fingerprint = np.arange(size), np.ones(size), None
-    if size > options.max_cells:
+    if size > max(options.max_cells, ROOM * cells_for_many_types(design)):
         survey = survey_cells(reference.matrix, list(reference.genes.names), parts, options.seed, runner, progress)
         if len(infinite := np.flatnonzero(survey.infinite)[:1000]):
             _refuse_infinities(reference.matrix.take(infinite), infinite, reference)
-        rows, weights = draw_sample(survey, parts, design.states, batches, options.max_cells, options.seed)
+        rows, weights = draw_sample(survey, parts, design, batches, options.max_cells, options.seed)
         fingerprint = survey.fingerprint
         kept = ["unusual cells", *["rare types"] * bool(labels), *["every batch"] * bool(batches)]
         messages.note(

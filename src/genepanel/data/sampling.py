@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from genepanel.data.design import Design
 from genepanel.data.folds import TEST, TRAIN, VALIDATION
 from genepanel.data.groups import Groups
 from genepanel.data.matrix import Matrix, Tile
@@ -22,6 +23,8 @@ STRIKING = 2.0  # times that, in any gene, marks a cell as unusual
 FEWEST_ALIKE = 5  # unusual cells; fewer with the same gene are noise
 SHARES = {"labels": 0.3, "batches": 0.1, "unusual": 0.15}  # of the sample; the rest is drawn evenly
 FEWEST_OF_A_GROUP = 3
+MANY_TYPES, FEWEST_OF_MANY = 1000, 10  # an equal share would leave each of so many types too few cells for the folds
+ROOM = 1.2  # times what those types need, so that other cells are drawn too
 
 
 @dataclass(frozen=True)
@@ -91,11 +94,13 @@ def _survey_tile(bars: np.ndarray, read: Callable[[], Tile], tick: Tick) -> tupl
 
 
 def draw_sample(
-    survey: Survey, parts: np.ndarray, labels: Groups | None, batches: Groups | None, size: int, seed: int
+    survey: Survey, parts: np.ndarray, design: Design, batches: Groups | None, size: int, seed: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Rows in ascending order, and how many cells each represents."""
-    probabilities = np.zeros(len(parts))
-    groupings = {"batches": batches.codes if batches else None, "labels": labels.codes if labels else None}
+    probabilities, states = np.zeros(len(parts)), design.states
+    groupings = {"batches": batches.codes if batches else None, "labels": states.codes if states else None}
+    needed = cells_for_many_types(design)
+    size, each = max(size, round(ROOM * needed)), needed / np.count_nonzero(states.sizes()) if states else 0
     for part in (TRAIN, VALIDATION, TEST):
         rows = np.flatnonzero((parts == part) & (survey.values > 0))
         if not len(rows):
@@ -103,7 +108,9 @@ def draw_sample(
         unusual = survey.unusual_gene[rows]
         unusual[np.bincount(unusual + 1)[unusual + 1] < FEWEST_ALIKE] = -1
         groups = {name: codes[rows] for name, codes in groupings.items() if codes is not None} | {"unusual": unusual}
-        probability = _sampling_probabilities(groups, max(2, round(size * np.mean(parts == part))))
+        share = np.mean(parts == part)
+        fewest = {"batches": FEWEST_OF_A_GROUP, "labels": max(FEWEST_OF_A_GROUP, share * each), "unusual": 0}
+        probability = _sampling_probabilities(groups, fewest, max(2, round(size * share)))
         # Systematic sampling along the groups gives each its share, to within one cell.
         random = np.random.default_rng(derive_seed(seed, "sample", part))
         order = np.lexsort([random.random(len(rows)), *reversed(groups.values())])
@@ -113,7 +120,13 @@ def draw_sample(
     return rows, 1 / probabilities[rows]
 
 
-def _sampling_probabilities(groups: dict[str, np.ndarray], size: int) -> np.ndarray:
+def cells_for_many_types(design: Design) -> int:
+    """The cells that a large taxonomy needs in a sample, whatever size was asked for. 0 for a small one."""
+    types = len(design.labels.names) if design.labels else 0
+    return FEWEST_OF_MANY * types if types > MANY_TYPES else 0
+
+
+def _sampling_probabilities(groups: dict[str, np.ndarray], fewest: dict[str, float], size: int) -> np.ndarray:
     """Each cell's sampling probability. Every group of a grouping gets an equal part of that grouping's share."""
     cells = len(groups["unusual"])
     claims, floor = np.full(cells, (1 - sum(SHARES[name] for name in groups)) / cells), np.zeros(cells)
@@ -121,7 +134,7 @@ def _sampling_probabilities(groups: dict[str, np.ndarray], size: int) -> np.ndar
         sizes = np.bincount(codes + 1)
         each = (codes >= 0) / sizes[codes + 1]
         claims += SHARES[name] * each / max(1, np.count_nonzero(sizes[1:]))
-        floor = floor if name == "unusual" else np.maximum(floor, FEWEST_OF_A_GROUP * each)
+        floor = np.maximum(floor, fewest[name] * each)
     scale = float(size)
     for _ in range(8):  # what a small group cannot use goes to the others
         probabilities = np.maximum(scale * claims, floor).clip(max=1)

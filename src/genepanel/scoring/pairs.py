@@ -9,7 +9,7 @@ from scipy import sparse
 from genepanel.data.folds import Folds
 from genepanel.data.groups import Groups
 from genepanel.data.split import Split
-from genepanel.limits import MOST_GROUPS
+from genepanel.limits import MOST_TYPES
 from genepanel.models.discriminant import Discriminant, most_telling
 from genepanel.scoring.bootstrap import interval
 from genepanel.scoring.table import ScoreTable, Typed
@@ -80,7 +80,7 @@ class Remedies:
 
     def find(self, pair: tuple[int, int]) -> Remedy | None:
         """None if there are too few cells to say."""
-        labels, seed = self.whole.sample.labels, derive_seed(self.whole.seed, "pairs", pair[0] * MOST_GROUPS + pair[1])
+        labels, seed = self.whole.sample.labels, derive_seed(self.whole.seed, "pairs", pair[0] * MOST_TYPES + pair[1])
         assert labels is not None
         sides = np.select([labels.codes == code for code in pair], [0, 1], -1)
         rows = Groups(["", ""], sides).at_most(CELLS_OF_A_TYPE, seed)

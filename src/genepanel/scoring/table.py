@@ -9,7 +9,7 @@ import pandas as pd
 
 from genepanel.data.groups import Groups
 from genepanel.data.sample import Sample
-from genepanel.limits import MOST_GROUPS
+from genepanel.limits import MOST_BATCHES
 from genepanel.scoring.bootstrap import Bootstrap, interval
 from genepanel.scoring.pilot_scores import PilotOutcome
 from genepanel.scoring.scorer import Outcome, PanelKey, View
@@ -164,7 +164,7 @@ class ScoreTable:
             return
         yield "fold", Groups([str(fold + 1) for fold in range(folds.max() + 1)], folds)
         for by, groups in (("donor", self.sample.donors), ("batch", self.sample.batches)):
-            if groups and len(groups.names) <= MOST_GROUPS:
+            if groups and len(groups.names) <= MOST_BATCHES:
                 yield by, groups[rows]
 
 

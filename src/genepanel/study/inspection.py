@@ -9,7 +9,7 @@ import numpy as np
 from genepanel.data.covariates import donor_column
 from genepanel.data.groups import NO_LABEL, NO_VALUE, as_groups
 from genepanel.data.reference import Reference, column_key, find_column
-from genepanel.limits import FEWEST_SAMPLES, MOST_GROUPS
+from genepanel.limits import FEWEST_SAMPLES, MOST_TYPES
 from genepanel.messages import Messages
 from genepanel.options import InspectOptions, flag
 from genepanel.readers.cell_layout import find_layout
@@ -86,7 +86,7 @@ def _describe_columns(reference: Reference, options: InspectOptions) -> list[Sam
         roles["split_by"] = donors
     columns = {}
     for name, values in reference.samples.items():
-        if str(name) in roles.values() or 1 < values.nunique() <= min(MOST_GROUPS, len(values) / 2):
+        if str(name) in roles.values() or 1 < values.nunique() <= min(MOST_TYPES, len(values) / 2):
             groups = as_groups(values, NO_LABEL if str(name) == roles.get("labels") else NO_VALUE)
             counts = dict(sorted(zip(groups.names, groups.sizes().tolist(), strict=True), key=lambda item: -item[1]))
             measurement = values.dtype.kind in "fiu" and len(counts) > 100

@@ -9,7 +9,7 @@ import pandas as pd
 
 from genepanel.data.folds import PARTS, SingleSplit
 from genepanel.genes.lists import GeneList
-from genepanel.limits import MOST_GROUPS
+from genepanel.limits import MOST_BATCHES
 from genepanel.messages import Messages
 from genepanel.options import DataOptions
 from genepanel.readers.table import STDIN
@@ -65,7 +65,7 @@ def _describe_folds(study: Study, table: ScoreTable | None, panels: Sequence[lis
         split_by=sample.donor_column,
         panels=list(panels),
         saw_other_cells=study.saw_other_cells,
-        donor_names=sample.donors.names[:MOST_GROUPS] if sample.donors else [],
+        donor_names=sample.donors.names[:MOST_BATCHES] if sample.donors else [],
     )
     if table:
         folds.cells = [int(study.folds.cells(fold).sum()) for fold in range(study.folds.count)]

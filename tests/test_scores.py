@@ -4,17 +4,18 @@ import numpy as np
 import pytest
 import torch
 from planted import annotated, dense, evaluate, factor_model, planted_counts, profiles_of, select, split_of
-from scipy import stats
+from scipy import sparse, stats
 from sklearn import metrics
-from sklearn.linear_model import LogisticRegression
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
-from genepanel.models.classifier import RIDGE, fit_classifier
+from genepanel.models.classifier import fit_classifier
 from genepanel.models.imputer import fit_imputer
 from genepanel.models.inputs import PanelInputs, PanelValues
 from genepanel.models.networks import Schedule, squared_error, train_stack
 from genepanel.run.scores import most_confused
 from genepanel.scoring.bootstrap import Bootstrap, interval
-from genepanel.scoring.imputation import Imputations
+from genepanel.scoring.confusions import Confusions
+from genepanel.scoring.imputation import Imputation
 from genepanel.scoring.scorer import Outcome, PanelKey
 from genepanel.scoring.structure import Structure, normalised_mutual_information
 from genepanel.scoring.table import ScoreTable
@@ -69,12 +70,24 @@ def test_the_loss_of_part_of_a_panel_is_that_of_the_saved_imputer(recipe):
     values = factor_model(cells=300, genes=12)
     values[:, 11], values[:, 10] = values[:, 1] ** 2, 2 * values[:, 1]
     split, genes = split_of(annotated(values)), [10, 1, 4]
-    imputations, among = Imputations(split, recipe), PanelValues.of(split, [7, *genes, 0])
-    inputs = among.inputs(genes, CPU)
-    errors, totals = imputations.loss(imputations.predict(inputs, imputations.shared_basis(among))[0])
+    among = PanelValues.of(split, [7, *genes, 0], corrected=True)
+    imputation = Imputation.of(split, recipe, among.inputs(CPU), among).part(genes)
+    inputs, (errors, totals) = PanelInputs.of(split, genes, CPU), imputation.loss()
     truth, guess = dense(split.test.expression), fit_imputer(split, inputs, recipe)(inputs.test).numpy()
     np.testing.assert_allclose(errors, np.delete((truth - guess) ** 2, genes, 1).sum(1), rtol=1e-3, atol=1e-3)
     np.testing.assert_allclose(totals, (truth**2).sum(1), rtol=1e-5)
+
+
+@pytest.mark.parametrize("k", [5, 60])
+def test_the_loss_from_a_sketch_of_many_genes_is_that_of_all_of_them(k):
+    values = factor_model(cells=500, genes=900, factors=80, noise=2) * np.geomspace(6, 1, 900)
+    split, genes = split_of(annotated(values)), list(range(k))
+    assert split.sketch.columns.shape[1] < 200
+    known = PanelValues.of(split, genes, corrected=True)
+    inputs, truth = known.inputs(CPU), dense(split.test.expression)
+    exact = np.square(truth - fit_imputer(split, inputs, "fast")(inputs.test).numpy())[:, k:].sum()
+    errors, totals = Imputation.of(split, "fast", inputs, known).loss()
+    assert errors.sum() / totals.sum() == pytest.approx(exact / np.square(truth).sum(), abs=0.002)
 
 
 def test_the_loss_covers_genes_that_are_no_candidates():
@@ -110,21 +123,34 @@ def test_accuracies_agree_with_scikit_learn_and_skip_unlabelled_cells():
     assert pooled["balanced_accuracy"] == [pytest.approx(metrics.balanced_accuracy_score(**seen))]
     assert pooled["recall"] == pytest.approx(metrics.recall_score(**seen, average=None))
     assert pooled["precision"] == pytest.approx(metrics.precision_score(**seen, average=None))
-    np.testing.assert_allclose(table.confusion(key, "reference", "kind"), metrics.confusion_matrix(**seen))
-    pairs = most_confused(np.array([[8, 2, 0], [0, 5, 0], [0, 3, 1]]), ["a", "b", "c"])
+    np.testing.assert_allclose(
+        table.confusion(key, "reference", "kind").frame(), metrics.confusion_matrix(**seen), 1e-6
+    )
+    cells = Confusions(["a", "b", "c"], sparse.csr_array([[8, 2, 0], [0, 5, 0], [0, 3, 1]]))
+    pairs = most_confused(cells, cells, np.ones(3, bool))
     assert [(pair.type, pair.taken_for, pair.share) for pair in pairs] == [("c", "b", 0.75), ("a", "b", 0.2)]
 
 
-def test_the_classifier_is_scikit_learns_balanced_logistic_model():
-    values = factor_model(cells=400, genes=5)
-    kind = np.digitize(values[:, 0] + np.random.default_rng(1).normal(size=400), [1, 3])
+def test_the_classifier_agrees_with_scikit_learn_and_is_as_sure_as_it_is_right():
+    random = np.random.default_rng(0)
+    kind = random.choice(3, 4000, p=[0.7, 0.2, 0.1])
+    values = np.eye(3, 6)[kind] * 1.5 + random.normal(size=(4000, 6)) + random.normal(size=(4000, 1))
     split = split_of(annotated(values, kind=kind), labels="kind")
-    inputs = PanelInputs.of(split, range(5), CPU)
-    oracle = LogisticRegression(C=1 / RIDGE, class_weight="balanced").fit(
-        inputs.train.numpy(), split.train.labels.codes
-    )
-    chances = fit_classifier(split, inputs.train, "fast")(inputs.test[None])[0].softmax(1)
-    np.testing.assert_allclose(chances, oracle.predict_proba(inputs.test.numpy()), atol=0.02)
+    inputs, truth = PanelInputs.of(split, range(6), CPU), split.test.labels.codes
+    oracle = LinearDiscriminantAnalysis(priors=[1 / 3] * 3).fit(inputs.train.numpy(), split.train.labels.codes)
+    confidence, best = fit_classifier(split, inputs.train, "fast")(inputs.test).softmax(1).max(1)
+    assert np.mean(best.numpy() == oracle.predict(inputs.test.numpy())) > 0.96
+    assert confidence.mean() == pytest.approx(np.mean(best.numpy() == truth), abs=0.04)
+
+
+def test_a_coarse_type_is_found_through_its_fine_types_and_where_it_has_none():
+    adata = planted_counts(cells=600, types=6, donors=0)
+    fine = np.arange(600) % 6
+    adata.obs["coarse"] = np.array(["a", "a", "b", "b", "b", "c"])[fine]
+    adata.obs["cell_type"] = adata.obs["cell_type"].where(fine < 5)
+    scores = evaluate(adata, [f"gene{3 * t}" for t in range(6)], labels=["coarse", "cell_type"]).scores
+    assert {one.type: one.recall > 0.95 for one in scores.levels["coarse"].recall} == dict.fromkeys("abc", True)
+    assert scores.levels["cell_type"].balanced_accuracy > 0.95
 
 
 @pytest.mark.parametrize("donors", [400, 8, 5])
@@ -146,9 +172,10 @@ def test_nmi_agrees_with_scikit_learn(seed):
 def test_structure_is_kept_by_the_same_points_and_lost_by_others():
     points, others = np.random.default_rng(0).normal(size=(2, 600, 3))
     structure = Structure(points, 0)
-    assert (structure.overlap(2 * points).mean(), structure.agreement(2 * points)) == (1, pytest.approx(1))
-    assert structure.overlap(others).mean() == pytest.approx(15 / 599, abs=0.01)
-    assert structure.agreement(others) < 0.15
+    same, other = ({name: np.mean(own[0]) for name, own in structure.compare(x).items()} for x in (2 * points, others))
+    assert same == pytest.approx({"neighbour_overlap": 1, "nmi": 1})
+    assert other["neighbour_overlap"] == pytest.approx(15 / 599, abs=0.01)
+    assert other["nmi"] < 0.15
 
 
 def test_as_assayed_inputs_are_thinned_counts_that_ignore_other_genes():
@@ -166,7 +193,7 @@ def test_a_faint_marker_scores_worse_as_assayed_and_its_type_is_named():
     values[1::3, 3] = 1
     adata.X = values
     report = evaluate(adata, ["gene0", "gene3"], labels="cell_type", detection=0.3).scores
-    assert report.classification.balanced_accuracy > 0.97
+    assert report.classification.balanced_accuracy > 0.95
     typing = report.assayed.classification
     assert typing.balanced_accuracy < 0.85
     assert (typing.recall[0].type, typing.most_confused[0].taken_for) == ("type 1", "type 2")

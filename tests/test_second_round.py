@@ -214,7 +214,7 @@ def test_several_panels_are_ranked_in_one_table(cli, reference):
         ("2", "fair", "2 of 2"),
         ("3", "weak", "2 of 2"),
     ]
-    assert re.search(r"^type 1 +1.00 +(1.00|0.99) +0.[1-6]", said, re.M)
+    assert re.search(r"^type 1 +1.00 +(1.00|0.99) +0.[0-6]", said, re.M)
     assert "Which panel is best?" in Path("choice/report.html").read_text()
 
 

@@ -5,10 +5,8 @@ import pytest
 import torch
 from planted import annotated, choose, factor_model, noise_with_labels, planted_counts, problem_of, select
 from scipy.stats import ttest_ind_from_stats
-from sklearn.linear_model import LogisticRegression
 
 from genepanel.errors import UsageError
-from genepanel.models.classifier import Logistic
 from genepanel.selection.methods.bernoulli_rae import BernoulliRae
 from genepanel.selection.methods.gaussian_rae import GaussianRae
 from genepanel.selection.methods.greedy import Greedy
@@ -143,15 +141,6 @@ def test_without_labels_clusters_bring_in_a_rare_type():
     adata, markers = annotated(random.poisson(rates)), {f"gene{j}" for j in range(6)}
     assert not markers & set(select(adata, k=7, set=["cluster_weight=0"]).panel)
     assert markers & set(select(adata, k=7).panel)
-
-
-def test_the_classifier_reaches_the_optimum_of_scikit_learn():
-    x = factor_model(cells=300, genes=4).astype(np.float32)
-    kind = (x[:, :3] + np.random.default_rng(1).normal(size=(300, 3))).argmax(1)
-    model = Logistic(torch.eye(3)[:, kind], torch.ones(300), ridge=1.0)
-    features = torch.cat([torch.ones(300, 1), torch.from_numpy(x)], 1)
-    chances = (features @ model.fit(features.T, 1e-6).T).softmax(1)
-    np.testing.assert_allclose(chances, LogisticRegression(tol=1e-8).fit(x, kind).predict_proba(x), atol=3e-3)
 
 
 def test_a_large_panel_grows_in_blocks_without_taking_copies():

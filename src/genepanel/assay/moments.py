@@ -6,6 +6,7 @@ Shapes: T types, G genes, F cells that stand for the covariance.
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from genepanel.assay.profiles import FEWEST_CELLS
@@ -100,8 +101,8 @@ class TypeMoments:
         # Where the measured genes separate the types less than predicted, expect the same of all others.
         means = self.means * np.float32(min(1, np.sqrt(found.var(0).sum() / predicted.var(0).sum().clip(1e-12))))
         # A pilot does not show conditions, so those keep their differences from the reference.
-        same_type = types[:, None] == types
-        means[:, genes] = (found + predicted - same_type @ predicted / same_type.sum(1)[:, None]) * pilot_scales
+        of_type = pd.DataFrame(predicted).groupby(types).transform("mean").to_numpy()
+        means[:, genes] = (found + predicted - of_type) * pilot_scales
         shared, own = np.pad(self.shared, ((0, len(pilot.shared)), (0, 0))), self.own.copy()
         shared[: len(self.shared), genes] = 0
         shared[len(self.shared) :, genes] = pilot.shared[:, columns]
@@ -110,10 +111,10 @@ class TypeMoments:
 
 
 def _at_tissue_depth(counts: Expression, genes: np.ndarray, allowance: Allowance) -> sparse.csr_matrix:
-    totals = np.ravel(counts.stored.sum(1))[counts.rows].clip(1)
-    scaled = counts.stored[:, genes][counts.rows].astype(np.float32)
+    totals = (counts.stored @ np.ones(counts.shape[1], np.float32))[counts.rows].clip(1)
+    scaled = counts.of_genes(genes).stored
     factors = allowance.detection * (np.median(totals) / totals) ** allowance.size_power
-    scaled.data *= np.repeat(factors, np.diff(scaled.indptr))
+    scaled.data *= np.repeat(factors.astype(np.float32), np.diff(scaled.indptr))
     return scaled
 
 
@@ -144,6 +145,7 @@ def _beyond_chance(means: np.ndarray, errors: np.ndarray) -> np.ndarray:
 def _unit_residuals(values: Expression, groups: Groups) -> np.ndarray:
     """Residuals of a few cells per group. The product of two columns is the genes' correlation within groups."""
     rows = groups.at_most(max(3, COVARIANCE_CELLS // len(groups.names)), seed=0)
+    rows = rows[groups.codes[rows] % max(1, len(rows) // COVARIANCE_CELLS) == 0]  # of many groups, only some
     residuals = values[rows].columns(np.arange(values.shape[1]))
     for members in np.split(residuals, np.flatnonzero(np.diff(groups.codes[rows])) + 1):
         members -= members.mean(0)

@@ -5,6 +5,8 @@ from collections.abc import Iterable
 import numpy as np
 from scipy import sparse
 
+from genepanel.data.matrix import PIECES, spans
+
 
 def thin_genes(counts: np.ndarray, genes: Iterable[int], detection: float, seed: int) -> np.ndarray:
     """Cells × genes. Each gene has its own random stream, and so the same counts in every panel."""
@@ -17,10 +19,15 @@ def thin_genes(counts: np.ndarray, genes: Iterable[int], detection: float, seed:
 
 
 def thin_all(counts: sparse.csr_matrix, detection: float, seed: int) -> sparse.csr_matrix:
-    """The same for all genes at once, from one stream."""
-    random, molecules = np.random.default_rng(seed), counts.data.round()
-    # Most counts are 1, for which a binomial draw is needlessly slow.
-    seen = molecules * (random.random(len(molecules), np.float32) < detection)
-    several = molecules > 1
-    seen[several] = random.binomial(molecules[several].astype(np.int64), detection)
-    return sparse.csr_matrix((seen.astype(np.float32), counts.indices, counts.indptr), counts.shape)
+    """The same for all genes at once, from one stream. A missing value counts as 0."""
+    random, blocks = np.random.default_rng(seed), []
+    for span in spans(counts.shape[0], PIECES * counts.nnz / max(counts.shape[0], 1)):
+        block = counts[span]
+        molecules = np.nan_to_num(block.data).round()
+        # Most counts are 1, for which a binomial draw is needlessly slow.
+        block.data = molecules * (random.random(len(molecules), np.float32) < detection)
+        several = np.flatnonzero(molecules > 1)
+        block.data[several] = random.binomial(molecules[several].astype(np.int64), detection)
+        block.eliminate_zeros()
+        blocks.append(block)
+    return sparse.vstack(blocks, "csr", np.float32)

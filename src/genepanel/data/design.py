@@ -38,6 +38,17 @@ class Design:
         return dict(list(self.levels.items())[:-1])
 
     @property
+    def leaves(self) -> Groups | None:
+        """The finest label that each cell has. The types of the finest level come first, with their own codes."""
+        if (leaves := self.labels) is None:
+            return None
+        for level in reversed(self.coarser.values()):
+            if (needed := (leaves.codes < 0) & (level.codes >= 0)).any():
+                codes = np.where(needed, len(leaves.names) + level.codes, leaves.codes)
+                leaves = Groups([*leaves.names, *level.names], codes)
+        return leaves
+
+    @property
     def states(self) -> Groups | None:
         """Each type under each condition."""
         if self.labels and self.conditions:

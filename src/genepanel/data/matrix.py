@@ -14,6 +14,7 @@ from scipy import sparse
 from genepanel.errors import GenepanelError
 
 BLOCK_VALUES = 1 << 23
+PIECES = 16  # of a block. Work on single values is quicker in pieces that fit the processor's cache.
 FAR_APART = 100  # rows
 
 

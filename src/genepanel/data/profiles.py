@@ -8,11 +8,13 @@ import numpy as np
 from genepanel.data.design import Design
 from genepanel.data.expression import Moments
 from genepanel.data.groups import Groups
+from genepanel.data.matrix import PIECES, spans
 from genepanel.data.split import CELLS_PER_CLUSTER, Cells, Split
 from genepanel.data.values import undo_log
 
 MARKER_CONTRAST, RESPONSE = 1.0, 0.5  # standard deviations within types
 FEWEST_TO_RESPOND = 5
+MOST_NAMED = 200  # groups in a list for one gene
 
 
 class Profiles:
@@ -79,15 +81,10 @@ class Profiles:
     @cached_property
     def contrast(self) -> np.ndarray:
         """How far a gene stands above the typical other group, or 0 where it does not mark this one."""
-        moments = self.moments
-        variances = moments.squares / moments.sizes[:, None]
-        # The lower median, so that of two groups the higher one is marked.
-        raised = moments.means - np.sort(moments.means, 0)[(len(variances) - 1) // 2]
-        noise = np.sqrt((variances + variances.mean(0)) / 2).clip(1e-6)
-        # In a type of a few cells, one background count must not make a marker.
-        beyond_chance = raised > 3 * noise / np.sqrt(moments.sizes[:, None])
-        marks = (raised > MARKER_CONTRAST * noise) & (raised > raised.max(0) / 2) & beyond_chance
-        return np.where(marks, raised / noise, 0)
+        moments, contrast = self.moments, np.empty(self.means.shape, np.float32)
+        for span in spans(self.means.shape[1], PIECES * len(contrast)):
+            contrast[:, span] = _contrast(moments.sizes, moments.means[:, span].T.copy(), moments.squares[:, span].T).T
+        return contrast
 
     @cached_property
     def response(self) -> np.ndarray:
@@ -107,5 +104,35 @@ class Profiles:
 
     def marked(self, gene: int) -> list[str]:
         """The groups that a gene marks, clearest first."""
-        contrast = self.contrast[:, gene]
-        return [self.groups.names[code] for code in np.argsort(-contrast, kind="stable") if contrast[code] > 0]
+        moments = self.moments
+        (contrast,) = _contrast(moments.sizes, moments.means[None, :, gene], moments.squares[None, :, gene])
+        return self.highest(contrast, contrast > 0)
+
+    def highest(self, values: np.ndarray, wanted: np.ndarray) -> list[str]:
+        """The names of the groups that are flagged, the highest value first."""
+        codes = np.flatnonzero(wanted)
+        return [self.groups.names[code] for code in codes[np.argsort(-values[codes], kind="stable")[:MOST_NAMED]]]
+
+
+def quantiles_by_gene(levels: np.ndarray, quantiles: list[float], units: np.ndarray | float = 1.0) -> np.ndarray:
+    """Quantiles × genes, over the groups. `units` is what each group's levels are divided by."""
+    places = np.array(quantiles) * (len(levels) - 1)
+    below, above = np.floor(places).astype(int), np.ceil(places).astype(int)
+    found = []
+    for span in spans(levels.shape[1], PIECES * len(levels)):
+        # Sorting short rows is several times quicker than np.quantile, above all with many zeros.
+        rows = np.sort(np.divide(levels[:, span].T, units, order="C"), 1)
+        found.append(rows[:, below] + (places - below) * (rows[:, above] - rows[:, below]))
+    return np.vstack(found).T
+
+
+def _contrast(sizes: np.ndarray, means: np.ndarray, squares: np.ndarray) -> np.ndarray:
+    """Genes × groups."""
+    variances, middle = squares / sizes, (len(sizes) - 1) // 2
+    # The lower median, so that of two groups the higher one is marked.
+    raised = means - np.partition(means, middle, 1)[:, [middle]]
+    noise = np.sqrt((variances + variances.mean(1, keepdims=True)) / 2).clip(1e-6)
+    # In a type of a few cells, one background count must not make a marker.
+    beyond_chance = raised > 3 * noise / np.sqrt(sizes)
+    marks = (raised > MARKER_CONTRAST * noise) & (raised > raised.max(1, keepdims=True) / 2) & beyond_chance
+    return np.where(marks, raised / noise, 0)

@@ -1,6 +1,7 @@
 """The cells that a command works on, read from the reference once."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,7 @@ from genepanel.data.fingerprints import cell_checksums, groups_fingerprint, valu
 from genepanel.data.folds import TEST, TRAIN, VALIDATION, split_samples
 from genepanel.data.groups import Groups
 from genepanel.data.matrix import gaps_by_row
+from genepanel.data.normalise import library_sizes
 from genepanel.data.reference import Reference
 from genepanel.data.sampling import ROOM, cells_for_many_types, draw_sample, survey_cells
 from genepanel.data.values import on_one_scale
@@ -66,6 +68,10 @@ class Sample:
     @property
     def labels(self) -> Groups | None:
         return self.design.labels
+
+    @cached_property
+    def library_sizes(self) -> np.ndarray:
+        return library_sizes(self.raw)
 
     @property
     def one_split(self) -> bool:

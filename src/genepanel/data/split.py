@@ -1,8 +1,9 @@
 """A sample split into training and test cells, with preprocessing fitted on the training cells only."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -16,13 +17,16 @@ from genepanel.data.folds import VALIDATION, split_samples
 from genepanel.data.groups import Groups
 from genepanel.data.normalise import Normaliser
 from genepanel.data.sample import Sample
+from genepanel.data.sketch import Sketch
 from genepanel.messages import Messages
 from genepanel.options import DataOptions
 from genepanel.seeds import derive_seed
 
-COMPONENTS, TYPICAL_GENES = 64, 200
-GENES_AT_ONCE = 200
+COMPONENTS = 64
+ENOUGH_CELLS = 5000  # for the components, and for a regression on them
 CLUSTERS, CELLS_PER_CLUSTER, CLUSTERED_GENES = 12, 40, 2000
+
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -37,7 +41,7 @@ class Cells:
     batches: Groups | None
     weights: np.ndarray
     """How many cells of the reference each cell represents."""
-    _by_group: dict[tuple[int, bytes], Moments] = field(default_factory=dict, init=False, repr=False)
+    _derived: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
 
     def __len__(self) -> int:
         return self.expression.shape[0]
@@ -56,7 +60,7 @@ class Cells:
     def labels(self) -> Groups | None:
         return self.design.labels
 
-    @property
+    @cached_property
     def single_cell(self) -> bool:
         """Counts, or values that are mostly zero."""
         stored = self.expression.stored
@@ -64,16 +68,26 @@ class Cells:
             np.diff(stored.indptr)[self.expression.rows].mean() < stored.shape[1] / 2
         )
 
-    @cached_property
+    def once(self, key: Hashable, make: Callable[[], Result]) -> Result:
+        """What `make` derives from these cells. It is kept for the search and the scores to share."""
+        if key not in self._derived:
+            self._derived[key] = make()
+        return self._derived[key]
+
+    def at_most(self, most: int) -> "Cells":
+        """The same cells for any seed."""
+        if len(self) <= most:
+            return self
+        return self.once(most, lambda: self[np.sort(np.random.default_rng(0).permutation(len(self))[:most])])
+
+    @property
     def moments(self) -> Moments:
         """With every cell counting once."""
-        return self.expression.moments()
+        return self.once("moments", self.expression.moments)
 
     def moments_by(self, groups: Groups) -> Moments:
-        """Cached, because markers, baselines and profiles all need the moments of the types."""
-        if (key := (len(groups.names), groups.codes.tobytes())) not in self._by_group:
-            self._by_group[key] = self.expression.moments(groups.codes, len(groups.names))
-        return self._by_group[key]
+        key = len(groups.names), groups.codes.tobytes()
+        return self.once(key, lambda: self.expression.moments(groups.codes, len(groups.names)))
 
     @property
     def variances(self) -> np.ndarray:
@@ -83,12 +97,17 @@ class Cells:
     def centred(self) -> Expression:
         return self.expression.shifted(-self.moments.means[0])
 
-    def correlations(self, genes: list[int]) -> Iterator[np.ndarray]:
-        """The correlations of each of these genes with all genes."""
+    def products(self, genes: list[int]) -> np.ndarray:
+        """These genes × all: sums of products of the centred values. Each gene's row is computed once."""
+        rows: dict[int, np.ndarray] = self.once("products", dict)
+        if new := [gene for gene in dict.fromkeys(genes) if gene not in rows]:
+            rows.update(zip(new, self.centred.transposed_times(self.centred.columns(new)).T.copy(), strict=True))
+        return np.array([rows[gene] for gene in genes], np.float32).reshape(len(genes), self.expression.shape[1])
+
+    def correlations(self, genes: list[int]) -> np.ndarray:
+        """These genes × all."""
         lengths = np.sqrt(self.moments.squares[0]).clip(1e-12)
-        for start in range(0, len(genes), GENES_AT_ONCE):
-            block = genes[start : start + GENES_AT_ONCE]
-            yield from self.centred.transposed_times(self.centred.columns(block)).T / lengths / lengths[block, None]
+        return self.products(genes) / lengths / lengths[genes, None]
 
     @property
     def chance_correlation(self) -> float:
@@ -102,17 +121,10 @@ class Cells:
         return find_rare_types(values.stored[values.rows], 1.5 if self.counts else 0, self.weights)
 
     @cached_property
-    def typical_genes(self) -> tuple[np.ndarray, np.ndarray]:
-        """A few genes, drawn by variance, and their values scaled so that their squared errors stand for all genes'."""
-        order = np.argsort(-self.variances, kind="stable")
-        probabilities = (TYPICAL_GENES * self.variances / self.variances.sum().clip(1e-30))[order].clip(max=1)
-        drawn = np.diff(np.floor(probabilities.cumsum() + 0.5), prepend=0) > 0
-        return order[drawn], self.expression.columns(order[drawn]) / np.sqrt(probabilities[drawn], dtype=np.float32)
-
-    @cached_property
     def axes(self) -> np.ndarray:
         """Genes × the leading components, which the search and the scores share."""
-        return principal_axes(self.centred, COMPONENTS)
+        fewer = self.at_most(ENOUGH_CELLS)
+        return principal_axes(self.centred, COMPONENTS) if fewer is self else fewer.axes
 
     @cached_property
     def components(self) -> np.ndarray:
@@ -144,6 +156,20 @@ class Split:
         return self.cells[self.held_out]
 
     @cached_property
+    def sketch(self) -> Sketch:
+        return Sketch(self.train.axes)
+
+    @cached_property
+    def sketched(self) -> np.ndarray:
+        """Every cell × the combinations of the sketch."""
+        return self.cells.expression.times(self.sketch.columns)
+
+    @cached_property
+    def components(self) -> np.ndarray:
+        """Every cell, along the axes of the training cells."""
+        return self.sketch.components(self.sketched)
+
+    @cached_property
     def clusters(self) -> np.ndarray:
         """Clusters of the training cells, used in place of types."""
         return self.clusters_of(self.train)
@@ -165,10 +191,10 @@ class Split:
 
 def preprocess(sample: Sample, held_out: np.ndarray, options: DataOptions, messages: Messages) -> Split:
     raw, train = sample.raw, ~held_out
-    normaliser, gapped = Normaliser.fit(raw[train], sample.values, options), np.isnan(raw.data).any()
+    normaliser, gapped = Normaliser.fit(sample.library_sizes[train], sample.values, options), np.isnan(raw.data).any()
     normaliser = normaliser.filling(raw[train]) if gapped else normaliser
     steps = normaliser.describe(raw)
-    expression = normalised = Expression.of(normaliser.transform(raw))
+    expression = normalised = Expression.of(normaliser.transform(raw, sample.library_sizes))
     groups, scales, offsets = expression.groups, np.ones_like(expression.offsets), expression.offsets
     if sample.batches:
         groups, scales, offsets = correct_batches(normalised, sample.batches, sample.design.states, train, messages)
@@ -185,4 +211,7 @@ def preprocess(sample: Sample, held_out: np.ndarray, options: DataOptions, messa
     if sample.values == "counts":
         counts = Expression.of(Normaliser(None, False).filling(raw[train]).transform(raw) if gapped else raw)
     cells = Cells(expression.shifted(-mean / spread), normalised, counts, sample.design, sample.batches, sample.weights)
-    return Split(sample, cells, held_out, normaliser, mean, spread, variances, steps, options.seed)
+    split = Split(sample, cells, held_out, normaliser, mean, spread, variances, steps, options.seed)
+    if (sample.weights == 1).all():  # the same moments, without another pass
+        split.train.once("moments", lambda: Moments(moments.sizes, 0 * moments.means, moments.squares / spread**2))
+    return split

@@ -86,7 +86,7 @@ def on_one_scale(cells: sparse.csr_matrix, source: str | None) -> sparse.csr_mat
     full = cells if (enough := np.diff(cells.indptr) >= 8).all() else cells[enough]
     if full.shape[0] < 2:
         return cells
-    starts, known = full.indptr[:-1], np.nan_to_num(full.data)
+    starts, known = full.indptr[:-1], full.data if np.isfinite(full.data).all() else np.nan_to_num(full.data)
     lowest, highest, totals = (way.reduceat(known, starts) for way in (np.minimum, np.maximum, np.add))
     whole, signed = np.logical_and.reduceat(_is_whole(known), starts), lowest < 0
     divisions = [whole] if np.mean(whole & (lowest == 1)) > 0.05 else []  # normalising leaves a few cells whole

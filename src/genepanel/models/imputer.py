@@ -5,7 +5,8 @@ leading components. The units are drawn and their output is solved for, so nothi
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cache, cached_property
 from itertools import islice
 from math import ceil
 
@@ -13,18 +14,21 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from genepanel.compute import generator
+from genepanel.compute import generator, precise
+from genepanel.data.sketch import Sketch
 from genepanel.data.split import Cells, Split
-from genepanel.models.inputs import PanelInputs
-from genepanel.models.linalg import eigen, gram_of
+from genepanel.models.inputs import PanelInputs, PanelValues
+from genepanel.models.linalg import eigen, gram_of, least_ridge, solve_ridge
 from genepanel.models.networks import Schedule, StackedNetwork, squared_error, train_stack
 from genepanel.options import Recipe
 from genepanel.seeds import derive_seed
 
 MOST_UNITS, CELLS_PER_UNIT, FEWEST_FOR_UNITS, MOST_CELLS = 384, 10, 100, 4000
 UNITS_PER_GENE, UNIT_SPREAD = 32, 2.0
+MOST_CURVED = 200  # inputs. Beside more, the units add nothing that can be measured.
 TUNING_FOLDS, ENOUGH_TO_TUNE = 4, 700  # only as many folds are tried as hold this many cells
-LINE_RIDGES, UNIT_RIDGES = torch.logspace(-6, 3, 19), torch.logspace(-4, 3, 8)  # times the number of cells
+LINE_RIDGES, UNIT_RIDGES = np.logspace(-6, 3, 19), torch.logspace(-4, 3, 8)  # times the number of cells
+USUAL_RIDGE = 0.09
 # Table 5 of the RAE paper, which does give a minibatch of 264
 PAPER_SINGLE_CELL = Schedule((100,) * 4, 1e-3, 264, patience=5, most_checks=2000)
 PAPER_MICROARRAY = Schedule((500,) * 2, 1e-3, 256, patience=5, most_checks=2000)
@@ -50,31 +54,83 @@ class Imputer:
 
 
 @dataclass(frozen=True)
-class Solution:
-    """All of an imputer that is solved for. None of it spans the genes, so that a score can do without the rest."""
+class Units:
+    """What is not linear in the leading components."""
 
-    inverse: Tensor
-    """(XᵀX + λI)⁻¹"""
-    network: StackedNetwork | None = None
-    removed: Tensor | None = None
+    network: StackedNetwork
+    removed: Tensor
     """Inputs × components: the linear part of the network, which the ridge regression has already."""
 
-    def weights(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
-        """Expression is predicted as a sum of the rows of XᵀY and of the components' axes, with these weights."""
-        if self.network is None or self.removed is None:
-            return inputs @ self.inverse, inputs[:, :0]
-        return inputs @ self.inverse, self.network(inputs[None])[0] - inputs @ self.removed
+    def __call__(self, inputs: Tensor) -> Tensor:
+        return self.network(inputs[None])[0] - inputs @ self.removed
+
+
+@dataclass(frozen=True)
+class Regression:
+    """XᵀX and XᵀZ in each tuning fold, where Z is the sketch of the genes that are left out."""
+
+    grams: Tensor
+    crosses: Tensor
+    cells: int
+    metric: np.ndarray
+    """Gives the squared length of a row of Z."""
+
+    @classmethod
+    def of(cls, split: Split, inputs: Tensor, known: PanelValues) -> "Regression":
+        """`known` is the expression of the genes that are measured."""
+        targets = split.sketched[~split.held_out] - known.train @ split.sketch.columns[known.genes]
+        root = torch.from_numpy(np.sqrt(_relative(split.train.weights))).to(inputs.device)
+        right = torch.from_numpy(targets).to(inputs.device).mul_(root)
+        in_turn = [slice(fold, None, TUNING_FOLDS) for fold in range(TUNING_FOLDS)]
+        grams, crosses = [], []
+        for rows in _donor_folds(split, slice(None)) or in_turn:
+            grams.append(gram_of(left := inputs[rows] * root[rows]))
+            crosses.append(left.T @ right[rows])
+        return cls(torch.stack(grams), torch.stack(crosses), len(inputs), split.sketch.metric_without(known.genes))
+
+    def part(self, inputs: PanelInputs, genes: list[int], sketch: Sketch) -> "Regression":
+        """From these genes alone. The inputs must be the expression itself, as the others then join Z."""
+        places, returned = inputs.places(genes), inputs.standardiser.spread[:, None] * sketch.columns[inputs.genes]
+        returned[places] = 0
+        rows = self.grams[:, places]
+        crosses = self.crosses[:, places] + rows @ torch.from_numpy(returned).to(rows)
+        return Regression(rows[:, :, places], crosses, self.cells, sketch.metric_without(genes))
+
+    @cached_property
+    def ridge(self) -> float:
+        """One for all the genes left out. The held-out error has one minimum, so the search only goes downhill."""
+        gram, cross = self.grams.sum(0), self.crosses.sum(0)
+        tried = ceil(TUNING_FOLDS * ENOUGH_TO_TUNE / self.cells)
+        held_grams, held_crosses = self.grams[:tried], self.crosses[:tried]
+        metric = torch.from_numpy(self.metric).to(gram.device)
+        ridges = np.unique((self.cells * LINE_RIDGES).clip(least_ridge(gram)))
+
+        @cache
+        def error(place: int) -> float:
+            coefficients = solve_ridge(gram - held_grams, cross - held_crosses, ridges[place])
+            return float(precise((held_grams @ coefficients - 2 * held_crosses) @ metric * coefficients).sum())
+
+        place = int(np.searchsorted(ridges, USUAL_RIDGE * self.cells))
+        for step in (1, -1):
+            while 0 <= place + step < len(ridges) and error(place + step) < error(place):
+                place += step
+        return float(ridges[place])
+
+    def solve(self, right: Tensor) -> Tensor:
+        """(XᵀX + λI)⁻¹ @ right"""
+        return solve_ridge(self.grams.sum(0), right, self.ridge)
 
 
 def fit_imputer(split: Split, panel: PanelInputs, recipe: Recipe) -> Imputer:
-    solution = solve_imputer(split, panel, MOST_UNITS if recipe == "fast" else 0)
+    regression = Regression.of(split, panel.train, PanelValues.of(split, panel.genes, corrected=True))
     cross = torch.from_numpy(cross_products(split.train, panel.train.cpu().numpy())).to(panel.train.device)
-    linear = solution.inverse @ cross.T
-    if solution.network is None or solution.removed is None:
-        line = Imputer(None, linear[:0], linear)
-        return _follow_paper(split, panel, line, derive_seed(split.seed, "imputer")) if recipe == "paper" else line
+    linear = regression.solve(cross.T).contiguous()
+    if recipe == "paper":
+        return _follow_paper(split, panel, Imputer(None, linear[:0], linear), derive_seed(split.seed, "imputer"))
+    if (units := fit_units(split, panel, MOST_UNITS)) is None:
+        return Imputer(None, linear[:0], linear)
     decoder = torch.from_numpy(split.train.axes).to(linear).T
-    return Imputer(solution.network, decoder, linear - solution.removed @ decoder)
+    return Imputer(units.network, decoder, linear - units.removed @ decoder)
 
 
 def cross_products(cells: Cells, inputs: np.ndarray) -> np.ndarray:
@@ -82,34 +138,13 @@ def cross_products(cells: Cells, inputs: np.ndarray) -> np.ndarray:
     return cells.expression.transposed_times(inputs * _relative(cells.weights))
 
 
-def solve_imputer(split: Split, panel: PanelInputs, most_units: int) -> Solution:
-    line, cells = Solution(_ridge_inverse(split, panel)), split.train
+def fit_units(split: Split, panel: PanelInputs, most_units: int) -> Units | None:
+    cells, stream = split.train, generator(derive_seed(split.seed, "imputer"))
     # Bulk samples of one donor are nearly one sample, and units would memorise each donor.
     donors = None if cells.single_cell else split.sample.donors
     independent = np.count_nonzero(donors[~split.held_out].sizes()) if donors else len(cells)
-    return _add_units(split, panel, line, most_units) if most_units and independent >= FEWEST_FOR_UNITS else line
-
-
-def _ridge_inverse(split: Split, panel: PanelInputs) -> Tensor:
-    """With one ridge for all the genes left out."""
-    cells, inputs = split.train, panel.train
-    genes, typical = cells.typical_genes
-    weights, targets, left_out = (
-        torch.from_numpy(x).to(inputs.device) for x in (_relative(cells.weights), typical, ~np.isin(genes, panel.genes))
-    )
-    in_turn = [slice(fold, None, TUNING_FOLDS) for fold in range(TUNING_FOLDS)]
-    weighted, folds = inputs * weights, _donor_folds(split, slice(None)) or in_turn
-    grams, crosses = _by_fold(weighted, inputs, folds), _by_fold(weighted, targets, folds)
-    ridges = len(cells) * LINE_RIDGES.to(inputs)
-    errors = torch.zeros_like(ridges)
-    for shrinks, seen, held_gram, held_cross in _held_out(grams, crosses * left_out, ridges, len(cells)):
-        errors += ((shrinks @ (held_gram * (seen @ seen.T)) - 2 * (seen * held_cross).sum(1)) * shrinks).sum(1)
-    values, vectors = eigen(grams.sum(0))
-    return vectors * _shrinks(values, ridges[errors.argmin()]) @ vectors.T
-
-
-def _add_units(split: Split, panel: PanelInputs, line: Solution, most_units: int) -> Solution:
-    cells, stream = split.train, generator(derive_seed(split.seed, "imputer"))
+    if not most_units or independent < FEWEST_FOR_UNITS or panel.train.shape[1] > MOST_CURVED:
+        return None
     rows = torch.randperm(len(cells), generator=stream)[:MOST_CELLS].numpy()
     inputs = panel.train[rows]
     root = torch.from_numpy(np.sqrt(_relative(cells.weights[rows]))).to(inputs.device)
@@ -121,24 +156,27 @@ def _add_units(split: Split, panel: PanelInputs, line: Solution, most_units: int
     weights = UNIT_SPREAD * weights / variances.clamp_min(1e-12).sqrt()
     biases = -((first + second).T / 2 * weights).sum(0, keepdim=True)
     units = torch.nn.functional.elu_(torch.addmm(biases, inputs, weights))
-    sides = torch.cat([units, torch.from_numpy(cells.components[rows]).to(inputs)], 1).mul_(root)
+    sides = torch.cat(
+        [units, torch.from_numpy(split.components[np.flatnonzero(~split.held_out)[rows]]).to(inputs)], 1
+    ).mul_(root)
 
     # The linear model already has the linear part, so it is removed from the units and of their targets.
     basis = root * torch.cat([inputs, torch.ones_like(root)], 1)
-    values, vectors = eigen(gram_of(basis))
-    inverse = vectors * ((values > 1e-5 * values.max()) / values.clamp_min(1e-12)) @ vectors.T
-    linear = inverse @ (basis.T @ sides)
+    linear = solve_ridge(gram := gram_of(basis), basis.T @ sides, 10 * least_ridge(gram))
     sides.addmm_(basis, linear, alpha=-1)
     output = _fit_output(sides[:, :count], sides[:, count:], _donor_folds(split, rows))
     removed = linear[:, :count] @ output
     network = StackedNetwork([weights[None], output[None]], [biases[None], -removed[None, -1:]])
-    return replace(line, network=network, removed=removed[:-1])
+    return Units(network, removed[:-1])
 
 
 def _fit_output(features: Tensor, targets: Tensor, donors: list[np.ndarray] | None) -> Tensor:
     """With a ridge for each component. The cells are in random order."""
     folds: Sequence[np.ndarray | slice] = [slice(None)] if donors is None else donors
-    grams, crosses = torch.stack([gram_of(features[rows]) for rows in folds]), _by_fold(features, targets, folds)
+    grams, crosses = (
+        torch.stack([gram_of(features[rows]) for rows in folds]),
+        torch.stack([features[rows].T @ targets[rows] for rows in folds]),
+    )
     ridges = len(features) * UNIT_RIDGES.to(features)
     values, vectors = eigen(grams.sum(0))
     shrinks, seen = _shrinks(values, ridges[:, None]), vectors.T @ crosses.sum(0)
@@ -160,10 +198,6 @@ def _donor_folds(split: Split, rows: np.ndarray | slice) -> list[np.ndarray] | N
     if not donors or (codes := np.unique(donors.codes[~split.held_out][rows], return_inverse=True)[1]).max() < 2:
         return None
     return [np.flatnonzero(codes % TUNING_FOLDS == fold) for fold in range(min(TUNING_FOLDS, codes.max() + 1))]
-
-
-def _by_fold(left: Tensor, right: Tensor, folds: Sequence[np.ndarray | slice]) -> Tensor:
-    return torch.stack([left[rows].T @ right[rows] for rows in folds])
 
 
 def _held_out(

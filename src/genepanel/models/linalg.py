@@ -29,6 +29,11 @@ def solve_ridge(gram: Tensor, cross: Tensor, ridge: float) -> Tensor:
     return like(torch.cholesky_solve(on_host(cross), _factor(gram, ridge)), cross)
 
 
+def least_ridge(gram: Tensor) -> float:
+    """A smaller ridge would invert the rounding error of a float32 product."""
+    return 1e-6 * float(gram.square().sum().sqrt())
+
+
 def whitener(gram: Tensor, ridge: float) -> Tensor:
     """W with WᵀW = (ΦᵀΦ + λI)⁻¹."""
     identity = torch.eye(len(gram), dtype=torch.float64)
@@ -42,4 +47,6 @@ def eigen(gram: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def _factor(gram: Tensor, ridge: float) -> Tensor:
-    return torch.linalg.cholesky_ex(on_host(gram) + ridge * torch.eye(gram.shape[-1], dtype=torch.float64)).L
+    matrix = on_host(gram).clone()
+    matrix.diagonal(dim1=-2, dim2=-1).add_(ridge)
+    return torch.linalg.cholesky_ex(matrix).L

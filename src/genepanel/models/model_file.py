@@ -14,6 +14,7 @@ from genepanel.assay.profiles import LogMoments, TypeProfiles
 from genepanel.assay.typing_model import TypingModel
 from genepanel.errors import GenepanelError
 from genepanel.genes.features import Genes
+from genepanel.models.discriminant import Discriminant
 from genepanel.models.imputer import Imputer
 from genepanel.models.inputs import Standardiser
 from genepanel.models.networks import StackedNetwork
@@ -25,6 +26,7 @@ ASSUMED_CELLS = 50  # behind each profile of a format that did not count them
 CPU = torch.device("cpu")
 ARRAYS = ("panel", "output_mean", "output_spread")
 ATTRIBUTES = ("values", "log")
+DISCRIMINANT = ("centre", "weights", "lengths", "offsets")
 
 
 def model_bytes(model: PanelModel) -> bytes:
@@ -39,14 +41,13 @@ def model_bytes(model: PanelModel) -> bytes:
         for name, texts in (("genes", model.genes.names), ("gene_ids", model.genes.ids), ("types", model.types)):
             _write_texts(root, name, texts)
         root["decoder"], root["linear"] = model.imputer.decoder.cpu().numpy(), model.imputer.linear.cpu().numpy()
-        for name, network in (("imputer", model.imputer.network), ("classifier", model.classifier)):
-            for layer, (weight, bias) in enumerate(
-                zip(network.weights, network.biases, strict=True) if network else ()
-            ):
-                root[f"{name}/{layer}/weight"], root[f"{name}/{layer}/bias"] = (
-                    weight[0].cpu().numpy(),
-                    bias[0].cpu().numpy(),
-                )
+        for name, part in (("imputer", model.imputer.network), ("classifier", model.classifier)):
+            if isinstance(part, StackedNetwork):
+                _write_network(root.create_group(name), part)
+        if isinstance(rule := model.classifier, Discriminant):
+            root.create_group("discriminant").attrs["temperature"] = rule.temperature
+            for name in DISCRIMINANT:
+                root[f"discriminant/{name}"] = getattr(rule, name).cpu().numpy()
         if model.standardiser.projection is not None:
             root["projection"] = model.standardiser.projection.cpu().numpy()
         root.attrs["detection"] = model.detection
@@ -84,6 +85,10 @@ def _read(root: h5py.File, device: torch.device) -> PanelModel:
         weights, biases = ([tensor(f"{name}/{layer}/{part}")[None] for layer in layers] for part in ("weight", "bias"))
         return StackedNetwork(weights, biases) if layers else None
 
+    classifier: Discriminant | StackedNetwork | None = network("classifier")
+    if "discriminant" in root:
+        centre, weights, lengths, offsets = (tensor(f"discriminant/{name}") for name in DISCRIMINANT)
+        classifier = Discriminant(centre, weights, lengths, offsets, float(root["discriminant"].attrs["temperature"]))
     projection = tensor("projection") if "projection" in root else None
     genes = Genes(root["genes"].asstr()[()], root["gene_ids"].asstr()[()])
     model = PanelModel(
@@ -94,7 +99,7 @@ def _read(root: h5py.File, device: torch.device) -> PanelModel:
         standardiser=Standardiser(root["input_mean"][()], root["input_spread"][()], device, projection),
         accuracy=GeneAccuracy(root["r2"][()], root["correlation"][()], root.attrs["accuracy_from"]),
         imputer=Imputer(network("imputer"), tensor("decoder"), tensor("linear")),
-        classifier=network("classifier"),
+        classifier=classifier,
         typing=_read_typing(root["profiles"], genes) if "profiles" in root else None,
         detection=root.attrs.get("detection", 1.0),
     )
@@ -103,6 +108,11 @@ def _read(root: h5py.File, device: torch.device) -> PanelModel:
 
 def _write_texts(group: h5py.Group, name: str, texts: Sequence[str] | np.ndarray) -> None:
     group.create_dataset(name, data=np.array(texts, object), dtype=h5py.string_dtype())
+
+
+def _write_network(group: h5py.Group, network: StackedNetwork) -> None:
+    for layer, (weight, bias) in enumerate(zip(network.weights, network.biases, strict=True)):
+        group[f"{layer}/weight"], group[f"{layer}/bias"] = weight[0].cpu().numpy(), bias[0].cpu().numpy()
 
 
 def _write_typing(group: h5py.Group, model: TypingModel) -> None:

@@ -11,6 +11,7 @@ from genepanel.assay.typing_model import TypingModel
 from genepanel.data.split import Split
 from genepanel.genes.features import Genes
 from genepanel.models.classifier import fit_classifier
+from genepanel.models.discriminant import Discriminant
 from genepanel.models.imputer import Imputer, fit_imputer
 from genepanel.models.inputs import PanelInputs, Standardiser
 from genepanel.models.networks import StackedNetwork
@@ -40,7 +41,8 @@ class PanelModel:
     output_mean: np.ndarray
     output_spread: np.ndarray
     types: list[str]
-    classifier: StackedNetwork | None
+    classifier: Discriminant | StackedNetwork | None
+    """A network with the paper's recipe, and in formats 1 and 2."""
     typing: TypingModel | None
     """Profiles of the reference's types, or of clusters if it has no labels."""
     detection: float
@@ -65,7 +67,7 @@ class PanelModel:
             output_mean=split.mean.astype(np.float32),
             output_spread=split.spread.astype(np.float32),
             types=cells.labels.names if cells.labels and classifier else [],
-            classifier=classifier and classifier.member(0),
+            classifier=classifier,
             typing=TypingModel.of(split, inputs.genes),
             detection=options.detection,
             accuracy=accuracy,
@@ -89,4 +91,7 @@ class PanelModel:
     def type_probabilities(self, inputs: Tensor) -> np.ndarray:
         """Cells × types."""
         assert self.classifier is not None
-        return self.classifier(inputs[None])[0].softmax(1).cpu().numpy()
+        logits = (
+            self.classifier(inputs) if isinstance(self.classifier, Discriminant) else self.classifier(inputs[None])[0]
+        )
+        return logits.softmax(1).cpu().numpy()

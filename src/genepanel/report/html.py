@@ -21,6 +21,7 @@ from genepanel.run.run import Run
 from genepanel.run.schema import CompareReport, PanelScores, Report, Score, SelectReport
 from genepanel.selection.backups import FEWEST_TYPES
 
+MOST_ROWS = 200  # in a table of types
 COLUMNS = {
     "balanced accuracy": Score.ASSAYED_BALANCED_ACCURACY,
     "accuracy on the condition": Score.ASSAYED_CONDITION,
@@ -59,7 +60,8 @@ def panel_page(result: Run) -> str:
         report,
         title=f"{counted(len(scores.panel), 'gene')} {purpose}for {report.input.name}",
         subtitle=f"Chosen by {scores.name}" if stability else f"The panel {scores.name}",
-        at_risk=types_at_risk(scores),
+        at_risk=set(types_at_risk(scores)),
+        most_rows=MOST_ROWS,
         backups={backup for gene in report.genes for backup in gene.backups},
         answers=[
             prose.how_good(scores, scored[1:], report),

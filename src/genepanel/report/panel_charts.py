@@ -19,7 +19,7 @@ MOST_GROUPS = 80  # more cannot be labelled legibly
 
 
 def dot_plots(dots: DotPlot | None, kind: str) -> Iterator[Chart]:
-    if dots is None or len(dots.groups) > 2 * MOST_GROUPS:
+    if dots is None:
         return
     size = "" if dots.detected is None else ", and a larger one is detected in more of its cells"
     for start in range(0, len(dots.genes), GENES_PER_CHART):
@@ -48,7 +48,8 @@ def dot_plots(dots: DotPlot | None, kind: str) -> Iterator[Chart]:
             shrink=min(1, 14 / len(means)),
             aspect=25,
         )
-        part = f", genes {start + 1} to {start + len(means)}" if len(dots.genes) > GENES_PER_CHART else ""
+        first = dots.first_rank + start
+        part = f", genes {first} to {first + len(means) - 1}" if len(dots.genes) > GENES_PER_CHART else ""
         caption = f"A darker dot is a higher mean in that {kind}{size}."
         yield Chart("dots", f"Expression by {kind}{part}", caption, as_png(figure))
 
@@ -94,13 +95,15 @@ def _smooth(sizes: list[int], values: np.ndarray, rising: bool) -> tuple[np.ndar
 
 
 def confusion_chart(result: Run) -> Iterator[Chart]:
-    typing = result.scores.best_typing
-    if typing is None or result.confusion is None:
+    if result.confusion is None:
         return
+    level = result.confusion.index.name
+    typing = result.scores.best_view.levels[level]
     worst = {one.type: one for one in typing.recall[:MOST_GROUPS]}
     table = result.confusion.loc[[name for name in result.confusion.index if name in worst]]
     table = table.div(table.sum(axis=1), axis=0)
-    table = table.loc[:, (table.columns.isin(table.index)) | (table.max() > 0.1)]
+    others = table.drop(columns=table.index).max().nlargest(MOST_GROUPS)
+    table = table.loc[:, table.columns.isin([*table.index, *others.index[others > 0.1]])]
     margin = 0.07 * max(len(shorten(name)) for name in table.columns)
     figure = new_figure(max(3, 0.16 * table.shape[1]) + 3 + margin, max(2.4, 0.16 * len(table)) + 0.6 + margin)
     matrix, bars = figure.subplots(1, 2, sharey=True, width_ratios=[max(3, 0.16 * table.shape[1]), 1.2])
@@ -121,7 +124,10 @@ def confusion_chart(result: Run) -> Iterator[Chart]:
         image, ax=bars, label="share of the true type", shrink=shrink, aspect=25, format=PercentFormatter(1)
     )
     caption = "Each row shows the labels that one type's cells got. Orange marks a recall under 50%."
-    yield Chart("confusion", "Confusion and recall", caption, as_png(figure))
+    if len(table) < len(typing.recall):
+        caption += f" These are the {len(table)} types with the lowest recall."
+    title = "Confusion and recall" + f", by {level}" * (len(result.scores.best_view.levels) > 1)
+    yield Chart("confusion", title, caption, as_png(figure))
 
 
 def embedding_chart(embeddings: Embeddings | None, kind: str) -> Iterator[Chart]:

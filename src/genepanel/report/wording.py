@@ -156,7 +156,8 @@ def describe_scope(report: Report, panels: Sequence[PanelScores]) -> str:
 
 def tested_types(typing: ClassificationScores) -> list[TypeRecall]:
     """With target types, the pooled other cells are left out."""
-    return [one for one in typing.recall if one.type not in (*typing.untested, OTHERS)]
+    left_out = {*typing.untested, OTHERS}
+    return [one for one in typing.recall if one.type not in left_out]
 
 
 def describe_found(one: TypeRecall) -> str:
@@ -242,7 +243,7 @@ def describe_untested(typing: ClassificationScores) -> str:
     """With a space before it, or empty."""
     if not typing.untested:
         return ""
-    missed = sum(one.type in typing.untested for one in typing.recall)
+    missed = len({one.type for one in typing.recall}.intersection(typing.untested))
     counts = " A type whose cells are all in one fold counts as missed."
     return (
         f" {counted(len(typing.untested), 'type')} could not be tested: {listing(typing.untested, 8)}."

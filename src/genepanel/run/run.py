@@ -45,7 +45,7 @@ class Run:
     imputation: pd.DataFrame | None = None
     """How well each gene is predicted in held-out cells."""
     confusion: pd.DataFrame | None = None
-    """Scored cells by true and predicted type, as assayed for counts."""
+    """Scored cells by true and predicted type, as assayed for counts. Its index is named after the level."""
     plot_data: "PlotData | None" = None
     model: "PanelModel | None" = None
     folder: Path | None = None

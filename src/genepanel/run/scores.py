@@ -1,6 +1,7 @@
 """From the table of scores to the nested figures of report.json."""
 
 from collections.abc import Iterable
+from itertools import compress
 from statistics import fmean
 
 import numpy as np
@@ -25,6 +26,7 @@ from genepanel.run.schema import (
     TypeRecall,
 )
 from genepanel.scoring.bootstrap import interval
+from genepanel.scoring.confusions import Confusions
 from genepanel.scoring.forecast import Basis, forecast_range
 from genepanel.scoring.scorer import CEILING, CLUSTERS, PanelKey, View
 from genepanel.scoring.table import CONDITION, POOLED, ScoreTable
@@ -74,9 +76,10 @@ def size_curve(table: ScoreTable, key: PanelKey) -> list[CurvePoint]:
     return curve
 
 
-def _found_well(confusion: pd.DataFrame) -> set[str]:
-    cells = confusion.sum(axis=1)
-    return set(confusion.index[(np.diag(confusion) >= FOUND_WELL * cells) & (cells > 0)]) - {OTHERS}
+def _found_well(confusions: Confusions) -> set[str]:
+    cells = confusions.cells.sum(1)
+    found = (confusions.cells.diagonal() >= FOUND_WELL * cells) & (cells > 0)
+    return set(compress(confusions.names, found)) - {OTHERS}
 
 
 def ceiling(table: ScoreTable, panels: Iterable[PanelScores]) -> Ceiling | None:
@@ -173,7 +176,7 @@ def _view_scores(table: ScoreTable, key: PanelKey, view: View) -> Scores:
         scores.structure = StructureScores.model_validate(rows.figures("neighbour_overlap", "nmi"))
     for level in (level for level in design.levels if (key, view, level) in table.typed):
         shares, counts = (table.confusion(key, view, level, weighted) for weighted in (True, False))
-        scores.levels[level] = _typing(_Rows(frame[frame["level"] == level]), shares, counts.round().astype(int))
+        scores.levels[level] = _typing(_Rows(frame[frame["level"] == level]), shares, counts.rounded())
     scores.classification = scores.levels.get(table.finest)
     if CONDITION in rows.pooled.index:
         scores.condition = _condition(rows, design)
@@ -202,40 +205,43 @@ def _condition(rows: _Rows, design: Design) -> ConditionScores:
     )
 
 
-def _typing(rows: _Rows, confusion: pd.DataFrame, counts: pd.DataFrame) -> ClassificationScores:
-    """`confusion` is in cells of the reference, and `counts` in scored cells."""
-    cells, trained, precision = (rows.by("type", metric) for metric in ("cells", "training_cells", "precision"))
-    wrong = counts.mask(np.eye(len(counts), dtype=bool), 0)
+def _typing(rows: _Rows, weighted: Confusions, counted: Confusions) -> ClassificationScores:
+    """`weighted` is in cells of the reference, and `counted` in scored cells."""
+    cells, trained, recall, precision = (
+        rows.by("type", metric) for metric in ("cells", "training_cells", "recall", "precision")
+    )
+    names, wrong = counted.names, counted.mistakes
+    found, taken_for, taken = counted.cells.diagonal(), np.ravel(wrong.argmax(1)), np.ravel(wrong.max(1).toarray())
     recalls = [
         TypeRecall(
             type=name,
-            recall=recall,
+            recall=recall[name],
             precision=precision.get(name),
             test_cells=int(cells[name]),
-            found_cells=counts.at[name, name],
-            taken_for=wrong.loc[name].idxmax() if wrong.loc[name].any() else None,
-            taken_cells=wrong.loc[name].max(),
+            found_cells=found[code],
+            taken_for=names[taken_for[code]] if taken[code] else None,
+            taken_cells=taken[code],
         )
-        for name, recall in rows.by("type", "recall").items()
+        for code, name in enumerate(names)
+        if name in recall
     ]
-    pairs = most_confused(confusion.to_numpy() * np.array([[bool(trained[name])] for name in cells]), list(cells))
     return ClassificationScores.model_validate(
         rows.figures("accuracy", "balanced_accuracy")
         | rows.breakdowns("accuracy", "balanced_accuracy")
         | {
             "recall": sorted(recalls, key=lambda one: (one.recall, -one.test_cells)),
             "untested": [name for name in cells if not cells[name] or not trained[name]],
-            "most_confused": [
-                one.model_copy(update={"cells": int(counts.at[one.type, one.taken_for])}) for one in pairs
-            ],
+            "most_confused": most_confused(weighted, counted, np.array([trained[name] > 0 for name in names])),
         }
     )
 
 
-def most_confused(confusion: np.ndarray, names: list[str]) -> list[Confusion]:
-    """The largest shares of a type that are misclassified as another."""
-    shares = confusion / confusion.sum(1, keepdims=True).clip(1e-30)
-    np.fill_diagonal(shares, 0)
-    places = np.argsort(-shares, axis=None, kind="stable")[:MOST_CONFUSED]
-    pairs = (divmod(int(place), len(shares)) for place in places)
-    return [Confusion(type=names[a], taken_for=names[b], share=shares[a, b]) for a, b in pairs if shares[a, b] > 0]
+def most_confused(weighted: Confusions, counted: Confusions, trained: np.ndarray) -> list[Confusion]:
+    """The largest shares of a type that are misclassified as another, among the types that are flagged."""
+    wrong, names = weighted.mistakes.tocoo(), weighted.names
+    shares = wrong.data / weighted.cells.sum(1)[wrong.row] * trained[wrong.row]
+    worst = np.argsort(-shares, kind="stable")[: min(MOST_CONFUSED, np.count_nonzero(shares))]
+    return [
+        Confusion(type=names[true], taken_for=names[given], share=share, cells=counted.cells[true, given])
+        for true, given, share in zip(wrong.row[worst], wrong.col[worst], shares[worst], strict=True)
+    ]

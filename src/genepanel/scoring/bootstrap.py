@@ -23,7 +23,8 @@ class Bootstrap:
         self.draws = np.hstack([np.ones((count, 1)), np.random.default_rng(seed).standard_exponential((count, draws))])
 
     def ratio(self, rows: np.ndarray, above: np.ndarray, below: np.ndarray) -> np.ndarray:
-        sums = [self._sums(rows, values, np.zeros_like(rows))[0] for values in (above, below)]
+        sides = [np.bincount(self.units[rows], side * self.weights[rows], len(self.draws)) for side in (above, below)]
+        sums = np.array(sides) @ self.draws
         return self._widened(sums[0] / sums[1].clip(1e-30), rows)
 
     def balanced_mean(self, rows: np.ndarray, values: np.ndarray, groups: np.ndarray) -> np.ndarray:
@@ -45,7 +46,7 @@ class Bootstrap:
 
     def _widened(self, draws: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """Widen to Student's t interval. A bootstrap interval from eight donors is a quarter too narrow."""
-        units = max(2, len(np.unique(self.units[rows])))
+        units = max(2, int(np.count_nonzero(np.bincount(self.units[rows]))))
         factor = np.sqrt((units + 1) / (units - 1)) * stdtrit(units - 1, 0.975) / ndtri(0.975)
         return draws[0] + factor * (draws - draws[0])
 

@@ -11,7 +11,7 @@ from genepanel.selection.space import SearchSpace
 from genepanel.selection.top_markers import top_markers
 
 CEILING_MARKERS, FEWEST_FURTHER, MOST_FURTHER = 200, 4, 200
-FEWEST_SIZED, MOST_SIZED, GENES_PER_TYPE, GENES_PER_CELL = 256, 1024, 12, 0.3
+FEWEST_SIZED, MOST_SIZED, GENES_PER_TYPE, GENES_PER_CELL = 256, 1000, 12, 0.3
 MOST_CURVES = 5  # more would not be legible
 
 

@@ -23,6 +23,7 @@ From benchmarks/forecast.py. The last rests on two data sets, and so reaches low
 
 PEAK_COUNTS, EFFICIENCY_SPREAD, SPILL, DRIFT = 3.0, 0.8, 0.5, 0.4  # of a simulated tissue
 DRAWS, FITTED_CELLS = 2, 600
+SCORED_CELLS, FEWEST_SCORED = 1000, 10  # in a fold, and of a type that has more
 MOST_GENES, MOST_MEANS = 1000, 50_000  # of a panel, and of its genes × the types
 
 
@@ -32,10 +33,11 @@ def forecast_range(score: float, types: int, basis: Basis) -> tuple[float, float
     return low, high
 
 
-def predict_in_tissue(split: Split, panel: Sequence[int], seed: int) -> np.ndarray | None:
-    """Draws × test cells: the type that each is given. None without counts or types, or past the limits.
+def predict_in_tissue(split: Split, panel: Sequence[int], seed: int) -> tuple[np.ndarray, np.ndarray] | None:
+    """Some of the test cells, and draws × those: the type that each is given.
 
     The tissue is simulated from the test cells' profiles. Its depth is typical of tissue, whatever the reference's.
+    None without counts or types, or past the limits.
     """
     train, test = split.train, split.test
     if not (train.counts and train.labels and test.labels and test.labels.sizes().any()):
@@ -43,7 +45,8 @@ def predict_in_tissue(split: Split, panel: Sequence[int], seed: int) -> np.ndarr
     known = np.flatnonzero(train.labels.sizes())
     if len(known) < 2 or not 2 <= len(panel) <= min(MOST_GENES, MOST_MEANS // len(known)):
         return None
-    profiles, truth, types = _profiles(train, panel), _profiles(test, panel), test.labels.present().codes
+    rows = test.labels.at_most(max(FEWEST_SCORED, SCORED_CELLS // len(known)), seed)
+    profiles, truth, types = _profiles(train, panel), _profiles(test, panel), test.labels.present().codes[rows]
     predicted = np.zeros((DRAWS, len(types)), int)
     for draw in range(DRAWS):
         random = np.random.default_rng(derive_seed(seed, "efficiency", draw))
@@ -52,7 +55,7 @@ def predict_in_tissue(split: Split, panel: Sequence[int], seed: int) -> np.ndarr
         section = np.concatenate([np.arange(FITTED_CELLS) % len(truth.types), types])
         others, tissue = np.split(platform.simulate(section, derive_seed(seed, "section", draw)), [FITTED_CELLS])
         predicted[draw] = annotate_with(profiles, others, tissue)
-    return known[predicted]
+    return rows, known[predicted]
 
 
 def annotate_with(profiles: TypeProfiles, fitted: np.ndarray, counts: np.ndarray) -> np.ndarray:
@@ -68,5 +71,5 @@ def _profiles(cells: Cells, panel: Sequence[int]) -> TypeProfiles:
     assert cells.labels is not None
     types = cells.labels.present()
     labelled = types.codes >= 0
-    counts = cells.counts.stored[:, list(panel)][cells.counts.rows[labelled]]
+    counts = cells.counts[labelled].of_genes(np.array(panel)).stored
     return TypeProfiles.fit(counts, types.codes[labelled], types.names, range(len(panel)), cells.weights[labelled])

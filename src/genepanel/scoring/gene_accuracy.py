@@ -5,27 +5,31 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
-from genepanel.data.split import Cells, Split, preprocess
+from genepanel.data.split import Split, preprocess
 from genepanel.messages import Messages
-from genepanel.models.inputs import PanelInputs
+from genepanel.models.inputs import PanelInputs, PanelValues
 from genepanel.models.panel_model import GeneAccuracy
 from genepanel.options import EvaluateOptions
-from genepanel.scoring.imputation import Imputations, Prediction
+from genepanel.scoring.imputation import Imputation
 
 
-def gene_sums(cells: Cells, prediction: Prediction) -> np.ndarray:
+def gene_sums(imputation: Imputation) -> np.ndarray:
     """Moments of truth and prediction, which add up over folds. A gene that this fold measured adds nothing."""
-    profiles = prediction.basis.at(slice(None)).take(prediction.used, 1)
-    weighted = (prediction.weights * cells.weights[:, None]).astype(np.float32)
-    truth = cells.expression.moments(weights=cells.weights)
+    cells, (weights, profiles) = imputation.split.test, imputation.factors
+    weighted = (weights * cells.weights[:, None]).astype(np.float32)
+    truth = cells.once("weighted moments", lambda: cells.expression.moments(weights=cells.weights))
     size, mean = truth.sizes[0], truth.means[0]
-    # The prediction is weights @ profilesᵀ, which is never formed.
-    rotated = profiles @ np.linalg.qr(prediction.weights * np.sqrt(cells.weights)[:, None])[1].T.astype(np.float32)
+    # The prediction is never formed. Its squares come from a root of the weights' Gram matrix, in which the large
+    # weights of collinear genes have already cancelled.
+    precise = weights * np.sqrt(cells.weights)[:, None]
+    gram = precise.T @ precise
+    root = np.linalg.cholesky(gram + np.diag(1e-10 * gram.diagonal() + 1e-30))
+    rotated = profiles @ root.astype(np.float32)
     guess, guess_squared = profiles @ weighted.sum(0), np.einsum("gp,gp->g", rotated, rotated)
     product = np.einsum("gp,gp->g", cells.expression.transposed_times(weighted), profiles)
     squared = truth.squares[0] + size * mean**2
     sums = np.array([np.full_like(mean, size), size * mean, guess, squared, guess_squared, product])
-    sums[:, prediction.genes] = 0
+    sums[:, imputation.inputs.genes] = 0
     return sums
 
 
@@ -48,5 +52,5 @@ def validation_accuracy(
     """For a panel without scores. The imputer does not see these cells, though the choice of genes may have."""
     split = preprocess(whole.sample[~whole.held_out], whole.validation, options, Messages())
     inputs = PanelInputs.of(split, panel, device, options.detection if split.cells.counts else None)
-    sums = gene_sums(split.test, Imputations(split, options.recipe).predict(inputs)[0])
+    sums = gene_sums(Imputation.of(split, options.recipe, inputs, PanelValues.of(split, panel, corrected=True)))
     return gene_accuracy(sums, panel, "validation")

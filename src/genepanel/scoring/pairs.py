@@ -10,8 +10,9 @@ from genepanel.data.folds import Folds
 from genepanel.data.groups import Groups
 from genepanel.data.split import Split
 from genepanel.limits import MOST_TYPES
-from genepanel.models.discriminant import Discriminant, most_telling
+from genepanel.models.discriminant import classify, most_telling
 from genepanel.scoring.bootstrap import interval
+from genepanel.scoring.confusions import Confusions
 from genepanel.scoring.table import ScoreTable, Typed
 from genepanel.scoring.thinned import Thinned
 from genepanel.seeds import derive_seed
@@ -44,15 +45,15 @@ class Remedy:
 
 def confused_pairs(table: ScoreTable, typed: Typed, labels: Groups, targets: np.ndarray | None) -> list[Confused]:
     """The most certain confusions first, so that a type of three cells does not rank first."""
-    truth, types = labels.codes[typed.rows], len(labels.names)
-    counts = np.mean([np.bincount(truth * types + guess, minlength=types**2) for guess in typed.predicted], 0)
-    counts, sizes = counts.reshape(types, types).round().astype(int), labels[typed.rows].sizes()
-    sure = (counts - np.sqrt(counts) / 2) / sizes.clip(1)[:, None]
-    sure = np.triu(sure + sure.T, 1) * np.outer(sizes > 0, sizes > 0)
-    sure *= True if targets is None else targets | targets[:, None]
+    truth, sizes = labels.codes[typed.rows], labels[typed.rows].sizes()
+    counts = Confusions.of(labels.names, truth, typed.predicted, np.ones(len(truth))).rounded().mistakes
+    one_way = sparse.diags_array(1 / sizes.clip(1)) @ (counts - counts.sqrt() / 2)
+    pairs = sparse.triu(one_way + one_way.T, 1, "csr").tocoo()
+    sure = pairs.data * (sizes[pairs.row] > 0) * (sizes[pairs.col] > 0)
+    sure *= True if targets is None else targets[pairs.row] | targets[pairs.col]
     found = []
-    for place in np.argsort(-sure, axis=None, kind="stable")[: min(MOST_PAIRS, np.count_nonzero(sure))]:
-        first, second = divmod(int(place), types)
+    for place in highest(sure, min(MOST_PAIRS, int(np.count_nonzero(sure)))):
+        first, second = int(pairs.row[place]), int(pairs.col[place])
         if counts[second, first] / sizes[second] > counts[first, second] / sizes[first]:
             first, second = second, first
         own = np.isin(truth, (first, second))
@@ -107,7 +108,7 @@ class Remedies:
         for fold, (known, own, _) in zip(usable, by_fold, strict=True):
             test = folds == fold
             for errors, inputs in zip(wrong, (dense[:, known], dense[:, [*known, *own]]), strict=True):
-                errors[test] = Discriminant.fit(inputs[~test], sides[~test])(inputs[test]) != sides[test]
+                errors[test] = classify(inputs[~test], sides[~test], inputs[test]) != sides[test]
         balance, ones = 1 / np.bincount(sides[scored])[sides[scored]], np.ones(scored.sum())
         balance /= self.whole.sample.weights[rows[scored]]
         before, after = (

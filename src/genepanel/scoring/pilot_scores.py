@@ -4,11 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import torch
 
 from genepanel.data.groups import Groups
-from genepanel.models.classifier import fit_logistic
-from genepanel.models.inputs import Standardiser
+from genepanel.models.discriminant import classify
 from genepanel.scoring.forecast import annotate_with
 from genepanel.selection.space import SearchSpace
 
@@ -21,7 +19,7 @@ class PilotOutcome:
 
     truth: np.ndarray
     by_panel: np.ndarray
-    """By logistic regression."""
+    """By linear discriminant analysis."""
     by_markers: np.ndarray
     """The same from as many top markers, chosen among the pilot's genes. Empty if those cannot meet the constraints."""
     by_annotate: np.ndarray
@@ -33,7 +31,7 @@ def score_in_pilot(space: SearchSpace, panel: Sequence[int], k: int) -> PilotOut
     typed, labels = space.pilot, space.split.sample.labels
     if typed is None or labels is None or not len(columns := typed.columns(panel)):
         return None
-    counts, held_out, seed = typed.pilot.counts, typed.pilot.held_out, space.split.seed
+    counts, held_out = typed.pilot.counts, typed.pilot.held_out
     codes = {name: code for code, name in enumerate(labels.names)}
     types = Groups(labels.names, np.array([*(codes[name] for name in typed.types.names), -1])[typed.types.codes])
     if not (scored := held_out & (types.codes >= 0)).any():
@@ -42,10 +40,8 @@ def score_in_pilot(space: SearchSpace, panel: Sequence[int], k: int) -> PilotOut
     def classified(genes: np.ndarray) -> np.ndarray:
         if not len(genes):
             return np.zeros(0, int)
-        logs, weights = np.log1p(counts[:, genes]), np.ones(np.count_nonzero(~held_out))
-        standardiser = Standardiser.fit(logs[~held_out], weights, torch.device("cpu"))
-        classifier = fit_logistic(standardiser(logs[~held_out]), types[~held_out], weights, seed)
-        return classifier(standardiser(logs[scored])[None])[0].argmax(1).numpy()
+        logs, known = np.log1p(counts[:, genes]), ~held_out & (types.codes >= 0)
+        return classify(logs[known], types.codes[known], logs[scored])
 
     markers = typed.columns(
         space.measured(own) if (own := space.baselines(k, among=typed.genes).get("markers")) else []

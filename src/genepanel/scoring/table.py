@@ -11,6 +11,7 @@ from genepanel.data.groups import Groups
 from genepanel.data.sample import Sample
 from genepanel.limits import MOST_BATCHES
 from genepanel.scoring.bootstrap import Bootstrap, interval
+from genepanel.scoring.confusions import Confusions
 from genepanel.scoring.pilot_scores import PilotOutcome
 from genepanel.scoring.scorer import Outcome, PanelKey, View
 from genepanel.seeds import derive_seed
@@ -93,13 +94,12 @@ class ScoreTable:
         names, places = self.sample.design.merged()
         return Groups(names, np.append(places, -1)[labels.codes]), places[typed.predicted]
 
-    def confusion(self, key: PanelKey, view: View, level: str, weighted: bool = True) -> pd.DataFrame:
-        """True types × predicted types, in cells of the reference, or else in scored cells."""
+    def confusion(self, key: PanelKey, view: View, level: str, weighted: bool = True) -> Confusions:
+        """In cells of the reference, or else in scored cells."""
         typed = self.typed[key, view, level]
-        (labels, predicted), weights = self.verdict(typed, level), self.sample.weights[typed.rows] if weighted else None
-        types, truth = len(labels.names), labels.codes[typed.rows]
-        counts = np.mean([np.bincount(truth * types + guess, weights, types**2) for guess in predicted], 0)
-        return pd.DataFrame(counts.reshape(types, types), labels.names, labels.names)
+        labels, predicted = self.verdict(typed, level)
+        weights = self.sample.weights[typed.rows] if weighted else np.ones(len(typed.rows))
+        return Confusions.of(labels.names, labels.codes[typed.rows], predicted, weights)
 
     def _type_rows(self, key: PanelKey, view: View, level: str, outcomes: Sequence[Outcome]) -> Iterator[Row]:
         if not (outcomes := [outcome for outcome in outcomes if level in outcome.predicted]):
@@ -122,11 +122,9 @@ class ScoreTable:
             yield from _by_group("balanced_accuracy", by, groups, np.flatnonzero(counts), means)
         if key.leading:
             return
-        confusion = self.confusion(key, view, level).to_numpy()
-        for metric, totals in (("recall", confusion.sum(1)), ("precision", confusion.sum(0))):
-            yield from _by_group(
-                metric, "type", labels, np.flatnonzero(totals), confusion.diagonal() / totals.clip(1e-30)
-            )
+        cells = self.confusion(key, view, level).cells
+        for metric, totals in (("recall", cells.sum(1)), ("precision", cells.sum(0))):
+            yield from _by_group(metric, "type", labels, np.flatnonzero(totals), cells.diagonal() / totals.clip(1e-30))
         yield from _by_group("cells", "type", labels, range(types), labels[rows].sizes())
         # A type with all its cells in one fold is tested by a model that was not trained on it.
         in_folds = np.zeros((types, folds.max() + 1))

@@ -9,6 +9,7 @@ from scipy import sparse
 
 from genepanel.assay.thinning import thin_all
 from genepanel.data.expression import Expression
+from genepanel.data.normalise import library_sizes
 from genepanel.data.split import Split
 from genepanel.models.inputs import PanelValues
 from genepanel.seeds import derive_seed
@@ -22,12 +23,14 @@ class Thinned:
 
     @cached_property
     def counts(self) -> Expression:
-        """A missing value counts as 0."""
-        counts = thin_all(self.raw, self.detection, derive_seed(self.seed, "assayed"))
-        np.nan_to_num(counts.data, copy=False)
-        return Expression.of(counts)
+        return Expression.of(thin_all(self.raw, self.detection, derive_seed(self.seed, "assayed"))).by_gene()
+
+    @cached_property
+    def library_sizes(self) -> np.ndarray:
+        return library_sizes(self.counts.stored)
 
     def values(self, split: Split, panel: Sequence[int]) -> PanelValues:
         """What FISH would see: the panel's own counts, with no library size."""
-        logs = np.log1p(self.counts.columns(sorted(panel)))
+        logs = self.counts.columns(sorted(panel))
+        np.log1p(logs, out=logs)
         return PanelValues(sorted(panel), logs[~split.held_out], logs[split.held_out], split.train.weights)

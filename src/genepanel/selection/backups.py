@@ -8,6 +8,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from genepanel.data.matrix import spans
+from genepanel.data.profiles import quantiles_by_gene
 from genepanel.selection.feasibility import limit_rows
 from genepanel.selection.space import SearchSpace
 
@@ -66,15 +68,16 @@ def _look_alikes(space: SearchSpace, genes: Sequence[int], panel: list[int]) -> 
     # On both scales, since logs flatten what counts show, and under every condition as well as pooled.
     patterns = [own.means for own in dict.fromkeys([profiles, profiles.by_state])]
     patterns += [profiles.counts] if cells.counts else []
-    patterns = [_unit(means) for means in patterns if len(means) > 1]
     # A correlation ignores a level that all types share, which would hide the pattern in tissue.
     levels = profiles.by_state.levels
     levels = np.ones((1, len(names))) if levels is None else levels
-    background = np.quantile(levels, 0.25, 0) / levels.max(0).clip(1e-12)
+    low, highest = quantiles_by_gene(levels, [0.25, 1])
+    background = low / highest.clip(1e-12)
     typed = len(profiles.groups.names) >= FEWEST_TYPES
     least = max(TOGETHER if typed else TOGETHER_WITHOUT_TYPES, cells.chance_correlation)
-    for gene, together in zip(genes, cells.correlations(list(genes)), strict=True):
-        alike = np.min([unit[:, gene] @ unit for unit in patterns] or [np.ones_like(together)], 0)
+    for gene, together, alike in zip(
+        genes, cells.correlations(list(genes)), _likeness(patterns, genes, eligible), strict=True
+    ):
         fit = np.flatnonzero(eligible & (alike >= SAME_PATTERN) & (together >= least))
         fit = fit[background[fit] <= background[gene] + MORE_BACKGROUND]
         if cells.counts:  # a pattern is of no use if it is too faint to see in the gene's own type
@@ -86,6 +89,16 @@ def _look_alikes(space: SearchSpace, genes: Sequence[int], panel: list[int]) -> 
         fit = fit[np.argsort(-(alike[fit] ** 2) * together[fit], kind="stable")]
         best = fit[~names[fit].duplicated()][:CONSIDERED].tolist()
         yield [Backup(other, min(1.0, float((alike if typed else together)[other]))) for other in best]
+
+
+def _likeness(patterns: list[np.ndarray], genes: Sequence[int], others: np.ndarray) -> np.ndarray:
+    """These genes × all: the lowest correlation in any of the patterns. Only the `others` that are flagged have one."""
+    lowest, columns = np.ones((len(genes), len(others)), np.float32), np.flatnonzero(others)
+    for means in (means for means in patterns if len(means) > 1):
+        own = _unit(means[:, list(genes)]).T
+        for block in (columns[span] for span in spans(len(columns), len(means))):
+            lowest[:, block] = np.minimum(lowest[:, block], own @ _unit(means.take(block, 1)))
+    return lowest
 
 
 def _unit(means: np.ndarray) -> np.ndarray:

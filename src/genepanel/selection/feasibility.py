@@ -44,7 +44,8 @@ class Reserve:
 
     def allowed(self, gains: np.ndarray, count: int) -> list[int]:
         """The best few that may be taken. Genes already in the panel have a gain of −∞."""
-        order = np.argsort(-gains, kind="stable")[: np.count_nonzero(gains != -np.inf)]
+        free = np.flatnonzero(gains != -np.inf)
+        order = free[np.argsort(-gains[free], kind="stable")]
         if not self.limits:
             return order[:count].tolist()
         uses = self.limits.uses

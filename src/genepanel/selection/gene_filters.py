@@ -11,7 +11,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from genepanel.data.profiles import Profiles
+from genepanel.data.profiles import Profiles, quantiles_by_gene
 from genepanel.genes.features import Genes
 from genepanel.genes.names import find_dates
 from genepanel.genes.records import MITOCHONDRIAL, GeneRecord
@@ -73,8 +73,7 @@ def bright_everywhere(levels: np.ndarray) -> np.ndarray:
     if levels.shape[1] < FEWEST_GENES:
         return np.zeros(levels.shape[1], bool)
     # Shares, or every gene would seem to mark the largest cells. Not the minimum, as platelets lack even EEF1A1.
-    shares = _shares(levels)
-    floor, peak = np.quantile(shares, 0.1, 0), shares.max(0)
+    floor, peak = quantiles_by_gene(levels, [0.1, 1], levels.sum(1).clip(1e-12))
     bright = floor > max(np.quantile(floor, 1 - BRIGHTEST), np.median(peak))
     # Expression spans orders of magnitude. In a table that does not, such as pixels, nothing stands out.
     return bright & (peak < MARKER_FOLD * floor) & (peak.max() > SKEW * np.median(peak))
@@ -161,11 +160,11 @@ def cautions(names: Sequence[str], profiles: Profiles, panel: Sequence[int], by_
     }
     found = [[doubt for doubt, genes in doubts.items() if genes[place]] for place in range(len(panel))]
     if (levels := profiles.levels) is not None and profiles.cells.single_cell:
-        bright, dim = _bright(levels), too_dim(levels)
+        bright, dim, typical = _bright(levels), too_dim(levels), np.median(levels.sum(1))
         for own, gene in zip(found, panel, strict=True):
             peak, group = levels[:, gene].max(), profiles.groups.names[levels[:, gene].argmax()]
             level = f" ({peak:,.{0 if peak >= 10 else 2}f} counts per cell in {group})" * bool(profiles.cells.counts)
-            if bright[gene] and peak > CROWDING_SHARE * np.median(levels.sum(1)):
+            if bright[gene] and peak > CROWDING_SHARE * typical:
                 own.append(f"very bright{level}: optical crowding is likely")
             elif bright[gene]:
                 own.append(f"bright{level}: may cause optical crowding")
@@ -218,7 +217,3 @@ def _bright(levels: np.ndarray) -> np.ndarray:
     peak = levels.max(0)
     crowding = peak > max(BRIGHT_SHARE * np.median(levels.sum(1)), np.quantile(peak, 1 - BRIGHTEST))
     return crowding | bright_everywhere(levels)
-
-
-def _shares(levels: np.ndarray) -> np.ndarray:
-    return levels / levels.sum(1, keepdims=True).clip(1e-12)

@@ -29,14 +29,16 @@ def extend(space: SearchSpace, panel: list[int], count: int) -> list[int]:
 def _separating(confusion: Confusion, count: int) -> list[int]:
     order: list[int] = []
     while len(order) < count:
-        # Gains change slowly as the panel grows, so the next few winners are among the current best.
-        if renewed := len(order) % STEPS_PER_SHORTLIST == 0:
-            confusion.focus(None)
         gains = confusion.screen(order).cpu().numpy()
         gains[order] = -np.inf
-        if renewed:
-            confusion.focus(np.array(highest(gains, SHORTLIST)))
-        order.append(int(gains.argmax()))
+        # Gains change slowly as the panel grows, so the next few winners are among the current best.
+        shortlist, places = highest(gains, min(SHORTLIST, len(gains) - len(order))), list[int]()
+        steps = confusion.in_turn(shortlist)
+        for _ in range(min(max(STEPS_PER_SHORTLIST, len(order) // 8), count - len(order))):
+            own = (steps.send(places[-1]) if places else next(steps)).copy()
+            own[places] = -np.inf
+            places.append(int(own.argmax()))
+        order += [shortlist[place] for place in places]
     return order
 
 

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from genepanel.data.split import Cells
+from genepanel.models.linalg import gram_of
 from genepanel.selection.problem import Problem
 
 RIDGE = 1e-3  # times the number of cells
@@ -27,11 +28,16 @@ class Importance:
 
 def linear_gains(cells: Cells, panel: list[int]) -> np.ndarray:
     """The share of all variance that each gene adds, in a linear fit, to the genes ranked above it."""
-    genes = cells.centred.columns(panel).astype(np.float64)
-    basis, triangle = np.linalg.qr(genes)
-    adds = np.abs(triangle.diagonal()) > 1e-5 * np.linalg.norm(genes, axis=0)[: basis.shape[1]]
-    explained = np.square(cells.centred.transposed_times(basis.astype(np.float32))).sum(0, dtype=np.float64)
-    return np.pad(explained * adds / cells.moments.squares.sum(), (0, len(panel) - len(adds)))
+    gram = gram_of(torch.from_numpy(cells.centred.columns(panel)).double())
+    lengths = gram.diagonal()
+    # The factor orthogonalises the genes in their order. A copy of earlier genes is left with only the ridge.
+    factor = torch.linalg.cholesky(gram + torch.diag(1e-10 * lengths + 1e-30))
+    adds = (factor.diagonal().square() > 1e-6 * lengths) & (lengths > 0)
+    overlaps = torch.from_numpy(cells.products(panel)).double() * adds[:, None]
+    whitened = torch.linalg.solve_triangular(
+        torch.where(adds[:, None], factor * adds, torch.eye(len(panel))), overlaps, upper=False
+    )
+    return whitened.square().sum(1).numpy() / cells.moments.squares.sum()
 
 
 def gene_importances(problem: Problem, panel: list[int], backups: list[list[int]]) -> list[Importance]:

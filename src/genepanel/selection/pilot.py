@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 import torch
 
 from genepanel.assay.annotator import Annotator
@@ -16,6 +17,7 @@ from genepanel.assay.typing_model import TypingModel
 from genepanel.data.clusters import cluster_cells
 from genepanel.data.folds import DEFAULT_FOLDS
 from genepanel.data.groups import Groups
+from genepanel.data.matrix import spans
 from genepanel.data.reference import Reference
 from genepanel.data.split import Split
 from genepanel.data.values import DESCRIPTIONS
@@ -23,7 +25,7 @@ from genepanel.errors import GenepanelError, listing
 from genepanel.genes.matching import GeneIndex
 from genepanel.messages import Messages
 from genepanel.seeds import derive_seed
-from genepanel.selection.type_pairs import TypePairs
+from genepanel.selection.type_pairs import TypePairs, Weights
 
 FEWEST_GENES, FEWEST_CELLS = 8, 30
 ABSENT_WORTH = 0.1  # of a type that the pilot does not show, as it may be in the next section
@@ -96,8 +98,8 @@ class Pilot:
         types = Groups(annotator.types, np.where(labels.unassigned, -1, labels.best))
         if not (seen_types := types[~self.held_out]).sizes().any():
             raise GenepanelError(f"no cell of the pilot ({self.name}) matches a type of the reference.")
-        owners = np.array(annotator.types)[:, None] == np.array(profiles.types)
-        levels = annotator.efficiency * (owners @ profiles.means) / owners.sum(1)[:, None] + annotator.background
+        means = pd.DataFrame(profiles.means).groupby(profiles.types, sort=False).mean().to_numpy()
+        levels = annotator.efficiency * means + annotator.background
         # A gene that hardly differs in the reference, and does so here, mostly follows the errors of the labels.
         moments = TypeMoments.measured(np.log1p(seen), seen_types, mean_log1p(levels), annotator.used, SAME_PLATFORM)
         clusters = _cluster_means(seen, annotator.used, len(types.names) + MORE_CLUSTERS, split.seed)
@@ -127,7 +129,7 @@ class TypedPilot:
         places = {gene: place for place, gene in enumerate(self.genes.tolist())}
         return np.array([places[gene] for gene in genes if gene in places], int)
 
-    def inform(self, genes: np.ndarray, predicted: TypeMoments, pairs: TypePairs) -> tuple[TypeMoments, np.ndarray]:
+    def inform(self, genes: np.ndarray, predicted: TypeMoments, pairs: TypePairs) -> tuple[TypeMoments, Weights]:
         """The moments of these genes and the weights of the pairs, given the pilot.
 
         A type that it hardly shows counts less. Its clusters become further groups, in case the labels are wrong.
@@ -141,11 +143,17 @@ class TypedPilot:
         cells = self.types[~self.pilot.held_out].sizes()[pairs.types]
         presence = (cells + ABSENT_WORTH * CELLS_FOR_HALF_TRUST) / (cells + CELLS_FOR_HALF_TRUST)
         # A group's mean weight with the others is what confusing it with a cluster costs.
-        importance = np.r_[presence * pairs.weights.mean(1) / pairs.weights.mean(), [CLUSTER_WORTH] * len(clusters)]
-        weights = pairs.weights.mean() * np.outer(importance, importance)
-        weights[: len(cells), : len(cells)] = pairs.weights * np.outer(presence, presence)
-        np.fill_diagonal(weights, 0)
-        return replace(moments, means=np.vstack([moments.means, clusters])), weights.astype(np.float32)
+        groups = np.arange(len(cells))
+        typical = np.concatenate([pairs.weights(groups[span]).mean(1) for span in spans(len(groups), len(groups))])
+        importance = np.r_[presence * typical / typical.mean(), [CLUSTER_WORTH] * len(clusters)]
+
+        def weights_of(rows: np.ndarray) -> np.ndarray:
+            weights, known = typical.mean() * np.outer(importance[rows], importance), rows < len(groups)
+            weights[known, : len(groups)] = pairs.weights(rows[known]) * np.outer(presence[rows[known]], presence)
+            weights[np.arange(len(rows)), rows] = 0
+            return weights
+
+        return replace(moments, means=np.vstack([moments.means, clusters])), weights_of
 
 
 def _cluster_means(counts: np.ndarray, used: np.ndarray, count: int, seed: int) -> np.ndarray:

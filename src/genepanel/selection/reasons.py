@@ -5,8 +5,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from genepanel.data.design import Design
+from genepanel.data.matrix import spans
 from genepanel.data.profiles import Profiles
 from genepanel.errors import listing
+from genepanel.selection.protocol import highest
 from genepanel.selection.space import SearchSpace
 
 LEAST_CONTRAST, LEAST_ERRORS = 0.25, 3  # deviations within types, and standard errors
@@ -63,10 +65,8 @@ def _pairs(profiles: Profiles, panel: list[int]) -> list[list[tuple[str, str, bo
     variances = (moments.squares[:, panel] / sizes).astype(np.float32)
     variances += variances.mean(0) / sizes  # a type of a few cells can seem to have none
     points = means / np.sqrt(variances.mean(0)).clip(1e-12)
-    distances = np.square(points).sum(1) - 2 * points @ points.T
-    np.fill_diagonal(distances, np.inf)
     wanted = np.arange(len(names)) if targets is None else np.flatnonzero(targets[labels.sizes() > 0])
-    rivals = np.argsort(distances[wanted], axis=1, kind="stable")[:, : min(RIVALS, len(names) - 1)]
+    rivals = _nearest(points, wanted)
     higher, lower = wanted.repeat(rivals.shape[1]), rivals.ravel()
     gaps = means[higher] - means[lower]
     errors = np.sqrt(variances[higher] / sizes[higher] + variances[lower] / sizes[lower])
@@ -76,6 +76,16 @@ def _pairs(profiles: Profiles, panel: list[int]) -> list[list[tuple[str, str, bo
     is_key = (parts >= MIN_SHARE) | (parts == parts.max(1, keepdims=True))
     orders = (np.argsort(-own, kind="stable")[: min(np.count_nonzero(own), 50)] for own in parts.T)
     return [[(names[higher[p]], names[lower[p]], bool(is_key[p, g])) for p in own] for g, own in enumerate(orders)]
+
+
+def _nearest(points: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """For each of these rows, its nearest others."""
+    lengths, found = np.square(points).sum(1), [np.zeros((0, min(RIVALS, len(points) - 1)), int)]
+    for own in (rows[span] for span in spans(len(rows), len(points))):
+        distances = lengths - 2 * points[own] @ points.T
+        distances[np.arange(len(own)), own] = np.inf
+        found.append(np.array([highest(-row, found[0].shape[1]) for row in distances]))
+    return np.vstack(found)
 
 
 def _response(profiles: Profiles, gene: int) -> tuple[str, bool]:

@@ -25,6 +25,7 @@ from genepanel.selection.top_markers import clearest_markers, top_markers
 
 COPIES = 6  # of the candidates' values that a search may hold at once
 BASELINE_CANDIDATES = 3000
+FEWEST_FOR_RANK = 500  # cells
 
 
 @dataclass(frozen=True)
@@ -137,8 +138,13 @@ class SearchSpace:
         if not (slots := problem.k):
             return
         cells = int(share * len(problem.cells))
-        rank = _rank(problem, slice(2 * slots))  # nearly always enough
-        if (rank := min(cells - 1, rank if rank >= slots else _rank(problem, slice(None)))) < slots:
+        corner = replace(
+            problem,
+            cells=problem.cells.at_most(max(FEWEST_FOR_RANK, 2 * slots)),
+            candidates=problem.candidates[: 2 * slots],
+        )
+        rank = _rank(corner)  # nearly always enough
+        if (rank := min(cells - 1, rank if rank >= slots else _rank(problem))) < slots:
             raise GenepanelError(
                 f"--k {k} is too large for {cells:,} training cells or samples: any {rank} independent genes already "
                 f"fit them exactly. The largest --k is {k - slots + rank}."
@@ -245,9 +251,9 @@ def _first_within(limits: Limits, genes: np.ndarray, order: np.ndarray) -> list[
     return taken
 
 
-def _rank(problem: Problem, genes: slice) -> int:
-    """The matrix rank of these candidates, up to a little over the number to be chosen."""
-    values = replace(problem, candidates=problem.candidates[genes]).standardised
+def _rank(problem: Problem) -> int:
+    """The matrix rank of the candidates, up to a little over the number to be chosen."""
+    values = replace(problem).standardised  # on a copy, which does not keep it
     probe = torch.randn(values.shape[1], problem.k + 8, generator=generator(problem.seed)).to(values.device)
     singular = torch.linalg.svdvals((values @ probe).cpu().double())
     return int((singular > 1e-5 * singular[0]).sum())

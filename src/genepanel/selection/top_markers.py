@@ -1,11 +1,13 @@
 """Marker lists, for the method and the baseline of that name and to widen the candidates."""
 
 import numpy as np
+import pandas as pd
 
+from genepanel.data.matrix import PIECES, spans
 from genepanel.data.split import Cells
 from genepanel.selection.protocol import highest
 
-PER_TYPE = 20
+PER_TYPE, MOST_ADDED = 20, 10_000
 
 
 def top_markers(cells: Cells, genes: np.ndarray, k: int) -> list[int]:
@@ -15,16 +17,24 @@ def top_markers(cells: Cells, genes: np.ndarray, k: int) -> list[int]:
     if not moments.sizes.any():  # in a fold that holds every labelled cell
         return list(range(min(k, len(genes))))
     types = np.argsort(-moments.sizes, kind="stable")[: np.count_nonzero(moments.sizes)]
-    sizes, means, squares = moments.sizes[types, None], moments.means[types][:, genes], moments.squares[types][:, genes]
-    sums, raw_squares, others = sizes * means, squares + sizes * means**2, (sizes.sum() - sizes).clip(1)
-    rest = (sums.sum(0) - sums) / others
-    rest_variances = ((raw_squares.sum(0) - raw_squares) / others - rest**2).clip(0)
-    # Both variances are over the type's size, as in scanpy's t-test_overestim_var: a marker must be rare elsewhere.
-    t = (means - rest) / np.sqrt((squares / sizes + rest_variances) / sizes + 1e-9)
+    sizes, total = moments.sizes[:, None].astype(moments.means.dtype), moments.sizes.sum()
+    all_sums = (sizes[:, 0] @ moments.means)[genes]
+    all_squares = (moments.squares.sum(0) + np.einsum("t,tg,tg->g", sizes[:, 0], moments.means, moments.means))[genes]
     if (targets := cells.design.targets) is not None and targets[types].any():
-        t = t[targets[types]]
-    in_turn = np.array([highest(own, k) for own in t]).T.ravel()
-    return list(dict.fromkeys(in_turn.tolist()))[:k]
+        types = types[targets[types]]
+    rankings = []
+    for span in spans(len(types), PIECES * len(genes)):
+        size, means, squares = (
+            sizes[types[span]],
+            *(own[types[span]][:, genes] for own in (moments.means, moments.squares)),
+        )
+        others = (total - size).clip(1)
+        rest = (all_sums - size * means) / others
+        rest_variances = ((all_squares - squares - size * means**2) / others - rest**2).clip(0)
+        # Both variances are over the type's size, as in scanpy's t-test_overestim_var: a marker must be rare elsewhere.
+        t = (means - rest) / np.sqrt((squares / size + rest_variances) / size + 1e-9)
+        rankings += [highest(own, k) for own in t]
+    return pd.unique(np.array(rankings, int).T.ravel())[:k].tolist()
 
 
 def clearest_markers(cells: Cells, eligible: np.ndarray) -> np.ndarray:
@@ -32,8 +42,11 @@ def clearest_markers(cells: Cells, eligible: np.ndarray) -> np.ndarray:
     states = cells.design.states
     assert states is not None
     by_type = cells.moments_by(states)
-    present = by_type.sizes >= 2
-    sizes = by_type.sizes[present, None]
-    noise = by_type.squares[present] / sizes + cells.variances + 1 / sizes
-    contrast = ((by_type.means[present] - cells.moments.means) / np.sqrt(noise))[:, eligible]
-    return eligible[[gene for own in contrast for gene in highest(own, PER_TYPE)]]
+    present, found = np.flatnonzero(by_type.sizes >= 2), list[int]()
+    mean, variance = cells.moments.means[0, eligible], cells.variances[eligible]
+    each = int(np.clip(MOST_ADDED // max(1, len(present)), 1, PER_TYPE))
+    for code in present:
+        size = by_type.sizes[code]
+        noise = by_type.squares[code, eligible] / size + variance + 1 / size
+        found += highest((by_type.means[code, eligible] - mean) / np.sqrt(noise), each)
+    return eligible[found]

@@ -9,6 +9,7 @@ import pandas as pd
 from genepanel.errors import counted, listing
 from genepanel.genes.features import Genes
 from genepanel.models.panel_model import PanelModel
+from genepanel.run.plot_data import drawn_level
 from genepanel.run.run import Run
 from genepanel.run.schema import (
     ConfusedPair,
@@ -100,6 +101,7 @@ def complete(
     """Add what a run folder holds beyond scores and pictures. Withheld cells enter only the accuracies."""
     split, report = space.split, run.report
     sample, in_role = split.sample, equivalence.frequency(panel, trials) if equivalence else {}
+    split.train.expression.by_gene()
     report.genes = _describe_genes(space, panel, label_weight, selection_frequency(trials), in_role)
     _add_annotation(report, sample.genes)
     report.genes_to_add = list(sample.genes.names[extend(space, panel, GENES_TO_ADD)])
@@ -128,8 +130,8 @@ def complete(
     for prefix, one in accuracies.items():
         genes |= {f"{prefix}r2": one.r2, f"{prefix}correlation": one.correlation}
     run.table, run.imputation = table.frame, pd.DataFrame(genes).assign(variance=split.variances)
-    if (key, _typed_view(space), table.finest) in table.typed:
-        run.confusion = table.confusion(key, _typed_view(space), table.finest)
+    if (key, _typed_view(space), level := drawn_level(sample.design)) in table.typed:
+        run.confusion = table.confusion(key, _typed_view(space), level).frame().rename_axis(level)
 
 
 def _add_annotation(report: SelectReport | EvaluateReport, genes: Genes) -> None:
@@ -255,7 +257,7 @@ def _detectable_in(space: SearchSpace, gene: int) -> list[str]:
     if not (profiles := space.profiles.by_state).cells.counts:
         return []
     counts = profiles.counts[:, gene]
-    return [profiles.groups.names[code] for code in np.argsort(-counts, kind="stable") if counts[code] >= DETECTABLE]
+    return profiles.highest(counts, counts >= DETECTABLE)
 
 
 def describe_stock(space: SearchSpace) -> Stock | None:

@@ -106,7 +106,7 @@ def _select(study: Study, method: Method, job: Job, report: bool, arrange: Calla
     figures.gene_ids = gene_ids(study, [figures.panel, *figures.folds.panels])
     if report:
         job.progress("Describing the panel", 0)
-        run.plot_data = plot_data(whole.profiles, study.sample, panel)
+        run.plot_data = plot_data(whole.profiles, study.sample, panel, len(whole.constraints.included))
         complete(run, whole, panel, method.label_weight, table, key, repeats, equivalence)
         figures.named_genes = explain_named_genes(whole, panel)
         if table:

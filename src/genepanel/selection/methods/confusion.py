@@ -1,13 +1,15 @@
 """How often a panel is expected to confuse the cell types in tissue.
 
 With d² the Mahalanobis distance between two types over the panel's genes, the pair adds its weight times
-(1 + d² / SCALE)^-TAIL. That falls like the error rate between two Gaussians, but with a longer tail, because the true
+(1 + d² / SCALE)⁻⁴. That falls like the error rate between two Gaussians, but with a longer tail, because the true
 noise is not known. A gene adds to d² only what the panel does not predict of it.
 
 Shapes: T groups, P pairs of them, G genes in the pool.
 """
 
+from collections.abc import Generator
 from dataclasses import dataclass
+from math import ceil
 
 import numpy as np
 import torch
@@ -15,15 +17,15 @@ from torch import Tensor
 
 from genepanel.assay.moments import TypeMoments
 from genepanel.assay.settings import Allowance
-from genepanel.data.matrix import spans
+from genepanel.data.matrix import PIECES, spans
 from genepanel.models.linalg import whitener
 from genepanel.selection.problem import Problem
 from genepanel.selection.protocol import highest
-from genepanel.selection.type_pairs import TypePairs
+from genepanel.selection.type_pairs import Rivals, TypePairs
 
-SCALE, TAIL = 32.0, 4
+SCALE, LEAST_VARIANCE = 32.0, 1e-4
 POOL, MOST_INCLUDED = 800, 500  # genes whose covariance is formed
-FEWEST_PAIRS, PAIRS_PER_GROUP = 400, 6  # a screen looks at the pairs that are most confused
+FEWEST_PAIRS, PAIRS_PER_GROUP, MOST_PAIRS = 400, 6, 5000  # a screen looks at the pairs that are most confused
 
 
 @dataclass(frozen=True)
@@ -36,8 +38,9 @@ class _Remainder:
     variances: Tensor
     basis: Tensor
     """Rows of the Cholesky factor: their cross product is the covariance that is explained."""
+    pairs: tuple[Tensor, Tensor]
     distances: Tensor
-    """T × T: d² over the panel."""
+    """P: d² over the panel."""
 
     def given(self, genes: list[int], covariance: Tensor) -> "_Remainder":
         if not genes:
@@ -46,13 +49,13 @@ class _Remainder:
         rows = covariance[taken] - self.basis[:, taken].T @ self.basis
         whiten = whitener(rows[:, taken], 0)
         basis, points = whiten @ rows, self.means[:, taken] @ whiten.T
-        lengths = points.square().sum(1)
         return _Remainder(
             [*self.panel, *genes],
-            self.means - points @ basis,
-            (self.variances - basis.square().sum(0)).clamp_min(1e-4),
+            torch.addmm(self.means, points, basis, alpha=-1),
+            (self.variances - basis.square().sum(0)).clamp_min(LEAST_VARIANCE),
             torch.cat([self.basis, basis]),
-            self.distances + (lengths[:, None] + lengths - 2 * points @ points.T).clamp_min(0),
+            self.pairs,
+            self.distances + _differences(points, *self.pairs).square_().sum(1),
         )
 
 
@@ -60,25 +63,26 @@ class Confusion:
     """Gains are falls in the expected confusion. A candidate outside the pool tells no types apart, and gains 0."""
 
     def __init__(self, problem: Problem, pairs: TypePairs, allowance: Allowance, k: int) -> None:
-        columns = np.concatenate([problem.candidates, problem.included])
-        moments = TypeMoments.expected(problem.cells, columns, pairs.groups, pairs.conditions, allowance)
+        columns = np.union1d(problem.candidates, problem.included)
+        key = columns.tobytes(), pairs.groups.codes.tobytes(), allowance
+        moments = problem.cells.once(
+            key, lambda: TypeMoments.expected(problem.cells, columns, pairs.groups, pairs.conditions, allowance)
+        )
         moments, weights = problem.pilot.inform(columns, moments, pairs) if problem.pilot else (moments, pairs.weights)
         spread = np.sqrt(moments.variances)
         means = (moments.means - moments.means.mean(0)) / spread
-        candidates, included = np.split(np.arange(len(spread)), [len(problem.candidates)])
-        # In a fixed random order, so that the pairs that tie are a fair sample.
-        first, second = np.random.default_rng(0).permutation(np.argwhere(np.triu(weights))).T
-        usefulness = _usefulness(means, weights)
+        candidates, included = (np.searchsorted(columns, own) for own in (problem.candidates, problem.included))
+        rivals = Rivals.among(means, weights, max(PAIRS_PER_GROUP, FEWEST_PAIRS // len(means)))
+        usefulness = _usefulness(means, rivals.first[rivals.near], rivals.second[rivals.near])
         self.pool = np.sort(highest(usefulness[candidates], max(POOL, 2 * k))).astype(int)
-        genes = np.concatenate([self.pool, included[highest(usefulness[included], MOST_INCLUDED)]])
+        genes = np.concatenate([candidates[self.pool], included[highest(usefulness[included], MOST_INCLUDED)]])
 
         self.problem, self.places = problem, {gene: place for place, gene in enumerate(self.pool.tolist())}
-        self.first, self.second = problem.tensor(first.copy()), problem.tensor(second.copy())
-        self.weights = problem.tensor(weights[first, second])
+        self.first, self.second, self.weights = map(problem.tensor, (rivals.first, rivals.second, rivals.weights))
         self.covariance = problem.tensor(moments.covariance(genes) / np.outer(spread[genes], spread[genes]))
-        centres = problem.tensor(means[:, genes])
+        centres = problem.tensor(means.take(genes, 1))
         nothing = _Remainder(
-            [], centres, self.covariance.diagonal(), centres[:0], centres.new_zeros(len(centres), len(centres))
+            [], centres, self.covariance.diagonal(), centres[:0], (self.first, self.second), 0 * self.weights
         )
         self.start = self.latest = nothing.given(list(range(len(self.pool), len(genes))), self.covariance)
         self.focus(None)
@@ -91,18 +95,45 @@ class Confusion:
     def screen(self, panel: list[int]) -> Tensor:
         """For every candidate, the gain from adding it."""
         left = self._given(panel)
-        distances = left.distances[self.first, self.second]
-        count = min(len(distances), max(FEWEST_PAIRS, PAIRS_PER_GROUP * len(left.means)))
-        costs, worst = (self.weights * _confusion(distances.clone())).topk(count, sorted=False)
-        means = left.means[:, self.screened_places] / left.variances[self.screened_places].sqrt()
-        after = (means[self.first[worst]] - means[self.second[worst]]).square_().add_(distances[worst, None])
-        self.gains = costs.new_zeros(len(self.problem.candidates))
-        self.gains[self.screened] = self.weights[worst] @ (_confusion(distances[worst, None]) - _confusion(after))
+        self.worst, self.worst_weights = self._most_confused(left)
+        means = left.means.index_select(1, self.screened_places).div_(left.variances[self.screened_places].sqrt())
+        self.gains = means.new_zeros(len(self.problem.candidates))
+        squares = _differences(means, self.first[self.worst], self.second[self.worst]).square_()
+        self.gains[self.screened] = _gains(self.worst_weights, left.distances[self.worst], squares)
         return self.gains
 
     def refit(self, rivals: list[int]) -> Tensor:
         """The gain of each rival over the panel last screened."""
         return self.gains[rivals]
+
+    def in_turn(self, shortlist: list[int]) -> Generator[np.ndarray, int, None]:
+        """The gains of these candidates over the panel last screened, and again each time that one of them is taken.
+
+        Only the pairs of that screen are followed, on the host, so that a step takes no pass over the pool.
+        """
+        left, pooled = self.latest, np.flatnonzero([gene in self.places for gene in shortlist])
+        places = self.problem.tensor(np.array([self.places[shortlist[place]] for place in pooled], int))
+        basis = left.basis[:, places]
+        covariance = (self.covariance[places][:, places] - basis.T @ basis).cpu()
+        differences = _differences(left.means[:, places], self.first[self.worst], self.second[self.worst]).cpu()
+        weights, distances, gains = self.worst_weights.cpu(), left.distances[self.worst].cpu(), np.zeros(len(shortlist))
+        while True:
+            variances = covariance.diagonal().clamp_min(LEAST_VARIANCE)
+            gains[pooled] = _gains(weights, distances, differences.square().div_(variances)).numpy()
+            while not len(taken := np.flatnonzero(pooled == (yield gains))):
+                pass
+            own, slopes = differences[:, taken[0]].clone(), covariance[taken[0]] / variances[taken[0]]
+            distances = distances + own.square() / variances[taken[0]]
+            differences.addr_(own, slopes, alpha=-1)
+            covariance.addr_(slopes, slopes, alpha=-float(variances[taken[0]]))
+
+    def _most_confused(self, left: _Remainder) -> tuple[Tensor, Tensor]:
+        """Pairs and their weights. Among many groups they are a sample, in which each stands for several."""
+        count = min(len(left.distances), max(FEWEST_PAIRS, PAIRS_PER_GROUP * len(left.means)))
+        worst = (self.weights * _confusion(left.distances.clone())).topk(count, sorted=False).indices
+        step = ceil(count / MOST_PAIRS)
+        worst = worst.sort().values[len(left.panel) % step :: step]
+        return worst, step * self.weights[worst]
 
     def _given(self, panel: list[int]) -> _Remainder:
         genes = [*self.start.panel, *(self.places[gene] for gene in panel if gene in self.places)]
@@ -111,19 +142,25 @@ class Confusion:
         return self.latest
 
 
+def _differences(values: Tensor, first: Tensor, second: Tensor) -> Tensor:
+    return values.index_select(0, first).sub_(values.index_select(0, second))
+
+
+def _gains(weights: Tensor, distances: Tensor, squares: Tensor) -> Tensor:
+    """From what each gene adds to the d² of each pair, which is overwritten."""
+    before = distances[:, None]
+    return -(weights @ _confusion(squares.add_(before)).sub_(_confusion(before.clone())))
+
+
 def _confusion(distances: Tensor) -> Tensor:
-    """In place."""
-    return distances.div_(SCALE).add_(1).pow_(-TAIL)
+    """In place. Two squares are much quicker than a power."""
+    return distances.div_(SCALE).add_(1).square_().square_().reciprocal_()
 
 
-def _usefulness(means: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """For each gene, the most that it does for a pair of near groups, as a share of what the pair's best gene does."""
-    lengths = np.square(means).sum(1)
-    distances = np.where(weights > 0, lengths[:, None] + lengths - 2 * means @ means.T, np.inf)
-    rivals = np.argsort(distances, 1)[:, : max(PAIRS_PER_GROUP, FEWEST_PAIRS // len(means))]
-    first, ranks = np.nonzero(np.isfinite(np.take_along_axis(distances, rivals, 1)))
-    second, usefulness = rivals[first, ranks], np.zeros(means.shape[1], np.float32)
-    for span in spans(len(first), means.shape[1]):
+def _usefulness(means: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """For each gene, the most that it does for one of these pairs, as a share of what the pair's best gene does."""
+    usefulness = np.zeros(means.shape[1], np.float32)
+    for span in spans(len(first), PIECES * means.shape[1]):
         squares = np.square(means[first[span]] - means[second[span]])
         usefulness = np.maximum(usefulness, (squares / squares.max(1, keepdims=True).clip(1e-12)).max(0))
     return usefulness

@@ -1,5 +1,6 @@
 """Forward selection with closed-form decoders, for expression and for cell types at once."""
 
+from collections.abc import Generator
 from dataclasses import replace
 from typing import Protocol
 
@@ -11,6 +12,7 @@ from torch import Tensor
 from genepanel.data.clusters import cluster_cells
 from genepanel.data.design import Design
 from genepanel.data.groups import Groups
+from genepanel.data.split import ENOUGH_CELLS
 from genepanel.runners import Tick
 from genepanel.selection.feasibility import Reserve
 from genepanel.selection.methods.confusion import Confusion
@@ -20,11 +22,12 @@ from genepanel.selection.protocol import Ranking, Selector, highest
 from genepanel.selection.type_pairs import TypePairs
 
 TYPES_WORTH = 6.0  # beside reconstruction, at --label-weight 1
+USUAL_TYPES = 10  # at which that worth was set
 TIE_BREAK = 0.01  # the worth of reconstruction in a panel for target types
 CLUSTERS, CELLS_PER_CLUSTER, FEWEST_TO_CLUSTER = 44, 35, 300
 RESOLUTIONS = (0.25, 1)
-FITTED_CELLS = 5000  # enough for the regression. Types, which may be rare, are judged on all cells.
 ONE_BY_ONE = 64  # larger panels grow in blocks, and get no swap pass
+BLOCK_RIVALS = 6  # for each gene of a block
 CLOSE = 0.5  # a gene that is further behind in the screen will not win the refit
 FRONT = 400  # between two screens of all candidates, the next genes are sought among the best of the last one
 REMEMBERED = 30  # the best of each step are the rivals in the swap pass
@@ -34,6 +37,7 @@ class Term(Protocol):
     def focus(self, genes: np.ndarray | None) -> None: ...
     def screen(self, panel: list[int]) -> Tensor: ...
     def refit(self, rivals: list[int]) -> Tensor: ...
+    def in_turn(self, shortlist: list[int]) -> Generator[np.ndarray, int, None]: ...
 
 
 class ForwardRae(Selector):
@@ -53,11 +57,15 @@ class ForwardRae(Selector):
 
     @torch.inference_mode()
     def select(self, problem: Problem, k: int, seed: int, tick: Tick) -> Ranking:
-        fitted = _with_fewer_cells(problem, max(FITTED_CELLS, 4 * k))
+        # Only the regression can do with fewer cells. Types may be rare, and are judged on all of them.
+        cells = problem.cells.at_most(max(ENOUGH_CELLS, 4 * k))
+        fitted = problem if cells is problem.cells else replace(problem, cells=cells)
         reconstruction = Reconstruction(fitted, k, seed, fitted.with_focus(fitted.components))
         weight, notes = problem.label_weight, []
         pairs = TypePairs.of(problem.cells.design, problem.preferences.priorities) if weight else None
-        if not pairs and self.cluster_weight and len(problem.cells) >= FEWEST_TO_CLUSTER and problem.cells.single_cell:
+        if pairs:  # A type is mistaken for a few near ones, whose part in the mean over pairs falls as types are added.
+            weight *= max(1, (pairs.types.max() + 1) / USUAL_TYPES)
+        elif self.cluster_weight and len(problem.cells) >= FEWEST_TO_CLUSTER and problem.cells.single_cell:
             clusters = _clusters(problem, seed)
             weight, pairs = self.cluster_weight, TypePairs.of(clusters)
             notes.append(f"Clusters were used in place of cell types: {' and '.join(clusters.levels)}.")
@@ -69,7 +77,7 @@ class ForwardRae(Selector):
             weight *= TYPES_WORTH * float(fitted.components.square().sum()) / reconstruction.total
             given = self.model_dump(include={"spill", "drift", "shrinkage"}, exclude_none=True)
             terms.append((weight, Confusion(problem, pairs, replace(problem.allowance, **given), k)))
-        search = _Search(problem, reconstruction, terms, self.shortlist)
+        search = _Search(problem, terms, self.shortlist)
         panel = search.grow(k, lambda share: tick(0.6 * share))
         if 1 < k <= ONE_BY_ONE:
             panel = search.polish(panel, lambda share: tick(0.6 + 0.4 * share))
@@ -86,20 +94,9 @@ def _clusters(problem: Problem, seed: int) -> Design:
     return Design({f"{own.max() + 1} {name}": Groups([""] * (own.max() + 1), own) for name, own in levels.items()})
 
 
-def _with_fewer_cells(problem: Problem, most: int) -> Problem:
-    """The same cells are used for any seed."""
-    if len(problem.cells) <= most:
-        return problem
-    return replace(
-        problem, cells=problem.cells[np.sort(np.random.default_rng(0).permutation(len(problem.cells))[:most])]
-    )
-
-
 class _Search:
-    def __init__(
-        self, problem: Problem, reconstruction: Reconstruction, terms: list[tuple[float, Term]], shortlist: int
-    ) -> None:
-        self.problem, self.reconstruction, self.terms, self.shortlist = problem, reconstruction, terms, shortlist
+    def __init__(self, problem: Problem, terms: list[tuple[float, Term]], shortlist: int) -> None:
+        self.problem, self.terms, self.shortlist = problem, terms, shortlist
         self.reserve = Reserve(problem.limits)
         # Where a batch raised a gene, it raised its noise too, and no correction removes that.
         self.favour = problem.preferences.favour(problem.candidates) * problem.beyond_batch**2
@@ -123,7 +120,7 @@ class _Search:
                 panel.append(self._winner(self.reserve.allowed(gains, self.shortlist), worth))
                 self.reserve.take(panel[-1])
             else:
-                panel += self._block(gains, min(len(panel) // 8, k - len(panel)))
+                panel += self._block(gains, worth, min(len(panel) // 8, k - len(panel)))
             tick(len(panel) / k)
         return panel
 
@@ -163,19 +160,20 @@ class _Search:
         gains = torch.stack([weight * term.refit(rivals) for weight, term in self.terms]).sum(0).cpu().numpy()
         return rivals[int((gains * worth[rivals] ** np.sign(gains)).argmax())]
 
-    def _block(self, gains: np.ndarray, size: int) -> list[int]:
-        """Several genes from one screen, each discounted by what it shares with those before it."""
-        best = self.reserve.allowed(gains, 6 * size)
-        correlations = self.reconstruction.residual_correlations(best).cpu().numpy()
-        block: list[int] = []
-        for _ in range(size):
-            (gene,) = self.reserve.allowed(gains, 1)
-            if gene not in best:
-                break
+    def _block(self, gains: np.ndarray, worth: np.ndarray, size: int) -> list[int]:
+        """Several genes from one screen. After each, only the gains of the best candidates are brought up to date."""
+        best, block = self.reserve.allowed(gains, BLOCK_RIVALS * size), list[int]()
+        terms = [(weight, term.in_turn(best)) for weight, term in self.terms]
+        for _, term in terms:
+            next(term)
+        shortlisted = np.full(len(gains), -np.inf)
+        shortlisted[best] = gains[best]
+        while len(block) < size and (winners := self.reserve.allowed(shortlisted, 1)):
+            (gene,) = winners
             self.reserve.take(gene)
             block.append(gene)
-            gains[best] *= (1 - correlations[best.index(gene)] ** 2).clip(1e-6)
-            gains[gene] = -np.inf
+            shortlisted[best] = worth[best] * sum(weight * term.send(best.index(gene)) for weight, term in terms)
+            shortlisted[block] = -np.inf
         return block
 
     def _focus(self, genes: set[int] | None) -> None:

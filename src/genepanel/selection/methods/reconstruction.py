@@ -1,12 +1,13 @@
 """How much of all genes' variance a panel recovers through the cheap decoder."""
 
+from collections.abc import Generator
 from functools import cached_property
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from genepanel.models.linalg import whitener
+from genepanel.models.linalg import gram_of, whitener
 from genepanel.models.ridge import LINEAR_GAIN, RIDGE, RandomUnits, fit_decoder
 from genepanel.selection.problem import Problem
 
@@ -48,7 +49,7 @@ class Reconstruction:
             with_panel = overlaps[:, self.problem.tensor(np.searchsorted(self.genes, panel))]
             gram = torch.cat([torch.cat([self.given_gram, self.given_overlaps[:, taken].T]), with_panel], 1)
             whiten = whitener(gram, self.ridge / LINEAR_GAIN**2)
-            along = whiten @ overlaps
+            self.along = along = whiten @ overlaps
             unexplained = (unexplained - along.square().sum(0)).clamp_min(0)
             shared = shared - along.T @ (whiten @ torch.cat([given_cross, cross[taken]]))
         if 0 < self.given.shape[1] + len(panel) < NONLINEAR_UP_TO:
@@ -73,11 +74,17 @@ class Reconstruction:
         self.refitted = {(*self.panel, rival): tuple(part[i] for part in fits) for i, rival in enumerate(rivals)}
         return ((fits[2] - self.value).float() + self.private[rivals]) / self.total
 
-    def residual_correlations(self, genes: list[int]) -> Tensor:
-        """Between these candidates, given the panel last screened."""
-        known, values = self._known(), self._columns(genes)
-        residual = torch.nn.functional.normalize(values - known @ fit_decoder(known, values)[0], dim=0)
-        return residual.T @ residual
+    def in_turn(self, shortlist: list[int]) -> Generator[np.ndarray, int, None]:
+        """The gains of these candidates over the panel last screened, and again each time that one of them is taken.
+
+        Each is discounted by what it shares with the one taken, beyond the panel.
+        """
+        values, along = self._columns(shortlist), self.along[:, np.searchsorted(self.genes, shortlist)]
+        covariance, gains = (gram_of(values) - along.T @ along).cpu().numpy(), self.gains[shortlist].cpu().numpy()
+        variances = covariance.diagonal().clip(1e-12)
+        while True:
+            taken = yield gains
+            gains = gains * (1 - covariance[taken] ** 2 / variances / variances[taken]).clip(1e-6)
 
     def validation_loss(self, panel: list[int]) -> float:
         inputs, targets = self.problem.held_out

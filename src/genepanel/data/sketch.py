@@ -1,0 +1,53 @@
+"""A few linear combinations of the genes that stand in for all of them in a sum of squared errors.
+
+The first are the principal axes, along which most of what a panel predicts lies. Random combinations keep the squared
+length of the rest in expectation (Johnson and Lindenstrauss 1984).
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+RANDOM_COLUMNS = 128
+MOST_EXACT = 512  # so few genes are kept as they are
+
+
+@dataclass(frozen=True)
+class Sketch:
+    axes: np.ndarray
+    """Genes × components."""
+
+    @cached_property
+    def columns(self) -> np.ndarray:
+        """Genes × combinations. They are only a way to compute, and so take no seed."""
+        if len(self.axes) <= MOST_EXACT:
+            return np.eye(len(self.axes), dtype=np.float32)
+        signs = np.random.default_rng(0).integers(2, size=(len(self.axes), RANDOM_COLUMNS), dtype=np.int8)
+        return np.hstack([self.axes, (2 * signs - 1) * np.float32(RANDOM_COLUMNS**-0.5)])
+
+    @cached_property
+    def of_axes(self) -> np.ndarray:
+        """Components × combinations."""
+        return self.axes.T @ self.columns
+
+    def of_axes_without(self, genes: list[int]) -> np.ndarray:
+        return self.of_axes - self.axes[genes].T @ self.columns[genes]
+
+    def components(self, sketched: np.ndarray) -> np.ndarray:
+        return sketched @ self.axes if len(self.axes) <= MOST_EXACT else sketched[:, : self.axes.shape[1]]
+
+    def metric_without(self, genes: list[int]) -> np.ndarray:
+        """A matrix M such that z M zᵀ is the squared length of a row that lacks these genes and has the sketch z.
+
+        The length is exact along what is left of the axes. The random combinations measure only the remainder.
+        """
+        metric = np.eye(self.columns.shape[1])
+        if len(self.axes) > MOST_EXACT:
+            count = self.axes.shape[1]
+            gram, overlaps = np.hsplit(self.of_axes_without(genes).astype(float), [count])
+            inverse = np.linalg.inv(gram + 1e-4 * np.eye(count))  # a panel may hold nearly all of an axis
+            remainder = np.vstack([-inverse @ overlaps, np.eye(RANDOM_COLUMNS)])
+            metric = remainder @ remainder.T
+            metric[:count, :count] += inverse
+        return metric.astype(np.float32)

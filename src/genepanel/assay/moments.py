@@ -3,6 +3,7 @@
 Shapes: T types, G genes, F cells that stand for the covariance.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,6 +15,7 @@ from genepanel.assay.settings import Allowance
 from genepanel.data.combat import correct_batches
 from genepanel.data.expression import Expression, adjusted
 from genepanel.data.groups import Groups
+from genepanel.data.profiles import quantiles_by_gene
 from genepanel.data.split import Cells
 from genepanel.messages import Messages
 
@@ -52,7 +54,7 @@ class TypeMoments:
             squared_slopes = (1 + rates + spill[conditions]) ** -2.0
             noise = ((1 - allowance.detection) * rates + spill[conditions]) * squared_slopes
             least = np.maximum(variances.mean(0), allowance.detection * rates * squared_slopes)
-        errors = np.maximum(variances, least) / groups.sizes()[:, None]
+        errors = np.maximum(variances, least) / groups.sizes()[:, None].astype(means.dtype)
         return cls._of(values, groups, _beyond_chance(means, errors), variances, noise.mean(0), allowance)
 
     @classmethod
@@ -79,7 +81,7 @@ class TypeMoments:
         allowance: Allowance,
     ) -> "TypeMoments":
         say = groups.sizes() / (groups.sizes() + FEWEST_CELLS)
-        within, between = say @ variances / say.sum(), means.var(0)
+        within, between = (say / say.sum()).astype(variances.dtype) @ variances, means.var(0)
         own = allowance.shrinkage * within + noise + allowance.drift**2 * between + LEAST_NOISE * (within + between)
         shared = _unit_residuals(values, groups) * np.sqrt((1 - allowance.shrinkage) * within, dtype=np.float32)
         return cls(means.astype(np.float32), shared, (own + 1e-12).astype(np.float32))
@@ -137,8 +139,8 @@ def _mean_and_variance(values: Expression, groups: Groups) -> tuple[np.ndarray, 
 
 def _beyond_chance(means: np.ndarray, errors: np.ndarray) -> np.ndarray:
     """A mean falls back to the median type's if, among so many genes, its difference could be chance."""
-    centre = np.median(means, 0)
-    threshold = np.log(means.shape[1]) * errors
+    centre = quantiles_by_gene(means, [0.5])[0].astype(means.dtype)
+    threshold = math.log(means.shape[1]) * errors
     return centre + (means - centre) * (1 - np.square(threshold / (np.square(means - centre) + 1e-30))).clip(0)
 
 

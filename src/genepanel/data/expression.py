@@ -119,8 +119,9 @@ class Expression:
         codes = np.zeros(len(self.rows), int) if codes is None else codes
         weights = np.ones(len(codes)) if weights is None else weights
         order = np.argsort(codes, kind="stable")
-        starts, sizes = np.searchsorted(codes[order], np.arange(count + 1)), np.zeros(count)
-        means, squares = np.empty((2, count, self.shape[1]), np.float64 if count <= MOST_PRECISE else np.float32)
+        starts = np.searchsorted(codes[order], np.arange(count + 1))
+        sizes = np.empty(count, np.float64 if count <= MOST_PRECISE else np.float32)
+        means, squares = (np.empty((count, self.shape[1]), sizes.dtype) for _ in range(2))
         for span in spans(count, PIECES * self.shape[1]):
             rows = order[starts[span.start] : starts[span.stop]]
             found = self[rows]._sorted_moments(codes[rows] - span.start, span.stop - span.start, weights[rows])

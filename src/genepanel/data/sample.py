@@ -115,9 +115,9 @@ def read_sample(
             _refuse_infinities(reference.matrix.take(infinite), infinite, reference)
         rows, weights = draw_sample(survey, parts, design, batches, options.max_cells, options.seed)
         fingerprint = survey.fingerprint
-        kept = ["unusual cells", *["rare types"] * bool(labels), *["every batch"] * bool(batches)]
+        kept = ["unusual cells", *["every type"] * bool(labels), *["every batch"] * bool(batches)]
         messages.note(
-            f"Used a subsample of {len(rows):,} of the {size:,} cells that keeps {', '.join(kept)}. Scores are "
+            f"Used a subsample of {len(rows):,} of the {size:,} cells that keeps {' and '.join(kept)}. Scores are "
             "weighted to represent all cells. To use more, raise --max-cells."
         )
     raw = reference.matrix.take(rows)

@@ -9,7 +9,7 @@ from scipy.optimize import minimize_scalar
 from torch import Tensor
 
 from genepanel.data.groups import Groups
-from genepanel.data.matrix import PIECES, spans
+from genepanel.data.matrix import spans
 from genepanel.data.split import Split
 from genepanel.models.discriminant import Discriminant, TypeStatistics
 from genepanel.models.networks import Schedule, StackedNetwork, cross_entropy, train_stack
@@ -58,7 +58,7 @@ def best_types(rule: Discriminant, inputs: Tensor, types: int, coarser: list[spa
     A coarser level gives its types × those of the rule: the share of its cells that lie in each.
     """
     found = []
-    for span in spans(len(inputs), PIECES * len(rule.lengths)):
+    for span in spans(len(inputs), 4 * len(rule.lengths)):
         logits = rule(inputs[span])
         # The clamp keeps out denormal floats, which are very slow on a CPU.
         odds = (logits - logits.amax(1, keepdim=True)).clamp_min_(-60).exp_().T.cpu().numpy() if coarser else None

@@ -114,7 +114,7 @@ def which_types(scores: PanelScores, report: Report) -> Answer:
         detail = describe_targets(typing) + f" At risk in tissue: {listing(risky)}." * bool(risky) + untested
         risky = [one.type for one in tested if one.type in risky or (one.precision or 0) < POOR_RECALL]
     else:
-        verdict = f"{len(risky)} of {len(tested)}: {listing(risky, 5)}." if risky else "None of the tested types."
+        verdict = f"{len(risky):,} of {len(tested):,}: {listing(risky, 5)}." if risky else "None of the tested types."
         detail = "At risk means that most cells of the type may be missed in tissue. This is a rough estimate. "
         detail += f"In the reference: {describe_types(typing, targeted)}"
     doubts = len(risky) + len(typing.untested)

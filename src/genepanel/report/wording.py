@@ -187,7 +187,7 @@ def describe_levels(scores: PanelScores) -> str:
     """Empty for one level."""
     levels = scores.best_view.levels
     named = [f"{percent(own.balanced_accuracy)} for {level}" for level, own in levels.items()]
-    return f"Balanced accuracy is {', and '.join(named)}." if len(levels) > 1 else ""
+    return f"Balanced accuracy is {', '.join(named[:-1])}, and {named[-1]}." if len(levels) > 1 else ""
 
 
 def describe_condition(condition: ConditionScores) -> str:

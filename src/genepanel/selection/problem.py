@@ -16,7 +16,7 @@ from genepanel.selection.constraints import Preferences
 from genepanel.selection.feasibility import Limits
 from genepanel.selection.pilot import TypedPilot
 
-MOST_GIVEN = 256
+MOST_GIVEN = MOST_LABEL_COLUMNS = 256
 RARE_TYPE_POWER = -0.35
 
 
@@ -163,10 +163,16 @@ class Problem:
         shares = sizes[types] / sizes.sum()
         weights = shares**RARE_TYPE_POWER
         weights /= np.sqrt((weights**2 * shares * (1 - shares)).sum().clip(1e-12))
-        codes = cells.labels.codes[:, None]
-        one_hot = ((codes == types) - shares) * weights * (codes >= 0)
+        if len(types) <= MOST_LABEL_COLUMNS:
+            columns = np.diag(weights)
+        else:  # random combinations of the types keep their sums of squares in expectation
+            columns = np.random.default_rng(0).normal(size=(len(types), MOST_LABEL_COLUMNS))
+            columns *= weights[:, None] / MOST_LABEL_COLUMNS**0.5
+        rows = np.zeros((len(sizes) + 1, columns.shape[1]), np.float32)  # the last is for cells without a label
+        rows[:-1] = -shares @ columns
+        rows[types] += columns
         size = (self.label_weight * (self.components if like is None else like).var(0).sum()).sqrt()
-        return torch.cat([targets, self.tensor(one_hot.astype(np.float32)) * size], 1)
+        return torch.cat([targets, self.tensor(rows[cells.labels.codes]) * size], 1)
 
     @property
     def held_out_cells(self) -> Cells:

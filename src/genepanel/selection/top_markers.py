@@ -7,7 +7,7 @@ from genepanel.data.matrix import PIECES, spans
 from genepanel.data.split import Cells
 from genepanel.selection.protocol import highest
 
-PER_TYPE, MOST_ADDED = 20, 10_000
+PER_TYPE, MOST_ADDED = 20, 3000
 
 
 def top_markers(cells: Cells, genes: np.ndarray, k: int) -> list[int]:
@@ -17,7 +17,7 @@ def top_markers(cells: Cells, genes: np.ndarray, k: int) -> list[int]:
     if not moments.sizes.any():  # in a fold that holds every labelled cell
         return list(range(min(k, len(genes))))
     types = np.argsort(-moments.sizes, kind="stable")[: np.count_nonzero(moments.sizes)]
-    sizes, total = moments.sizes[:, None].astype(moments.means.dtype), moments.sizes.sum()
+    sizes, total = moments.sizes[:, None], moments.sizes.sum()
     all_sums = (sizes[:, 0] @ moments.means)[genes]
     all_squares = (moments.squares.sum(0) + np.einsum("t,tg,tg->g", sizes[:, 0], moments.means, moments.means))[genes]
     if (targets := cells.design.targets) is not None and targets[types].any():

@@ -64,23 +64,18 @@ class Confusion:
 
     def __init__(self, problem: Problem, pairs: TypePairs, allowance: Allowance, k: int) -> None:
         columns = np.union1d(problem.candidates, problem.included)
-        key = columns.tobytes(), pairs.groups.codes.tobytes(), allowance
-        moments = problem.cells.once(
-            key, lambda: TypeMoments.expected(problem.cells, columns, pairs.groups, pairs.conditions, allowance)
-        )
-        moments, weights = problem.pilot.inform(columns, moments, pairs) if problem.pilot else (moments, pairs.weights)
+        # A search and the genes that extend its panel start from the same.
+        key = columns.tobytes(), pairs.groups.codes.tobytes(), pairs.within_type.tobytes(), allowance, id(problem.pilot)
+        moments, rivals, usefulness = problem.cells.once(key, lambda: _contrasts(problem, columns, pairs, allowance))
         spread = np.sqrt(moments.variances)
-        means = (moments.means - moments.means.mean(0)) / spread
         candidates, included = (np.searchsorted(columns, own) for own in (problem.candidates, problem.included))
-        rivals = Rivals.among(means, weights, max(PAIRS_PER_GROUP, FEWEST_PAIRS // len(means)))
-        usefulness = _usefulness(means, rivals.first[rivals.near], rivals.second[rivals.near])
         self.pool = np.sort(highest(usefulness[candidates], max(POOL, 2 * k))).astype(int)
         genes = np.concatenate([candidates[self.pool], included[highest(usefulness[included], MOST_INCLUDED)]])
 
         self.problem, self.places = problem, {gene: place for place, gene in enumerate(self.pool.tolist())}
         self.first, self.second, self.weights = map(problem.tensor, (rivals.first, rivals.second, rivals.weights))
         self.covariance = problem.tensor(moments.covariance(genes) / np.outer(spread[genes], spread[genes]))
-        centres = problem.tensor(means.take(genes, 1))
+        centres = problem.tensor(_standardised(moments.means.take(genes, 1), spread[genes]))
         nothing = _Remainder(
             [], centres, self.covariance.diagonal(), centres[:0], (self.first, self.second), 0 * self.weights
         )
@@ -140,6 +135,21 @@ class Confusion:
         known = self.latest if genes[: len(self.latest.panel)] == self.latest.panel else self.start
         self.latest = known.given(genes[len(known.panel) :], self.covariance)
         return self.latest
+
+
+def _contrasts(
+    problem: Problem, columns: np.ndarray, pairs: TypePairs, allowance: Allowance
+) -> tuple[TypeMoments, Rivals, np.ndarray]:
+    """The groups as expected in tissue, their pairs, and each gene's usefulness."""
+    moments = TypeMoments.expected(problem.cells, columns, pairs.groups, pairs.conditions, allowance)
+    moments, weights = problem.pilot.inform(columns, moments, pairs) if problem.pilot else (moments, pairs.weights)
+    means = _standardised(moments.means, np.sqrt(moments.variances))
+    rivals = Rivals.among(means, weights, max(PAIRS_PER_GROUP, FEWEST_PAIRS // len(means)))
+    return moments, rivals, _usefulness(means, rivals.first[rivals.near], rivals.second[rivals.near])
+
+
+def _standardised(means: np.ndarray, spread: np.ndarray) -> np.ndarray:
+    return (means - means.mean(0)) / spread
 
 
 def _differences(values: Tensor, first: Tensor, second: Tensor) -> Tensor:

@@ -50,20 +50,16 @@ def bare_read(path: Path) -> float:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--threads", type=int, default=1)
-    parser.add_argument("--earlier", type=Path, help="the src folder of an earlier version, to time beside this one")
     arguments, labels, rows = parser.parse_args(), ("--labels", "cell_type"), []
-    cases = [(50_000, 100, labels, None), (500_000, 100, labels, None), (500_000, 100, (), None)]
-    cases += [(500_000, 500, labels, None), *[(500_000, 100, labels, arguments.earlier)] * bool(arguments.earlier)]
+    cases = [(50_000, 100, labels), (500_000, 100, labels), (500_000, 100, ()), (500_000, 500, labels)]
     with tempfile.TemporaryDirectory() as folder:
-        for number, (cells, k, options, source) in enumerate(cases):
+        for number, (cells, k, options) in enumerate(cases):
             path = Path(folder, f"{cells}.h5ad")
             if not path.exists():
                 generate(path, cells)
             out = ("--out", Path(folder, str(number)), "--threads", arguments.threads)
-            run = genepanel("select", path, "--k", k, *options, *out, one_thread=arguments.threads == 1, source=source)
+            run = genepanel("select", path, "--k", k, *options, *out, one_thread=arguments.threads == 1)
             rank = next((rank for rank, gene in enumerate(run.output.split(), 1) if gene in MARKERS), "none")
             figures = f"{run.cpu_seconds:.0f}", f"{bare_read(path):.1f}", f"{run.peak_gib:.2f}"
-            rows.append(
-                [f"{cells:,}{', earlier version' * bool(source)}", k, "yes" if options else "no", *figures, rank]
-            )
+            rows.append([f"{cells:,}", k, "yes" if options else "no", *figures, rank])
     print_table(["cells", "k", "labels", "CPU s", "bare read s", "peak GiB", "rank of a planted marker"], rows)

@@ -25,7 +25,8 @@ from genepanel.selection.registry import METHODS
 K, LABELS = 20, "cluster"
 # The devices round differently, and the trained methods also draw other random numbers. So panels may differ, and
 # their scores are compared.
-SAME_VARIANCE, SAME_SCORE, SAME_LABELS, SAME_VALUE = 0.1, 0.02, 0.01, 0.001
+SAME_VARIANCE, SAME_SCORE, SAME_LABELS, SAME_VALUE = 0.05, 0.02, 0.01, 0.001
+OTHER_SEEDS = (1, 2, 3)  # a method whose score varies more between these may differ as much between devices
 
 
 class Check(NamedTuple):
@@ -48,16 +49,20 @@ def on_both(call: Callable[..., Any], gpu: str) -> tuple[Any, Any, tuple[float, 
 
 
 def methods(reference: anndata.AnnData, new_cells: anndata.AnnData, gpu: str) -> Iterator[Check]:
-    """The panels of both devices are scored on the CPU, in cells that neither has seen."""
+    """Panels that differ are scored on the CPU in new cells, beside the CPU's panels from other seeds."""
     for method in METHODS:
         search = partial(genepanel.select, reference, K, method=method, labels=LABELS, report=False, trials=1)
         first, second, times = on_both(search, gpu)
-        shared, difference = len(set(first.panel) & set(second.panel)), 0.0
-        if shared < K:
-            panels = {"cpu": first.panel, "gpu": second.panel}
-            scores = genepanel.evaluate(new_cells, panels, device="cpu", test_fraction=0.5).report.panels
-            difference = abs((1 - scores[1].imputation.loss) / (1 - scores[0].imputation.loss) - 1)
-        yield Check(method, *times, f"relative variance explained ({shared} genes shared)", difference, SAME_VARIANCE)
+        if (shared := len(set(first.panel) & set(second.panel))) == K:
+            yield Check(method, *times, "genes that differ", 0, 0)
+            continue
+        panels = {"gpu": second.panel, "cpu": first.panel}
+        panels |= {f"seed {seed}": search(seed=seed, device="cpu").panel for seed in OTHER_SEEDS}
+        scores = genepanel.evaluate(new_cells, panels, device="cpu", test_fraction=0.5).report.panels
+        own, *others = (1 - one.imputation.loss for one in scores)
+        tolerance = max(SAME_VARIANCE, np.ptp(others) / np.mean(others))
+        measure = f"relative variance explained ({shared} genes shared)"
+        yield Check(method, *times, measure, abs(own / np.mean(others) - 1), tolerance)
 
 
 def commands(taxonomy: Taxonomy, reference: anndata.AnnData, gpu: str) -> Iterator[Check]:
@@ -87,7 +92,7 @@ def show(checks: Iterator[Check]) -> list[str]:
     """Print the checks, and return the names of those that failed."""
     done = list(checks)
     rows = [
-        [c.name, f"{c.cpu_seconds:.1f}", f"{c.gpu_seconds:.1f}", c.measure, f"{c.difference:.4f}", f"{c.tolerance:g}"]
+        [c.name, f"{c.cpu_seconds:.1f}", f"{c.gpu_seconds:.1f}", c.measure, f"{c.difference:.4f}", f"{c.tolerance:.2g}"]
         for c in done
     ]
     print_table(["", "CPU s", "GPU s", "compared by", "difference", "tolerance"], rows)

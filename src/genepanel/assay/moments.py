@@ -151,4 +151,4 @@ def _unit_residuals(values: Expression, groups: Groups) -> np.ndarray:
     residuals = values[rows].columns(np.arange(values.shape[1]))
     for members in np.split(residuals, np.flatnonzero(np.diff(groups.codes[rows])) + 1):
         members -= members.mean(0)
-    return residuals / np.sqrt(np.einsum("fg,fg->g", residuals, residuals)).clip(1e-6)
+    return np.divide(residuals, np.sqrt(np.einsum("fg,fg->g", residuals, residuals)).clip(1e-6), out=residuals)

@@ -21,7 +21,9 @@ from genepanel.cli.console import emit
 from genepanel.cli.design import compare, evaluate, explain, replace, revise, select
 from genepanel.cli.start import example, inspect, methods
 
-M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4  # from malloc.h
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from malloc.h
+# An older glibc refuses a threshold over 32 MiB, and then keeps the first.
+MALLOC_SETTINGS = ((M_MMAP_THRESHOLD, 32 << 20), (M_MMAP_THRESHOLD, 160 << 20), (M_TRIM_THRESHOLD, 512 << 20))
 STOP_SIGNALS: dict[int, str] = {signal.SIGINT: "interrupted", signal.SIGTERM: "terminated"}
 
 app = typer.Typer(
@@ -77,6 +79,6 @@ def main() -> None:
     gc.set_threshold(2_000_000)
     atexit.register(gc.freeze)
     if platform.libc_ver()[0] == "glibc":  # which hands freed arrays back at once, and faults each page in again
-        for parameter, size in ((M_MMAP_MAX, 0), (M_TRIM_THRESHOLD, 1 << 30)):
+        for parameter, size in MALLOC_SETTINGS:
             ctypes.CDLL(None).mallopt(parameter, size)
     app(prog_name="genepanel")

@@ -10,6 +10,7 @@ from genepanel.compute import generator
 from genepanel.data.expression import Expression
 
 OVERSAMPLING, ITERATIONS = 16, 4
+AXES_ITERATIONS = 2  # more only turn the last axes, which hold noise
 
 Product = Callable[[Tensor], Tensor]
 
@@ -22,7 +23,7 @@ def principal_axes(centred: Expression, count: int) -> np.ndarray:
         lambda right: torch.from_numpy(centred.times(np.ascontiguousarray(right))),
         lambda right: torch.from_numpy(centred.transposed_times(np.ascontiguousarray(right))),
         (cells, min(count + OVERSAMPLING, cells, genes)),
-        ITERATIONS,
+        AXES_ITERATIONS,
     )
     return np.ascontiguousarray(axes[:, :count])
 

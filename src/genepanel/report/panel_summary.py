@@ -79,7 +79,12 @@ def _details(report: SelectReport) -> list[Line]:
     if doubtful := [gene.gene for gene in report.genes if gene.cautions]:
         lines.append(("Cautions", f"Check these genes in the report: {listing(doubtful, 6)}"))
     if report.recommended_k:
-        lines.append(("Size", f"Recommended: about {counted(report.recommended_k, 'gene')}."))
+        bound = (
+            wording.size_bound(report.size_advice, report.recommended_k)
+            if report.recommended_k > len(report.panel)
+            else "about"
+        )
+        lines.append(("Size", f"Recommended: {bound} {counted(report.recommended_k, 'gene')}."))
     lines += [("Note", note) for note in report.notes]
     lines += [
         ("Constraint", f"{use.constraint}: {use.effect}") for use in report.constraints if use.constraint[0] == "-"

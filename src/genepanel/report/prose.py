@@ -22,6 +22,7 @@ from genepanel.report.wording import (
     describe_untested,
     headline,
     percent,
+    size_bound,
     tested_types,
 )
 from genepanel.run.schema import (
@@ -138,7 +139,12 @@ def which_conditions(scores: PanelScores, report: Report) -> Answer:
 def how_many(scores: PanelScores, recommended: int, advice: SizeAdvice, budgeted: bool) -> Answer:
     own, detail = len(scores.panel), describe_advice(advice, recommended, budgeted)
     if own < recommended:
-        return Answer("How many genes are needed?", f"About {recommended:,}.", detail, "mixed")
+        return Answer(
+            "How many genes are needed?",
+            f"{size_bound(advice, recommended).capitalize()} {recommended:,}.",
+            detail,
+            "mixed",
+        )
     detail += " These are scores on reference cells. In tissue, extra genes are a useful reserve."
     return Answer(
         "How many genes are needed?", f"About {counted(recommended, 'gene')} would be enough.", detail, "good"

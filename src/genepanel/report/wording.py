@@ -129,6 +129,11 @@ def describe_advice(advice: SizeAdvice, recommended: int, budgeted: bool) -> str
     return text + " Larger panels were not tested." * (max(advice.scores, default=0) <= recommended)
 
 
+def size_bound(advice: SizeAdvice | None, recommended: int) -> str:
+    """The advice is a lower bound where the curve ends before it levels off."""
+    return "at least" if advice and max(advice.scores, default=0) <= recommended else "about"
+
+
 def describe_scope(report: Report, panels: Sequence[PanelScores]) -> str:
     """Which cells the scores hold for."""
     folds = report.folds
@@ -258,13 +263,13 @@ def describe_types(typing: ClassificationScores, targeted: bool) -> str:
     if poor := [describe_found(one) for one in tested if one.recall < POOR_RECALL]:
         text = f"{describe_missed(len(poor), len(tested))[:-1]}: {listing(poor, 5)}."
     elif tested:
-        every = f"Each of the {len(tested)} tested types" if typing.untested else "Every type"
+        every = f"Each of the {len(tested):,} tested types" if typing.untested else "Every type"
         text = f"{every} is found in at least half of its cells. The weakest is {describe_found(tested[0])}."
     return (text + describe_imprecise(typing) + describe_untested(typing)).strip()
 
 
 def describe_missed(poor: int, tested: int) -> str:
-    return f"{poor} of {counted(tested, 'type')} {'is' if poor == 1 else 'are'} missed in most cells."
+    return f"{poor:,} of {counted(tested, 'type')} {'is' if poor == 1 else 'are'} missed in most cells."
 
 
 def describe_imprecise(typing: ClassificationScores) -> str:

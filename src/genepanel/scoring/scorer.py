@@ -94,7 +94,7 @@ class Scorer:
             outcome.ratios = {"loss": imputation.loss(), "linear_loss": imputation.linear_loss()}
             if by_gene:
                 outcome.gene_sums = gene_sums(imputation)
-            if structure and len(outcome.rows) >= 4:
+            if structure and len(outcome.rows) >= 4 and (view == "reference" or key.role == "panel"):
                 outcome.ratios |= self._structure.compare(imputation.inputs.distances_kept())
             classification = fits.classification(view, panel)
             outcome.predicted, outcome.conditions = classification.types(every_level=True), classification.conditions()

@@ -11,7 +11,8 @@ from genepanel.models.linalg import gram_of, whitener
 from genepanel.models.ridge import LINEAR_GAIN, RIDGE, RandomUnits, fit_decoder
 from genepanel.selection.problem import Problem
 
-NONLINEAR_UP_TO = 24  # genes; after that curves add too little, and a screen needs no pass over the cells
+# Beyond this many genes curves add too little, and a screen needs no pass over the cells. Noise hides them sooner.
+NONLINEAR_UP_TO, NONLINEAR_IN_SINGLE_CELLS = 24, 8
 CURVED_TARGETS = 16
 
 
@@ -25,6 +26,7 @@ class Reconstruction:
         self.targets = problem.targets if targets is None else targets
         self.given = problem.inputs[:, :0] if problem.conditioned else problem.given
         self.units = RandomUnits.draw(self.given.shape[1] + k, len(problem.cells), seed, problem.device)
+        self.curved_up_to = NONLINEAR_IN_SINGLE_CELLS if problem.cells.single_cell else NONLINEAR_UP_TO
         self.ridge = RIDGE * len(problem.cells)
         self.total = problem.total_variance * len(problem.cells)
         self.given_overlaps, self.given_gram = self.given.T @ self.inputs, self.given.T @ self.given
@@ -52,7 +54,7 @@ class Reconstruction:
             self.along = along = whiten @ overlaps
             unexplained = (unexplained - along.square().sum(0)).clamp_min(0)
             shared = shared - along.T @ (whiten @ torch.cat([given_cross, cross[taken]]))
-        if 0 < self.given.shape[1] + len(panel) < NONLINEAR_UP_TO:
+        if 0 < self.given.shape[1] + len(panel) < self.curved_up_to:
             # What the units explain is no gain. It lies in the few targets that the panel predicts best.
             features, coefficients, self.value = self.refitted.get(tuple(panel)) or self._fit(self._known())
             fitted = features @ coefficients
@@ -66,7 +68,7 @@ class Reconstruction:
 
     def refit(self, rivals: list[int]) -> Tensor:
         """The gain of each rival over the panel last screened, with the units as well."""
-        if self.given.shape[1] + len(self.panel) >= NONLINEAR_UP_TO:
+        if self.given.shape[1] + len(self.panel) >= self.curved_up_to:
             return self.gains[rivals]
         each = torch.cat([self._known().expand(len(rivals), -1, -1), self._columns(rivals).T[..., None]], 2)
         fits = self._fit(each)

@@ -4,13 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
 from planted import annotated, split_of
 from scipy import sparse, stats
 
 from genepanel.assay.annotator import Annotator
 from genepanel.assay.calibration import Calibration
 from genepanel.assay.estimation import bulk_composition
-from genepanel.assay.likelihood import as_shares, negative_binomial
+from genepanel.assay.likelihood import CountsBySize, NegativeBinomial, as_shares
 from genepanel.assay.mismatch import find_mismatch
 from genepanel.assay.platform import Platform
 from genepanel.assay.profiles import TypeProfiles
@@ -52,7 +53,7 @@ def test_the_likelihood_is_scipys_negative_binomial():
     expected = true_profiles().means
     counts = np.random.default_rng(0).multinomial(20, as_shares(expected[0]), 5).astype(np.float32)  # e³ is 20.09
     exact = stats.nbinom.logpmf(counts[:, None], 4, 4 / (4 + np.e**3 * as_shares(expected))).sum(2)
-    ours = negative_binomial(counts, expected, 1 / 4)
+    ours = NegativeBinomial(expected, 1 / 4).log_likelihood(CountsBySize.of(torch.from_numpy(counts))).numpy()
     np.testing.assert_allclose(ours - ours[:, :1], exact - exact[:, :1], atol=1e-3)
 
 

@@ -414,7 +414,7 @@ class ImputeOptions(MachineOptions, CellOptions):
     drop: list[str] = Field(default=[], description="A panel gene whose probe failed, to refit without. Repeatable.")
 
 
-class AnnotateOptions(CellOptions):
+class AnnotateOptions(MachineOptions, CellOptions):
     """The reference"""
 
     labels: list[str] = Field(default=[], description="Column of the reference that holds cell types. Repeatable.")

@@ -11,6 +11,7 @@ from genepanel.api.arguments import (
     output_folder,
     warn,
 )
+from genepanel.compute import computing
 from genepanel.messages import Progress, no_progress
 from genepanel.options import AnnotateOptions, validated
 from genepanel.run.run import Run
@@ -36,6 +37,7 @@ def annotate(
     check_one_stdin(reference, *sources, settings.metadata, settings.reference_metadata)
     known = as_run_or_data(reference)
     folder = output_folder(out, "annotate", force, FILES, known, sources, settings)
-    annotation = annotate_tissue(known, sources, settings, folder, progress, command_line)
+    with computing(settings) as device:
+        annotation = annotate_tissue(known, sources, settings, folder, device, progress, command_line)
     warn(annotation.report.warnings)
     return annotation

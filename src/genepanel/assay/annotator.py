@@ -2,20 +2,25 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
-from scipy.special import logsumexp, softmax
+import pandas as pd
+import torch
+from torch import Tensor
 
 from genepanel.assay.calibration import Calibration
-from genepanel.assay.estimation import estimate_detection, sample_composition, with_floor
-from genepanel.assay.likelihood import as_shares
+from genepanel.assay.estimation import FEW_CELLS, estimate_detection, gene_folds, with_floor
+from genepanel.assay.likelihood import CPU, as_shares, on_device
 from genepanel.assay.mismatch import find_mismatch
 from genepanel.assay.neighbours import neighbour_log_odds
 from genepanel.assay.platform import Platform
 from genepanel.assay.populations import Clusters, find_populations
+from genepanel.assay.posterior import Posterior
 from genepanel.assay.probes import ProbeEvidence, judge_probes
 from genepanel.assay.profiles import TypeProfiles, informative_genes
 from genepanel.assay.settings import TUNED, Settings
+from genepanel.assay.shortlist import Shortlist
 from genepanel.assay.verdicts import NOT_TESTED
 from genepanel.data.matrix import spans
 from genepanel.data.reference import Positions
@@ -64,7 +69,8 @@ class Annotator:
     platform: Platform
     """Fitted on the probes that are `used`."""
     used: np.ndarray
-    calibration: Calibration
+    calibrations: list[Calibration]
+    """For each level of the taxonomy, from fine to coarse."""
     probes: ProbeEvidence
     efficiency: np.ndarray
     """For every probe, as `Platform.efficiency`."""
@@ -85,50 +91,54 @@ class Annotator:
         calibration: Calibration | None = None,
         nonspecific: float = 0.0,
         settings: Settings = TUNED,
+        device: torch.device = CPU,
     ) -> "Annotator":
         """`profiles` has a column for each probe, and `counts` is a sample of the tissue's cells."""
         used = informative_genes(profiles.means)
-        if not len(counts := counts[counts[:, used].any(1)]):
+        counts, typing = _with_counts(counts, used)
+        if not len(counts):
             raise GenepanelError("no cell has counts for any gene that differs between the cell types.")
-        platform = Platform.fit(profiles.of_genes(used), counts[:, used], nonspecific, settings)
-        mismatch = find_mismatch(profiles.means[:, used], counts[:, used])
-        probes = judge_probes(profiles, counts, platform, _posteriors(platform, counts, used), nonspecific, settings)
+        platform = Platform.fit(profiles.of_genes(used), typing, nonspecific, settings, device)
+        mismatch = find_mismatch(profiles.means[:, used], typing)
+        posteriors = _posteriors(platform, on_device(typing, device), used)
+        probes = judge_probes(profiles, counts, platform, posteriors, nonspecific, settings)
         if mismatch:
             probes.verdicts[:] = NOT_TESTED
-        if (used & probes.failed).any() and counts[:, used & ~probes.failed].any():
+        if (used & probes.failed).any() and counts.any(0)[used & ~probes.failed].any():
             used &= ~probes.failed
-            counts = counts[counts[:, used].any(1)]
-            platform = Platform.fit(profiles.of_genes(used), counts[:, used], nonspecific, settings)
+            counts, typing = _with_counts(counts, used)
+            platform = Platform.fit(profiles.of_genes(used), typing, nonspecific, settings, device)
 
-        posterior = softmax(platform.log_likelihood(counts[:, used]) + np.log(platform.composition), 1)
-        efficiency, background = estimate_detection(profiles.means, counts, posterior)
-        working = np.where(probes.failed, 0, counts)
+        posterior = platform.posterior(on_device(typing, device))
+        efficiency, background = estimate_detection(profiles.means, on_device(counts, device), posterior)
+        working = counts * ~probes.failed
         clusters = Clusters.fit(working, seed)
         baseline = with_floor(efficiency * profiles.means + background)
         baseline[:, used] = platform.baseline
         genes = (used | clusters.genes) & ~probes.failed
-        foreseen = (posterior @ as_shares(baseline[:, genes])).astype(np.float32)
+        foreseen = posterior.predict(as_shares(baseline[:, genes])).cpu().numpy()
         codes = clusters.assign(working)
         populations = np.full(len(clusters.centres), -1)
         populations[: codes.max() + 1] = find_populations(
-            codes, counts[:, genes], foreseen, profiles.means[:, genes], platform.regime, settings
+            codes, counts.compress(genes, 1), foreseen, profiles.means[:, genes], platform.regime, settings
         )
+        names = [len(profiles.types), *(len(set(level)) for level in profiles.parents)]
         return cls(
             profiles=profiles,
             settings=settings,
             platform=platform,
             used=used,
-            calibration=(calibration or UNCALIBRATED).on_platform(platform, settings),
+            calibrations=[(calibration or UNCALIBRATED).on_platform(platform, count, settings) for count in names],
             probes=probes,
             efficiency=efficiency,
             background=background,
             mismatch=mismatch,
-            fewest_counts=float(np.clip(LOW_SHARE * np.median(counts[:, used].sum(1)), 1, FEWEST_COUNTS)),
+            fewest_counts=float(np.clip(LOW_SHARE * np.median(typing.sum(1)), 1, FEWEST_COUNTS)),
             clusters=clusters,
             populations=populations,
         )
 
-    @property
+    @cached_property
     def types(self) -> list[str]:
         return list(dict.fromkeys(self.profiles.types))
 
@@ -139,57 +149,81 @@ class Annotator:
 
         One of several samples gives its `depth` relative to them all, and gets a composition of its own.
         """
-        platform = self.platform
-        likelihood = np.empty((cells, len(platform.composition)), np.float32)
-        totals, populations, start = np.empty(cells, np.float32), np.empty(cells, int), 0
-        for block in blocks:
-            rows, counts = slice(start, start := start + len(block)), block[:, self.used]
-            likelihood[rows] = platform.log_likelihood(counts, depth or 1.0)
-            totals[rows] = counts.sum(1)
-            populations[rows] = self.populations[self.clusters.assign(np.where(self.probes.failed, 0, block))]
+        platform, levels = self.platform, self._levels
+        shortlist, totals, populations = self._score(blocks, cells, depth or 1.0)
         if depth is not None:
-            composition = sample_composition(likelihood[:: 1 + cells // COMPOSITION_CELLS], platform.composition)
+            composition = _sample_composition(shortlist[:: 1 + cells // COMPOSITION_CELLS], platform.composition)
             platform = replace(platform, composition=composition)
         prior = platform.label_prior
         if positions is not None:
-            posterior = np.empty(likelihood.shape, np.float16)  # half the memory, and precise enough for a mean of ten
-            for span in spans(*likelihood.shape):
-                posterior[span] = softmax(likelihood[span] + prior, 1)
-            for placed, log_odds in neighbour_log_odds(posterior, positions):
-                likelihood[placed] += platform.regime.neighbour_weight * log_odds
+            log_odds = neighbour_log_odds(shortlist.posterior(prior), shortlist.profiles, positions)
+            shortlist.likelihood[:] += np.float32(platform.regime.neighbour_weight) * log_odds
 
-        decided = [self._decide(likelihood[span], platform, totals[span]) for span in spans(*likelihood.shape)]
-        best, *confidences = (np.concatenate(part) for part in zip(*decided, strict=True))
+        best, confidences = np.empty(cells, int), np.empty((len(levels), cells), np.float32)
+        first_profiles = np.unique(levels[0], return_index=True)[1]
+        for span in spans(cells, 2 * levels.shape[1]):
+            best[span] = shortlist[span].best(prior, levels[0])
+            temperatures = self.calibrations[0].temperatures(totals[span], self.settings)
+            confidences[:, span] = shortlist[span].probabilities(
+                first_profiles[best[span]], platform.composition, temperatures, levels
+            )
         too_few = totals < self.fewest_counts
         refused = np.full(cells, self.mismatch is not None)
         populations[too_few | refused] = -1
-        blind = (totals == 0) | refused
-        for confidence, names in zip(confidences, (self.profiles.types, *self.profiles.parents), strict=True):
+        for confidence, calibration, level in zip(confidences, self.calibrations, levels, strict=True):
+            confidence *= calibration.ceiling
             confidence[populations >= 0] *= self.settings.unmatched_confidence
-            confidence[blind] = 1 / len(set(names))
-        return Labels(best, confidences[0], too_few, populations, refused, confidences[1:])
+            confidence[(totals == 0) | refused] = 1 / (level.max() + 1)
+        return Labels(best, confidences[0], too_few, populations, refused, list(confidences[1:]))
 
-    def _decide(self, likelihood: np.ndarray, platform: Platform, totals: np.ndarray) -> list[np.ndarray]:
-        """Each cell's best type, and the confidence in it at each level. A type may have several profiles."""
-        places = {name: place for place, name in enumerate(self.types)}
-        owners = np.array([places[name] for name in self.profiles.types])
-        log_odds = likelihood + platform.label_prior
-        if len(places) < len(owners):
-            log_odds = np.column_stack([logsumexp(log_odds[:, owners == place], 1) for place in places.values()])
-        best = log_odds.argmax(1)
-        first_profile = np.unique(owners, return_index=True)[1][best]
-        probabilities = self.calibration.probabilities(likelihood, totals, platform.composition, self.settings)
-        levels = (np.unique(names, return_inverse=True)[1] for names in (self.profiles.types, *self.profiles.parents))
-        return [best, *(np.sum(probabilities, 1, where=level == level[first_profile, None]) for level in levels)]
+    @cached_property
+    def _levels(self) -> np.ndarray:
+        """Levels × profiles: a code for each name. At the finest level, it is the index in `types`."""
+        return np.array(
+            [pd.factorize(np.array(names, object))[0] for names in (self.profiles.types, *self.profiles.parents)]
+        )
+
+    def _score(
+        self, blocks: Iterable[np.ndarray], cells: int, depth: float
+    ) -> tuple[Shortlist, np.ndarray, np.ndarray]:
+        """All that needs the counts: each cell's shortlist, its total, and its population."""
+        platform, working = self.platform, ~self.probes.failed
+        shortlist = Shortlist.empty(cells, self._levels)
+        totals, populations, start = np.empty(cells, np.float32), np.empty(cells, int), 0
+        # Pieces that fit in the processor's cache are quicker.
+        width = max(len(platform.composition), 8 * len(working))
+        for piece in (block[span] for block in blocks for span in spans(len(block), width)):
+            rows, counts = slice(start, start := start + len(piece)), piece.compress(self.used, 1)
+            totals[rows] = counts.sum(1)
+            likelihood = platform.device_likelihood(on_device(counts, platform.device), depth)
+            temperatures = self.calibrations[0].temperatures(totals[rows], self.settings)
+            shortlist[rows] = Shortlist.of(likelihood, platform, temperatures, self._levels)
+            populations[rows] = self.populations[self.clusters.assign(piece * working)]
+        return shortlist, totals, populations
 
 
-def _posteriors(platform: Platform, counts: np.ndarray, used: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Groups of probes, each with a posterior computed without them."""
-    typing = counts[:, used]
-    for fold, posterior in platform.posteriors_without_genes(typing):
-        yield np.isin(np.arange(len(used)), np.flatnonzero(used)[fold]), posterior
+def _with_counts(counts: np.ndarray, used: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The cells that have counts of these genes: with all genes, and with only these."""
+    counted = counts @ used.astype(np.float32) > 0
+    counts = counts if counted.all() else counts[counted]
+    return counts, counts if used.all() else counts.compress(used, 1)
+
+
+def _posteriors(platform: Platform, typing: Tensor, used: np.ndarray) -> Iterator[tuple[np.ndarray, Posterior]]:
+    """Groups of probes, each with a posterior computed without them. `typing` has the counts of those `used`."""
+    for fold in gene_folds(platform.baseline, typing):
+        yield np.isin(np.arange(len(used)), np.flatnonzero(used)[fold.genes]), platform.posterior_without(fold)
     if not used.all():
-        yield ~used, softmax(platform.log_likelihood(typing) + np.log(platform.composition, dtype=np.float32), 1)
+        yield ~used, platform.posterior(typing)
+
+
+def _sample_composition(shortlist: Shortlist, overall: np.ndarray) -> np.ndarray:
+    """The composition of one sample. The `overall` composition is a prior worth a few cells of each type."""
+    composition = overall
+    for _ in range(3):
+        cells = np.bincount(shortlist.profiles.ravel(), shortlist.posterior(np.log(composition)).ravel(), len(overall))
+        composition = as_shares(cells + FEW_CELLS * len(overall) * overall)
+    return composition
 
 
 def _by_size(populations: np.ndarray) -> np.ndarray:

@@ -46,31 +46,34 @@ class Calibration:
             platform = Platform.typical(trained.of_genes(is_measured), settings=settings)
             likelihoods.append(platform.log_likelihood(measured[rows].toarray()))
             scored.append(rows)
-        likelihood, rows = np.vstack(likelihoods), np.concatenate(scored)
-        totals, composition = np.ravel(measured[rows].sum(1)), profiles.cells / len(codes)
-        best = kinds[(likelihood + settings.near.composition_power * np.log(composition)).argmax(1)]
+        rows, log_shares = np.concatenate(scored), np.log(profiles.cells / len(codes), dtype=np.float32)
+        totals = [np.ravel(measured[own].sum(1)) for own in scored]
+        best = [kinds[(own + settings.near.composition_power * log_shares).argmax(1)] for own in likelihoods]
+        right = np.concatenate(best) == kinds[codes[rows]]
 
         def brier_score(log_temperature: float) -> float:
-            probabilities = cls(np.exp(log_temperature)).probabilities(likelihood, totals, composition, settings)
-            confidence = np.sum(probabilities, 1, where=kinds == best[:, None])
+            confidence = []
+            for likelihood, total, chosen in zip(likelihoods, totals, best, strict=True):
+                temperatures = cls(np.exp(log_temperature)).temperatures(total, settings)
+                probabilities = softmax(likelihood / temperatures[:, None] + log_shares, 1)
+                confidence.append(np.sum(probabilities, 1, where=kinds == chosen[:, None]))
             # Where every cell is right, any low temperature fits. The penalty then keeps it near 1.
-            return float(np.square(confidence - (best == kinds[codes[rows]])).sum() + log_temperature**2)
+            return float(np.square(np.concatenate(confidence) - right).sum() + log_temperature**2)
 
         return cls(float(np.exp(minimize_scalar(brier_score, bounds=(-1, 3), method="bounded").x)))
 
-    def on_platform(self, platform: Platform, settings: Settings) -> "Calibration":
-        """Held-out reference cells cannot calibrate another platform. Its constants were tuned on real tissue."""
-        distance, (profiles, genes) = platform.distance, platform.expected.shape
+    def on_platform(self, platform: Platform, types: int, settings: Settings) -> "Calibration":
+        """Held-out reference cells cannot calibrate another platform. Its constants were tuned on real tissue.
+
+        `types` is the number of names at the level of the taxonomy that is to be calibrated.
+        """
+        distance, genes = platform.distance, platform.expected.shape[1]
         # With fewer genes than types, a type without a marker looks like an error in the efficiencies.
-        ceiling = settings.far_ceiling * min(1, genes / profiles) ** 0.5
+        ceiling = settings.far_ceiling * min(1, genes / types) ** 0.5
         doubt = max(distance, 1 / (1 + (genes / HANDFUL) ** 4))
         temperature = self.temperature ** (1 - distance) * settings.far_temperature**distance
         return Calibration(temperature, self.ceiling + doubt * (ceiling - self.ceiling))
 
-    def probabilities(
-        self, likelihood: np.ndarray, totals: np.ndarray, composition: np.ndarray, settings: Settings
-    ) -> np.ndarray:
-        """N × T. The model's errors do not shrink as counts grow, so each further count adds less evidence."""
-        temperatures = (self.temperature * ((totals + 1) / STANDARD_TOTAL) ** settings.depth_power).clip(1)
-        log_odds = likelihood / temperatures[:, None].astype(np.float32) + np.log(composition, dtype=np.float32)
-        return np.float32(self.ceiling) * softmax(log_odds, 1)
+    def temperatures(self, totals: np.ndarray, settings: Settings) -> np.ndarray:
+        """For each cell. The model's errors do not shrink as counts grow, so each further count adds less evidence."""
+        return (self.temperature * ((totals + 1) / STANDARD_TOTAL) ** settings.depth_power).clip(1).astype(np.float32)

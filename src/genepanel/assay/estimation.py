@@ -1,15 +1,18 @@
 """The steps that fit a platform to unlabelled counts. Shapes: N cells, T profiles, G genes.
 
-`means` are the reference's (T × G), `counts` the tissue's (N × G), and `posterior` is N × T.
+`means` are the reference's (T × G), and `counts` the tissue's (N × G).
 """
 
-from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
+import torch
 from scipy.optimize import minimize
 from scipy.special import softmax
+from torch import Tensor
 
-from genepanel.assay.likelihood import as_shares, negative_binomial
+from genepanel.assay.likelihood import CountsBySize, NegativeBinomial, as_shares
+from genepanel.assay.posterior import Posterior
 from genepanel.assay.settings import Settings
 
 GENE_FOLDS = 4
@@ -17,21 +20,17 @@ IMAGINED_GENE = 0.4
 FEW_CELLS = 10  # a type with this many has half the weight of a common one
 
 
-def estimate_composition(posterior: np.ndarray) -> np.ndarray:
-    return as_shares(posterior.sum(0) + 0.1)
+@dataclass(frozen=True)
+class GeneFold:
+    genes: np.ndarray
+    """A mask."""
+    counts: Tensor
+    others: CountsBySize
+    """The counts of all other genes."""
 
 
-def sample_composition(likelihood: np.ndarray, overall: np.ndarray) -> np.ndarray:
-    """The composition of one sample. The `overall` composition is a prior worth a few cells of each type."""
-    composition = overall
-    for _ in range(3):
-        cells = softmax(likelihood + np.log(composition, dtype=np.float32), 1).sum(0)
-        composition = as_shares(cells + FEW_CELLS * len(overall) * overall)
-    return composition
-
-
-def type_means(posterior: np.ndarray, values: np.ndarray) -> np.ndarray:
-    return posterior.T @ values / posterior.sum(0)[:, None].clip(1e-9)
+def estimate_composition(posterior: Posterior) -> np.ndarray:
+    return as_shares(posterior.cells + 0.1)
 
 
 def with_floor(means: np.ndarray) -> np.ndarray:
@@ -39,14 +38,14 @@ def with_floor(means: np.ndarray) -> np.ndarray:
     return means + 1e-3 * means.mean() + 1e-12
 
 
-def estimate_deviation(means: np.ndarray, counts: np.ndarray, settings: Settings) -> float:
+def estimate_deviation(means: np.ndarray, counts: Tensor, by_size: CountsBySize, settings: Settings) -> float:
     """The standard deviation of log(observed / expected) over the genes, if the reference is assumed exact."""
     expected = as_shares(with_floor(means + settings.near.spill * means.mean(0)))
-    likelihood = negative_binomial(counts, expected, settings.near.dispersion)
-    posterior = softmax(likelihood, 1)
+    likelihood = NegativeBinomial(expected, settings.near.dispersion, device=counts.device).log_likelihood(by_size)
+    composition = np.ones(len(means))
     for _ in range(2):
-        posterior = softmax(likelihood + np.log(estimate_composition(posterior)), 1)
-    found, foreseen = counts.mean(0), posterior.mean(0) @ means
+        composition = estimate_composition(Posterior.of(likelihood, composition))
+    found, foreseen = counts.mean(0).cpu().numpy(), Posterior.of(likelihood, composition).cells @ means
     foreseen *= found.sum() / foreseen.sum().clip(1e-30)
     # A few counts, or a small share of the typical gene's, say nothing of efficiency.
     floor = 0.1 * found.mean() + 3 / len(counts)
@@ -80,32 +79,37 @@ def bulk_composition(means: np.ndarray, ambient: np.ndarray) -> np.ndarray:
     return softmax(minimize(cost, np.zeros(len(means)), jac=True, method="L-BFGS-B").x)
 
 
-def peak_efficiency(expected: np.ndarray, composition: np.ndarray, counts: np.ndarray) -> np.ndarray:
+def peak_efficiency(expected: np.ndarray, composition: np.ndarray, counts: Tensor, shares: Tensor) -> np.ndarray:
     """Each gene's share of the counts in the cells that express it, divided by that share in the reference.
 
     Unlike a ratio of means, this hardly depends on how common the gene's type is.
     """
-    shares = as_shares(counts)
-    found = ((shares * (counts - 1).clip(0)).sum(0) + 1) / (counts.sum(0) + 1) + shares.mean(0)
+    peaks = ((counts - 1).clamp_(min=0).mul_(shares).sum(0) + 1) / (counts.sum(0) + 1) + shares.mean(0)
     expected = as_shares(expected)
-    return found / (composition @ np.square(expected) / (composition @ expected))
+    return peaks.cpu().numpy() / (composition @ np.square(expected) / (composition @ expected))
 
 
-def efficiency_step(expected: np.ndarray, counts: np.ndarray, posterior: np.ndarray, settings: Settings) -> np.ndarray:
+def efficiency_step(expected: np.ndarray, counts: Tensor, posterior: Posterior, settings: Settings) -> np.ndarray:
     """For each gene, the mean over types of log(observed / expected). A mean of logs is robust to one wrong type."""
-    cells = posterior.sum(0)
+    cells = posterior.cells
     weights = as_shares(cells / (cells + FEW_CELLS) * estimate_composition(posterior) ** settings.abundance_power)
     found, foreseen = (
         np.log(means + settings.efficiency_floor * (weights @ means) + 1e-4)
-        for means in (type_means(posterior, counts), expected)
+        for means in (posterior.type_means(counts), expected)
     )
     return weights @ (found - foreseen)
 
 
-def gene_folds(means: np.ndarray) -> Iterator[np.ndarray]:
-    """A mask for each fold of the genes. A type's markers go to different folds, so the rest still identify it."""
+def gene_folds(means: np.ndarray, counts: Tensor) -> list[GeneFold]:
+    """A type's markers go to different folds, so the rest still identify it."""
+
+    def columns(mask: np.ndarray) -> Tensor:
+        places = torch.from_numpy(np.flatnonzero(mask)).to(counts.device)
+        return counts.gather(1, places.expand(len(counts), -1))  # quicker than indexing
+
     folds = np.argsort(np.argsort(means.argmax(0), kind="stable")) % GENE_FOLDS
-    return (folds == fold for fold in np.unique(folds))
+    masks = (folds == fold for fold in np.unique(folds))
+    return [GeneFold(mask, columns(mask), CountsBySize.of(columns(~mask))) for mask in masks]
 
 
 def type_support(found: np.ndarray, foreseen: np.ndarray, composition: np.ndarray) -> np.ndarray:
@@ -122,16 +126,16 @@ def type_support(found: np.ndarray, foreseen: np.ndarray, composition: np.ndarra
     return slopes / (composition @ slopes)
 
 
-def estimate_detection(means: np.ndarray, counts: np.ndarray, posterior: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def estimate_detection(means: np.ndarray, counts: Tensor, posterior: Posterior) -> tuple[np.ndarray, np.ndarray]:
     """Each gene's efficiency and background, such that its mean count in a type is efficiency × `means` + background.
 
     A gene that no type of this tissue has keeps the typical efficiency.
     """
-    cells = posterior.sum(0)
-    found, weights = type_means(posterior, counts), 100 * cells / (cells + 100)
+    cells = posterior.cells
+    found, weights = posterior.type_means(counts), 100 * cells / (cells + 100)
     typical = float((weights @ found).sum() / (weights @ means).sum().clip(1e-9))
     prior = means.max(0) + 1e-9  # as much as one cell of the gene's highest type would tell
-    efficiency, background = np.full(means.shape[1], typical), 0.1 * counts.mean(0)
+    efficiency, background = np.full(means.shape[1], typical), 0.1 * cells @ found / len(counts)
     for _ in range(60):  # expectation-maximisation for a Poisson regression
         ratios = found / (efficiency * means + background).clip(1e-12)
         efficiency = (efficiency * (weights @ (ratios * means)) + typical * prior) / (weights @ means + prior)

@@ -1,38 +1,81 @@
-"""How likely a cell's counts are under each profile. Shapes: N cells, T profiles, G genes."""
+"""How likely a cell's counts are under each profile, on any device. Shapes: N cells, T profiles, G genes."""
+
+import math
+from dataclasses import dataclass
 
 import numpy as np
+import torch
+from torch import Tensor
 
-from genepanel.assay.settings import Regime
+from genepanel.data.matrix import spans
 
 STEPS_PER_LOG = 3
+CPU = torch.device("cpu")
 
 
 def as_shares(values: np.ndarray) -> np.ndarray:
     return values / values.sum(-1, keepdims=True).clip(1e-30)
 
 
-def negative_binomial(counts: np.ndarray, expected: np.ndarray, dispersion: float) -> np.ndarray:
-    """N × T, given each cell's total, and up to a constant for each cell.
-
-    Totals are rounded on the log scale, so that all cells of one size take one matrix product.
-    """
-    steps = np.round(STEPS_PER_LOG * np.log(counts.sum(1).clip(1)))
-    shares = as_shares(expected).clip(1e-12).astype(np.float32)
-    result = np.zeros((len(counts), len(expected)), np.float32)
-    for step in np.unique(steps):
-        rows = np.flatnonzero(steps == step)
-        scaled = np.float32(dispersion * np.exp(step / STEPS_PER_LOG)) * shares
-        logs = np.log1p(scaled)
-        result[rows] = counts.take(rows, 0) @ (np.log(scaled) - logs).T - logs.sum(1) / np.float32(dispersion)
-    return result
+def on_device(values: np.ndarray, device: torch.device) -> Tensor:
+    """As float32, with each row in one piece. On the CPU it may share the array's memory."""
+    return torch.from_numpy(np.require(values, np.float32, "CW")).to(device)
 
 
-def count_likelihood(counts: np.ndarray, expected: np.ndarray, ambient: np.ndarray, regime: Regime) -> np.ndarray:
-    """As `negative_binomial`, for a cell that is either typical or heavily contaminated by the `ambient` profile."""
-    contaminated = (1 - regime.heavy_spill) * as_shares(expected) + regime.heavy_spill * as_shares(ambient)
-    both = negative_binomial(counts, np.vstack([as_shares(expected), contaminated]), regime.dispersion)
-    typical, heavy = np.hsplit(both, 2)
-    return np.maximum(typical, heavy) + np.log1p(np.exp(-np.abs(typical - heavy)))  # np.logaddexp is much slower
+@dataclass(frozen=True)
+class CountsBySize:
+    """Totals are rounded on the log scale, so that all cells of one size take one matrix product."""
+
+    cells: int
+    groups: list[tuple[float, Tensor, Tensor]]
+    """The rounded total, the rows, and their counts."""
+
+    @classmethod
+    def of(cls, counts: Tensor) -> "CountsBySize":
+        steps = np.round(STEPS_PER_LOG * np.log(counts.sum(1).cpu().numpy().clip(1)))
+        groups = []
+        for step in np.unique(steps):
+            rows = torch.from_numpy(np.flatnonzero(steps == step)).to(counts.device)
+            groups.append((math.exp(step / STEPS_PER_LOG), rows, counts.index_select(0, rows)))
+        return cls(len(counts), groups)
+
+
+class NegativeBinomial:
+    """For a cell that is either typical, or has `heavy_spill` of its counts from the `ambient` profile."""
+
+    def __init__(
+        self,
+        expected: np.ndarray,
+        dispersion: float,
+        ambient: np.ndarray | None = None,
+        heavy_spill: float = 0.0,
+        device: torch.device = CPU,
+    ) -> None:
+        shares = as_shares(expected)
+        if ambient is not None and heavy_spill:
+            shares = np.vstack([shares, (1 - heavy_spill) * shares + heavy_spill * as_shares(ambient)])
+        self.profiles, self.dispersion = len(expected), float(dispersion)
+        self.shares = on_device(shares.clip(1e-12), device)
+        self._terms: dict[float, tuple[Tensor, Tensor]] = {}
+
+    def log_likelihood(self, counts: CountsBySize) -> Tensor:
+        """N × T, given each cell's total, and up to a constant for each cell."""
+        result = self.shares.new_empty((counts.cells, self.profiles))
+        for total, rows, values in counts.groups:
+            weights, offsets = self._terms_for(total)
+            for span in spans(len(rows), len(weights)):
+                own = (values[span] @ weights.T).sub_(offsets)
+                if len(weights) > self.profiles:
+                    own = torch.logaddexp(own[:, : self.profiles], own[:, self.profiles :])
+                result.index_copy_(0, rows[span], own)
+        return result
+
+    def _terms_for(self, total: float) -> tuple[Tensor, Tensor]:
+        if total not in self._terms:
+            scaled = self.dispersion * total * self.shares
+            logs = scaled.log1p()
+            self._terms[total] = scaled.log_().sub_(logs), logs.sum(1) / self.dispersion
+        return self._terms[total]
 
 
 def mean_log1p(means: np.ndarray) -> np.ndarray:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+import torch
 
 from genepanel.assay.annotator import Annotator, Labels
 from genepanel.assay.profiles import TypeProfiles
@@ -50,31 +51,33 @@ class Measurement:
     def profiles(self, model: TypingModel) -> TypeProfiles:
         return model.profiles.of_probes(list(self.probes.values()))
 
-    def fit(self, model: TypingModel, seed: int) -> Annotator:
+    def fit(self, model: TypingModel, seed: int, device: torch.device) -> Annotator:
         nonspecific = negative_counts(self.data, seed) or 0.0
-        return Annotator.fit(self.profiles(model), self.sample(seed), seed, model.calibration, nonspecific)
+        return Annotator.fit(
+            self.profiles(model), self.sample(seed), seed, model.calibration, nonspecific, device=device
+        )
 
     def sample(self, seed: int, cells: np.ndarray | None = None, share: float = 1) -> np.ndarray:
         """Cells × probes: a subsample of all cells, or of these, large enough for a fit. `share` scales its size."""
         most = max(FEWEST_SAMPLED, int(share * min(MOST_FITTED_CELLS, FITTED_VALUES // len(self.probes))))
         return self._counts(_drawn(np.arange(self.data.matrix.shape[0]) if cells is None else cells, most, seed))
 
-    def blocks(self, cells: np.ndarray, types: int, tick: Callable[[float], None]) -> Iterator[np.ndarray]:
-        """The counts of these cells, in blocks that are small enough to classify."""
-        for span in spans(len(cells), max(len(self.probes), 4 * types)):
+    def blocks(self, cells: np.ndarray, tick: Callable[[float], None]) -> Iterator[np.ndarray]:
+        """The counts of these cells, in blocks."""
+        for span in spans(len(cells), len(self.probes)):
             tick(span.start / len(cells))
             yield self._counts(cells[span])
 
     def label(self, annotator: Annotator, positions: Positions | None, progress: Progress) -> Labels:
         cells = np.arange(self.data.matrix.shape[0])
-        blocks = self.blocks(cells, len(annotator.profiles.types), partial(progress, "Typing cells"))
+        blocks = self.blocks(cells, partial(progress, "Typing cells"))
         return annotator.label(blocks, len(cells), positions)
 
     def _counts(self, rows: np.ndarray) -> np.ndarray:
-        counts = self.data.matrix.take(rows)[:, list(self.probes)].toarray()
-        if (bad := ~(np.isfinite(counts) & (counts >= 0)).all(0)).any():
+        counts = self.data.matrix.take(rows)[:, list(self.probes)]
+        if len(bad := np.unique(counts.indices[~(np.isfinite(counts.data) & (counts.data >= 0))])):
             raise GenepanelError(
                 f"{self.data.name} has missing or invalid values for {listing(list(self.names[bad]))}. Remove those "
                 "cells or genes."
             )
-        return counts
+        return counts.toarray()

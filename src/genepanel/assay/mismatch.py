@@ -1,6 +1,7 @@
 """Whether a measurement holds the genes that its header names. Shapes: N cells, T profiles, G genes."""
 
 import numpy as np
+from scipy.linalg import orth
 
 from genepanel.assay.likelihood import as_shares
 
@@ -15,9 +16,9 @@ def find_mismatch(means: np.ndarray, counts: np.ndarray) -> str | None:
     if genes < FEWEST_GENES or cells < FEWEST_CELLS:
         return None
     # Cell size would make all genes rise together.
-    sizes = np.vander(np.log(counts.sum(1)), 3)
+    basis = orth(np.vander(np.log(counts.sum(1), dtype=float), 3)).astype(np.float32)
     roots = np.sqrt(as_shares(counts))
-    found = _correlations(roots - sizes @ np.linalg.lstsq(sizes, roots, rcond=None)[0])
+    found = _correlations(roots - basis @ (basis.T @ roots))
     foreseen = _correlations(np.sqrt(as_shares(means + 0.05 * means.mean(0))))
     pairs = np.triu_indices(genes, 1)
     left, agreement, right = (
@@ -28,8 +29,8 @@ def find_mismatch(means: np.ndarray, counts: np.ndarray) -> str | None:
     if max(left, right) > max(agreement + CLEAR_LEAD, BEYOND_CHANCE * error):
         return "its counts match the gene names of the next column. The header is probably shifted"
     # A sample of few types has little variation between types to show, but its mean resembles one of them.
-    evidence = max(agreement, 0) / error + _likeness(means, counts) * _genes_are_related(counts)
-    if evidence > BEYOND_CHANCE:
+    evidence = max(agreement, 0) / error
+    if evidence > BEYOND_CHANCE or evidence + _likeness(means, counts) * _genes_are_related(counts) > BEYOND_CHANCE:
         return None
     return "its genes are not co-expressed as they are in the reference. Check the tissue and the header"
 
@@ -37,7 +38,8 @@ def find_mismatch(means: np.ndarray, counts: np.ndarray) -> str | None:
 def _likeness(means: np.ndarray, counts: np.ndarray) -> float:
     """The correlation of the mean log counts with those of the most similar type, in standard errors."""
     levels = np.log(np.vstack([counts.mean(0) + 1 / len(counts), means + 0.05 * means.mean(0) + 1e-9]))
-    return float(_correlations(levels.T)[0, 1:].max() * np.sqrt(counts.shape[1]))
+    unit = _standardised(levels.T)
+    return float((unit[:, 0] @ unit[:, 1:]).max() * np.sqrt(counts.shape[1]))
 
 
 def _genes_are_related(counts: np.ndarray) -> bool:
@@ -51,6 +53,11 @@ def _genes_are_related(counts: np.ndarray) -> bool:
 
 def _correlations(values: np.ndarray) -> np.ndarray:
     """Correlations between columns. A constant column gets 0."""
-    centred = values - values.mean(0)
-    unit = centred / np.linalg.norm(centred, axis=0).clip(1e-9)
+    unit = _standardised(values)
     return unit.T @ unit
+
+
+def _standardised(values: np.ndarray) -> np.ndarray:
+    centred = values - values.mean(0)
+    centred /= np.linalg.norm(centred, axis=0).clip(1e-9)
+    return centred

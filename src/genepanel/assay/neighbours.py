@@ -1,34 +1,40 @@
 """Use the types of neighbouring cells as a prior on a cell's type."""
 
-from collections.abc import Iterator
-
 import numpy as np
 from scipy.spatial import KDTree
 
+from genepanel.assay.shortlist import by_column
 from genepanel.data.matrix import spans
 from genepanel.data.reference import Positions
 
 NEIGHBOURS = 10
 
 
-def neighbour_log_odds(posterior: np.ndarray, positions: Positions) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Yield blocks: the rows of cells that have neighbours, and what the neighbours add to each type's log odds.
+def neighbour_log_odds(posterior: np.ndarray, profiles: np.ndarray, positions: Positions) -> np.ndarray:
+    """What the neighbours add to the log odds of each cell's shortlisted `profiles`, which have this `posterior`.
 
     If no neighbour has a type, its log odds fall by at most about 1, and less if its cells are not clustered. So a
     cell with clear markers keeps its type in any location. Cells of different sections are never neighbours.
     """
     rows, neighbours = _find_neighbours(positions.places, positions.sections)
-    shares, blocks = posterior.mean(0, np.float64), list(spans(len(rows), NEIGHBOURS * posterior.shape[1]))
-    together, placed = np.zeros((2, len(shares)))
+    width = int(profiles.max()) + 1
+    of_all = by_column(posterior, profiles, width)
+    shares = np.ravel(of_all.sum(0)) / len(posterior)
+    around, blocks = np.zeros(posterior.shape, np.float32), list(spans(len(rows), 2 * width))
+    together, placed = np.zeros((2, width))
     for span in blocks:
-        together += (posterior[rows[span]] * posterior[neighbours[span]].mean(1, np.float32)).sum(0)
-        placed += posterior[rows[span]].sum(0, np.float64)
+        own, listed = posterior[rows[span]], profiles[rows[span]]
+        near = by_column(np.full(neighbours[span].shape, 1 / NEIGHBOURS, np.float32), neighbours[span], len(posterior))
+        around[rows[span]] = found = np.take_along_axis((near @ of_all).toarray(), listed, 1)
+        together += np.bincount(listed.ravel(), (own * found).ravel(), width)
+        placed += np.bincount(listed.ravel(), own.ravel(), width)
     # How far each type has gone from an even scatter towards pure patches. A tenth of the way counts in full.
-    own = together / placed.clip(1e-9)
-    clustering = np.clip(10 * (own - shares) / (1 - shares).clip(1e-9), 0, 1)
+    clustering = np.clip(10 * (together / placed.clip(1e-9) - shares) / (1 - shares).clip(1e-9), 0, 1)
     for span in blocks:
-        around = posterior[neighbours[span]].mean(1, np.float32)
-        yield rows[span], clustering * np.log((around + shares / 2 + 0.01) / (1.5 * shares + 0.01))
+        listed = profiles[rows[span]]
+        share = shares[listed]
+        around[rows[span]] = clustering[listed] * np.log((around[rows[span]] + share / 2 + 0.01) / (1.5 * share + 0.01))
+    return around
 
 
 def _find_neighbours(places: np.ndarray, sections: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -7,17 +7,18 @@ ways: as negative binomial given their total, which suits low counts, and as Gau
 for the covariance of the genes.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TypeVar
 
 import numpy as np
-from scipy.special import softmax
+import torch
+from torch import Tensor
 
 from genepanel.assay import estimation
-from genepanel.assay.estimation import FEW_CELLS, estimate_composition, type_means
-from genepanel.assay.likelihood import as_shares, count_likelihood, mean_log1p
+from genepanel.assay.estimation import FEW_CELLS, GeneFold, estimate_composition
+from genepanel.assay.likelihood import CPU, CountsBySize, NegativeBinomial, as_shares, mean_log1p, on_device
+from genepanel.assay.posterior import Posterior
 from genepanel.assay.profiles import TypeProfiles
 from genepanel.assay.settings import TUNED, Regime, Settings
 
@@ -49,6 +50,8 @@ class Platform:
     """The covariance of log1p counts within types."""
     support: np.ndarray | float = 1.0
     """Near 0 for a profile whose markers do not confirm each other in the tissue, and 1 otherwise."""
+    device: torch.device = CPU
+    """Where likelihoods are computed."""
 
     @classmethod
     def typical(
@@ -88,10 +91,15 @@ class Platform:
 
     @classmethod
     def fit(
-        cls, profiles: TypeProfiles, counts: np.ndarray, nonspecific: float = 0.0, settings: Settings = TUNED
+        cls,
+        profiles: TypeProfiles,
+        counts: np.ndarray,
+        nonspecific: float = 0.0,
+        settings: Settings = TUNED,
+        device: torch.device = CPU,
     ) -> "Platform":
         """From cells that are not empty, without their labels. `nonspecific` is the mean count of a negative probe."""
-        return _Fit(profiles, counts, nonspecific, settings).run()
+        return _Fit(profiles, on_device(counts, device), nonspecific, settings).run()
 
     @property
     def label_prior(self) -> np.ndarray:
@@ -108,40 +116,51 @@ class Platform:
         own = 1 - self.background / self.baseline[types]
         return random.poisson(expected * (own * variation + 1 - own)).astype(np.float32)
 
-    def log_likelihood(self, counts: np.ndarray, depth: float = 1.0) -> np.ndarray:
-        """N × T, up to a constant for each cell. `depth` is their sample's depth relative to the fitted cells."""
-        weights, offsets = self._discriminant
-        gaussian = np.log1p(counts / np.float32(depth)) @ weights - offsets
-        binomial = count_likelihood(counts, self.expected, self.ambient, self.regime)
-        return np.float32(self.regime.count_weight) * binomial + np.float32(1 - self.regime.count_weight) * gaussian
+    def log_likelihood(self, counts: np.ndarray) -> np.ndarray:
+        """N × T, up to a constant for each cell."""
+        return self.device_likelihood(on_device(counts, self.device)).cpu().numpy()
 
-    def posteriors_without_genes(self, counts: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """For each fold of the genes: its flags, and the posterior that the other genes give."""
-        for fold in estimation.gene_folds(self.baseline):
-            likelihood = count_likelihood(counts[:, ~fold], self.expected[:, ~fold], self.ambient[~fold], self.regime)
-            yield fold, softmax(likelihood + np.log(self.composition, dtype=np.float32), 1)
+    def device_likelihood(self, counts: Tensor, depth: float = 1.0) -> Tensor:
+        """As `log_likelihood`, on the device. `depth` is the cells' sample's depth relative to the fitted cells."""
+        weights, offsets = self._discriminant
+        gaussian = ((counts / depth).log1p_() @ weights).sub_(offsets)
+        return gaussian.lerp_(self._binomial.log_likelihood(CountsBySize.of(counts)), self.regime.count_weight)
+
+    def posterior(self, counts: Tensor) -> Posterior:
+        return Posterior.of(self.device_likelihood(counts), self.composition)
+
+    def posterior_without(self, fold: GeneFold) -> Posterior:
+        """From the counts of the other genes."""
+        binomial = _binomial(self.expected[:, ~fold.genes], self.ambient[~fold.genes], self.regime, self.device)
+        return Posterior.of(binomial.log_likelihood(fold.others), self.composition)
 
     @cached_property
-    def _discriminant(self) -> tuple[np.ndarray, np.ndarray]:
+    def _binomial(self) -> NegativeBinomial:
+        return _binomial(self.expected, self.ambient, self.regime, self.device)
+
+    @cached_property
+    def _discriminant(self) -> tuple[Tensor, Tensor]:
         weights = np.linalg.solve(self.covariance, self.log_means.T)
-        return weights.astype(np.float32), ((self.log_means.T * weights).sum(0) / 2).astype(np.float32)
+        return on_device(weights, self.device), on_device((self.log_means.T * weights).sum(0) / 2, self.device)
 
 
 class _Fit:
     """Efficiencies come first, and drift explains only what is left."""
 
-    def __init__(self, profiles: TypeProfiles, counts: np.ndarray, nonspecific: float, settings: Settings) -> None:
+    def __init__(self, profiles: TypeProfiles, counts: Tensor, nonspecific: float, settings: Settings) -> None:
         self.profiles, self.counts, self.settings = profiles, counts, settings
-        deviation = estimation.estimate_deviation(profiles.means, counts, settings)
+        self.by_size = CountsBySize.of(counts)
+        deviation = estimation.estimate_deviation(profiles.means, counts, self.by_size, settings)
         self.distance = _switch(deviation, settings.midpoint, settings.steepness)
         self.regime = settings.regime(self.distance)
         # Small deviations are mostly noise, and a handful of cells cannot tell a poor probe from an absent type.
         self.trust = _switch(deviation, settings.least_deviation, 4) * len(counts) / (len(counts) + FEW_CELLS)
         sizes = profiles.means.sum(1, keepdims=True).clip(1e-9)
         self.means = estimation.with_floor(profiles.means / sizes**self.regime.size_power)
-        self.shares, self.logs = as_shares(counts), np.log1p(counts)
-        self.ambient = self.shares.mean(0)
-        self.total = float(counts.sum(1).mean())
+        self.totals = counts.sum(1, keepdim=True).clamp_(min=1e-30)
+        self.shares, self.logs = counts / self.totals, counts.log1p()
+        self.ambient = self.shares.mean(0).cpu().numpy()
+        self.total = float(self.totals.mean())
         self.nonspecific = min(nonspecific, self.total / counts.shape[1] / 2)
         # Free efficiencies could make any one type look like many. So where the tissue's mean profile is mostly
         # that of one type, it is a prior on the composition, and the composition is trusted more for labels.
@@ -163,25 +182,30 @@ class _Fit:
             baseline=baseline,
             expected=baseline,
             ambient=self.ambient,
+            device=self.counts.device,
         )
+        folds = [
+            (fold, fold.counts / self.totals, fold.counts.log1p())
+            for fold in estimation.gene_folds(baseline, self.counts)
+        ]
         for _ in range(self.settings.drift_rounds):
             posterior = self._posterior(platform.expected, platform.composition)
             platform = replace(platform, composition=self._composition(posterior))
-            held_out, held_out_logs, foreseen = self._cross_fitted_means(platform)
+            held_out, held_out_logs, foreseen = _cross_fitted_means(platform, folds)
             support = estimation.type_support(held_out, foreseen, platform.composition)
             self.support = (_switch(support, self.settings.least_support, 4) + 0.001) ** self.distance
             found, found_logs = (
-                (1 - self.settings.cross_fitting) * type_means(posterior, values) + self.settings.cross_fitting * other
+                (1 - self.settings.cross_fitting) * posterior.type_means(values) + self.settings.cross_fitting * other
                 for values, other in ((self.shares, held_out), (self.logs, held_out_logs))
             )
-            cells = posterior.sum(0)[:, None]
+            cells = posterior.cells[:, None]
             step = self.regime.drift * cells / (cells + self.settings.drift_cells)
             shares = as_shares(baseline)
             moved = as_shares(shares ** (1 - step) * (found + self.settings.drift_floor * shares) ** step)
             platform = replace(platform, expected=moved * baseline.sum(1, keepdims=True))
         log_means, covariance = self._fit_log_moments(baseline, posterior, found_logs, step)
         platform = replace(platform, log_means=log_means, covariance=covariance)
-        posterior = softmax(platform.log_likelihood(self.counts) + np.log(platform.composition), 1)
+        posterior = platform.posterior(self.counts)
         efficiency, background = estimation.estimate_detection(self.profiles.means, self.counts, posterior)
         composition = self._composition(posterior)
         return replace(
@@ -191,7 +215,7 @@ class _Fit:
     def _fit_efficiency(self) -> tuple[np.ndarray, np.ndarray]:
         """The mean counts that the efficiencies lead to, and the composition."""
         composition = self.prior
-        peaks = estimation.peak_efficiency(self._baseline(1.0, composition), composition, self.counts)
+        peaks = estimation.peak_efficiency(self._baseline(1.0, composition), composition, self.counts, self.shares)
         efficiency = peaks ** (self.distance * self.trust * self.settings.peak_power)
         for _ in range(self.settings.efficiency_rounds):
             posterior = self._posterior(self._baseline(efficiency, composition), composition)
@@ -208,36 +232,22 @@ class _Fit:
         specific = self.total - self.nonspecific * levels.shape[1]
         return levels * specific / (composition @ levels).sum() + self.nonspecific
 
-    def _composition(self, posterior: np.ndarray) -> np.ndarray:
+    def _composition(self, posterior: Posterior) -> np.ndarray:
         return as_shares(estimate_composition(posterior) * self.prior * self.support)
 
-    def _posterior(self, expected: np.ndarray, composition: np.ndarray) -> np.ndarray:
-        likelihood = count_likelihood(self.counts, expected, self.ambient, self.regime)
-        return softmax(likelihood + np.log(composition, dtype=np.float32), 1)
-
-    def _cross_fitted_means(self, platform: Platform) -> np.ndarray:
-        """For each type, in cells that were typed without the gene: mean shares, mean logs, and predicted shares.
-
-        A gene that helped to type the cells would confirm itself.
-        """
-        means, baseline = np.zeros((3, *platform.baseline.shape)), as_shares(platform.baseline)
-        for genes, posterior in platform.posteriors_without_genes(self.counts):
-            for own, values in zip(
-                means,
-                (self.shares[:, genes], self.logs[:, genes], posterior @ baseline[:, genes].astype(np.float32)),
-                strict=True,
-            ):
-                own[:, genes] = type_means(posterior, values)
-        return means
+    def _posterior(self, expected: np.ndarray, composition: np.ndarray) -> Posterior:
+        binomial = _binomial(expected, self.ambient, self.regime, self.counts.device)
+        return Posterior.of(binomial.log_likelihood(self.by_size), composition)
 
     def _fit_log_moments(
-        self, baseline: np.ndarray, posterior: np.ndarray, found: np.ndarray, step: np.ndarray
+        self, baseline: np.ndarray, posterior: Posterior, found: np.ndarray, step: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """Use the reference's moments for a similar measurement, and the tissue's own for a distant one."""
-        cells = posterior.sum(0)
+        cells = posterior.cells
         weights = as_shares(cells / (cells + FEW_CELLS))
-        centres = type_means(posterior, self.logs)
-        within = (self.logs.T @ self.logs - (centres.T * cells) @ centres) / len(self.logs)
+        centres = posterior.type_means(self.logs)
+        logs = self.logs.cpu().numpy()  # NumPy computes only half of a symmetric product
+        within = (logs.T @ logs - (centres.T * cells) @ centres) / len(self.logs)
         near_means, near_covariance = _reference_log_moments(self.profiles, baseline, within)
         far_means = mean_log1p(baseline)
         far_means += weights @ (found - far_means)
@@ -245,6 +255,23 @@ class _Fit:
         covariance = near_covariance + self.distance * (within - near_covariance)
         drift = self.distance * self.settings.drift_noise * (weights @ np.square(found - means))
         return means + step * (found - means), _regularised(covariance, self.regime.shrinkage) + np.diag(drift)
+
+
+def _binomial(expected: np.ndarray, ambient: np.ndarray, regime: Regime, device: torch.device) -> NegativeBinomial:
+    return NegativeBinomial(expected, regime.dispersion, ambient, regime.heavy_spill, device)
+
+
+def _cross_fitted_means(platform: Platform, folds: list[tuple[GeneFold, Tensor, Tensor]]) -> np.ndarray:
+    """For each type, in cells that were typed without the gene: mean shares, mean logs, and predicted shares.
+
+    A gene that helped to type the cells would confirm itself. Each fold comes with the shares and logs of its genes.
+    """
+    means, baseline = np.zeros((3, *platform.baseline.shape)), as_shares(platform.baseline)
+    for fold, shares, logs in folds:
+        posterior = platform.posterior_without(fold)
+        for own, values in zip(means, (shares, logs, posterior.predict(baseline[:, fold.genes])), strict=True):
+            own[:, fold.genes] = posterior.type_means(values)
+    return means
 
 
 def _switch(value: Number, midpoint: float, steepness: float) -> Number:

@@ -7,10 +7,10 @@ import warnings
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import sparse
 from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.cluster.vq import kmeans2
 
-from genepanel.assay.estimation import type_means
 from genepanel.assay.likelihood import as_shares
 from genepanel.assay.profiles import MOST_GENES
 from genepanel.assay.settings import Regime, Settings
@@ -37,7 +37,7 @@ class Clusters:
         genes = np.isin(np.arange(counts.shape[1]), np.argsort(-excess, kind="stable")[:MOST_GENES])
         mean, spread = roots.mean(0)[genes], roots.std(0)[genes]
         scales = 1 / (spread + spread.mean() / 2 + 1e-9)
-        scaled = (roots[:, genes] - mean) * scales
+        scaled = (roots.compress(genes, 1) - mean) * scales
         axes = np.linalg.eigh(scaled.T @ scaled)[1][:, -DIMENSIONS:]
         points = _unit(scaled @ axes)
         count = int(np.clip(len(counts) // CELLS_PER_CLUSTER, 1, min(MOST_CLUSTERS, 2 * genes.sum())))
@@ -46,7 +46,7 @@ class Clusters:
         return cls(genes, mean, scales[:, None] * axes, centres)
 
     def assign(self, counts: np.ndarray) -> np.ndarray:
-        points = _unit((np.sqrt(as_shares(counts)[:, self.genes]) - self.mean) @ self.axes)
+        points = _unit((np.sqrt(as_shares(counts).compress(self.genes, 1)) - self.mean) @ self.axes)
         return (points @ self.centres.T - np.square(self.centres).sum(1) / 2).argmax(1)
 
 
@@ -59,8 +59,9 @@ def find_populations(
     """
     present, places, sizes = np.unique(codes, return_inverse=True, return_counts=True)
     totals = counts.sum(1)
-    members = np.eye(len(present), dtype=np.float32)[places] * (totals / (totals + np.median(totals)))[:, None]
-    found, foreseen = type_means(members, as_shares(counts)), as_shares(type_means(members, foreseen))
+    weights = totals / (totals + np.median(totals))
+    members = sparse.csr_matrix((weights, (places, np.arange(len(places)))))
+    found, foreseen = as_shares(members @ as_shares(counts)), as_shares(members @ foreseen)
 
     reference = means / np.sqrt(means.sum(1, keepdims=True)).clip(1e-9)
     patterns = _marker_patterns(found, settings.tissue_dimness, settings)

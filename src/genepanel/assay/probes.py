@@ -9,9 +9,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from genepanel.assay.estimation import type_means, with_floor
+from genepanel.assay.estimation import with_floor
 from genepanel.assay.likelihood import as_shares
 from genepanel.assay.platform import Platform
+from genepanel.assay.posterior import Posterior
 from genepanel.assay.profiles import TypeProfiles
 from genepanel.assay.settings import Settings
 from genepanel.assay.verdicts import DIFFERS, FAILURES, NO_COUNTS, NO_PATTERN, NOT_TESTED, OK, ONLY_BACKGROUND
@@ -50,7 +51,7 @@ def judge_probes(
     profiles: TypeProfiles,
     counts: np.ndarray,
     platform: Platform,
-    posteriors: Iterable[tuple[np.ndarray, np.ndarray]],
+    posteriors: Iterable[tuple[np.ndarray, Posterior]],
     nonspecific: float,
     settings: Settings,
 ) -> ProbeEvidence:
@@ -61,17 +62,15 @@ def judge_probes(
     means += (1 - trust[:, None]) * (platform.composition @ means - means)
     levels = means + ASSUMED_SPILL * (platform.composition @ means)
     contrasts, slopes, errors, due = np.zeros((4, counts.shape[1]))
+    cell_totals, totals, enough = counts.sum(1), counts.sum(0), len(counts) >= FEWEST_CELLS
     for genes, posterior in posteriors:
-        own = posterior.sum(0) @ as_shares(levels)[:, genes] / len(counts)
-        due[genes] = own * counts.sum()
-        sizes = counts.sum(1, where=~genes) + 1
-        predicted = posterior @ (levels[:, genes] / levels[:, ~genes].sum(1, keepdims=True).clip(1e-9)).astype(
-            np.float32
-        )
+        own = counts.compress(genes, 1)
+        due[genes] = posterior.cells @ as_shares(levels)[:, genes] * cell_totals.mean()
+        sizes = (cell_totals - own.sum(1)).clip(0) + 1
+        predicted = posterior.predict(levels[:, genes] / levels[:, ~genes].sum(1, keepdims=True).clip(1e-9))
         noise = _reference_noise(trust**2 / profiles.cells, levels, posterior)[genes]
-        contrasts[genes], slopes[genes], errors[genes] = _regress(counts[:, genes], predicted, sizes, noise)
+        contrasts[genes], slopes[genes], errors[genes] = _regress(own, predicted.cpu().numpy(), sizes, noise)
 
-    totals, enough = counts.sum(0), len(counts) >= FEWEST_CELLS
     efficiency = totals / due.clip(1e-9)
     faint = (efficiency < FAINT * np.median(efficiency)) | (totals < ABOVE_NEGATIVES * nonspecific * len(counts))
     testable = enough & (contrasts > settings.least_contrast) & (totals > 0)
@@ -112,15 +111,14 @@ def _similarity(levels: np.ndarray, composition: np.ndarray, first: np.ndarray, 
     return patterns[:, first].T @ patterns[:, second]
 
 
-def _reference_noise(errors: np.ndarray, levels: np.ndarray, posterior: np.ndarray) -> np.ndarray:
+def _reference_noise(errors: np.ndarray, levels: np.ndarray, posterior: Posterior) -> np.ndarray:
     """The squared contrast that sampling noise in the reference's means could give a gene without any pattern.
 
     `errors` is the variance of each profile's mean, over that of one cell.
     """
-    shares = posterior.mean(0)
+    shares = as_shares(posterior.cells)
     mean = shares @ levels
-    sharpness = type_means(posterior, posterior).diagonal()
-    return 3 * (shares * sharpness * errors).sum() * (1 / mean + 1)
+    return 3 * (shares * posterior.sharpness() * errors).sum() * (1 / mean + 1)
 
 
 def _regress(

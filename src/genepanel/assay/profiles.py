@@ -6,6 +6,8 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from scipy import sparse
 
+from genepanel.data.matrix import spans
+
 MOST_GENES, GENES_PER_TYPE = 500, 5
 FEWEST_CELLS = 20  # a smaller type has less weight in the covariance
 
@@ -50,16 +52,20 @@ class TypeProfiles:
         members = sparse.csr_matrix((np.ones(len(codes), np.float32), (codes, np.arange(len(codes)))))
         cells, totals = np.bincount(codes), np.ravel(counts.sum(1))
         # A cell's weight grows with its counts, but levels off: neither a nearly empty cell nor a huge one sets a mean.
-        sums = (members.multiply(weights / (totals + np.median(totals) + 1e-9)).tocsr() @ counts).toarray()
+        weighted = members.multiply(weights / (totals + np.median(totals) + 1e-9)).tocsr().astype(np.float32)
         sizes = np.bincount(codes, weights * totals) / np.bincount(codes, weights)
-        means = sums * (sizes / sums.sum(1).clip(1e-30))[:, None]
+        means = np.empty((len(cells), counts.shape[1]), np.float32)
+        for span in spans(*means.shape):
+            sums = (weighted[span] @ counts).toarray()
+            means[span] = sums * (sizes[span] / sums.sum(1, dtype=float).clip(1e-30))[:, None]
 
         genes = np.array(panel, int)[informative_genes(means[:, list(panel)])]
         logs = np.log1p(counts[:, genes].toarray())
         log_means = members @ logs / cells[:, None].astype(np.float32)
         balance = 1 / (cells[codes] + FEWEST_CELLS)
-        residuals = (logs - log_means[codes]) * np.sqrt(balance / balance.sum(), dtype=np.float32)[:, None]
-        return cls(types, means.astype(np.float32), cells, LogMoments(genes, log_means, residuals.T @ residuals))
+        residuals = np.subtract(logs, log_means[codes], out=logs)
+        residuals *= np.sqrt(balance / balance.sum(), dtype=np.float32)[:, None]
+        return cls(types, means, cells, LogMoments(genes, log_means, residuals.T @ residuals))
 
     def of_probes(self, probes: Sequence[Sequence[int]]) -> "TypeProfiles":
         """With a column for each probe, which counts the sum of its genes."""

@@ -34,7 +34,7 @@ class TypingModel:
         values = sample.raw[np.flatnonzero(~split.held_out)[rows]]
         if sample.values == "log":
             values.data = undo_log(values.data, sample.log_base, cells.single_cell)
-        values.data = np.nan_to_num(values.data).clip(0)
+        np.fmax(values.data, 0, out=values.data)  # a missing value becomes 0 too
         owners, codes = _by_condition(
             types[rows], cells.design.conditions[rows] if cells.labels and cells.design.conditions else None
         )

@@ -8,6 +8,7 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
+import torch
 
 from genepanel.assay.annotator import Annotator
 from genepanel.assay.measurement import Measurement
@@ -75,6 +76,7 @@ def annotate_tissue(
     sources: Sequence[Source],
     options: AnnotateOptions,
     out: OutputFolder | None,
+    device: torch.device,
     progress: Progress,
     command_line: str | None,
 ) -> Annotation:
@@ -87,7 +89,7 @@ def annotate_tissue(
     ) as experiment:
         data = experiment.data
         model, measurement = _match(known, data, naming, run, messages)
-        typed = type_experiment(experiment, measurement, model, options.seed, progress)
+        typed = type_experiment(experiment, measurement, model, options.seed, device, progress)
         annotator, labels = typed.annotator, typed.labels
         cells, tissue_means = cell_table(labels, annotator, experiment), means_by_type(measurement, annotator, labels)
         reference_means = pd.DataFrame(annotator.profiles.means).groupby(annotator.profiles.types, sort=False).mean()

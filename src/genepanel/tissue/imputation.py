@@ -72,7 +72,7 @@ def impute_tissue(
             fitted = Measurement(
                 data, {column: own for column, own in measured.probes.items() if known_genes[own].all()}
             )
-            annotator = _fit_platform(model.typing, model.panel, fitted, options.seed, messages)
+            annotator = _fit_platform(model.typing, model.panel, fitted, options.seed, device, messages)
             detection, refused = _detection(model, fitted, annotator, messages), annotator.mismatch is not None
             labels = fitted.label(annotator, positions, progress)
             stand_ins = _stand_ins(model, fitted, annotator, labels)
@@ -140,9 +140,9 @@ def _refit(
 
 
 def _fit_platform(
-    model: TypingModel, panel: np.ndarray, measured: Measurement, seed: int, messages: Messages
+    model: TypingModel, panel: np.ndarray, measured: Measurement, seed: int, device: torch.device, messages: Messages
 ) -> Annotator:
-    annotator = measured.fit(model, seed)
+    annotator = measured.fit(model, seed, device)
     if annotator.mismatch:
         messages.warn(
             f"No cell of {measured.data.name} is assigned a type, and its imputation is unreliable, because "
@@ -184,7 +184,7 @@ def _stand_ins(model: PanelModel, measured: Measurement, annotator: Annotator, l
     assert model.typing is not None
     profiles, probes = model.typing.profiles, zip(measured.probes.values(), annotator.probes.failed, strict=True)
     failed = {gene for genes, has_failed in probes if has_failed for gene in genes}
-    rows = [profiles.types.index(name) for name in annotator.types]
+    rows = np.sort(np.unique(profiles.types, return_index=True)[1])  # the first profile of each type
     return {
         place: model.detection * profiles.means[rows, gene][labels.best]
         for place, gene in enumerate(model.panel.tolist())

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from genepanel.assay.shortlist import by_column
 from genepanel.errors import listing
 from genepanel.run.schema import TissueSample
 from genepanel.tissue.samples import Experiment
@@ -19,6 +20,7 @@ def describe_samples(
     experiment: Experiment, typed: Typed, probes: np.ndarray, predicted: pd.Series
 ) -> list[TissueSample]:
     counts, labels, mismatches, samples = typed.counts, typed.labels, typed.mismatches, []
+    unassigned = labels.unassigned
     for code, (name, lost) in enumerate(zip(experiment.samples.names, _lost_probes(typed), strict=True)):
         rows, problems = experiment.rows(code), []
         if mismatches[code]:
@@ -32,7 +34,7 @@ def describe_samples(
                 median_counts=float(np.median(counts[code].sum(1))),
                 median_genes=float(np.median(np.count_nonzero(counts[code], axis=1))),
                 negative_counts=experiment.negative_counts[code],
-                unassigned=float(labels.unassigned[rows].mean()),
+                unassigned=float(unassigned[rows].mean()),
                 mean_confidence=float(labels.confidence[rows].mean()),
                 problems=problems,
                 composition=predicted.iloc[rows].value_counts(sort=False).to_dict(),
@@ -78,8 +80,17 @@ def _lost_probes(typed: Typed) -> np.ndarray:
     annotator, counts = typed.annotator, typed.counts
     if len(counts) == 1:
         return np.zeros((1, counts[0].shape[1]), bool)
-    types = np.arange(len(annotator.types))[:, None]
-    sums = np.array([(annotator.label([own], len(own)).best == types) @ own for own in counts])
-    others = sums[[not mismatch for mismatch in typed.mismatches]].sum(0) - sums
-    expected = (sums.sum(2, keepdims=True) * others / others.sum(2, keepdims=True).clip(1)).sum(1)
-    return (expected > EXPECTED_COUNTS) & (sums.sum(1) < LOST * expected)
+    best = [annotator.label([own], len(own)).best for own in counts]
+
+    def sums(sample: int) -> np.ndarray:
+        """Types × probes."""
+        ones = np.ones((len(best[sample]), 1))
+        return by_column(ones, best[sample], len(annotator.types)).T @ counts[sample]
+
+    pooled = sum(sums(sample) for sample, mismatch in enumerate(typed.mismatches) if not mismatch)
+    lost = []
+    for own in map(sums, range(len(counts))):
+        others = pooled - own
+        expected = own.sum(1) @ (others / others.sum(1, keepdims=True).clip(1))
+        lost.append((expected > EXPECTED_COUNTS) & (own.sum(0) < LOST * expected))
+    return np.array(lost)

@@ -6,8 +6,10 @@ import pandas as pd
 from genepanel.assay.annotator import Annotator, Labels
 from genepanel.assay.likelihood import as_shares
 from genepanel.assay.measurement import Measurement
+from genepanel.assay.shortlist import by_column
 from genepanel.assay.verdicts import NOT_IN_REFERENCE, REPEATED
 from genepanel.data.groups import Groups
+from genepanel.data.matrix import spans
 from genepanel.data.reference import Reference
 from genepanel.exports.cell_files import UNASSIGNED
 from genepanel.run.schema import Population, Probe, TypeCount
@@ -21,18 +23,18 @@ TOP_GENES, ENRICHED = 8, 2.0
 def cell_table(labels: Labels, annotator: Annotator, experiment: Experiment) -> pd.DataFrame:
     """A cell whose type is unsure takes the finest label that is nearly as sure as the next coarser one."""
     types, profiles = annotator.types, annotator.profiles
-    predicted, sure = np.array(types, object)[labels.best], labels.confidence.copy()
+    categories = pd.Index([*types, *(name for level in profiles.parents for name in level), UNASSIGNED]).unique()
+    predicted, sure = labels.best.copy(), labels.confidence.copy()
     for parents, confidence in zip(profiles.parents, labels.coarser, strict=True):
         parent_of = dict(zip(profiles.types, parents, strict=True))
         wider = sure < SURE * confidence
-        predicted[wider] = np.array([parent_of[name] for name in types], object)[labels.best[wider]]
+        predicted[wider] = categories.get_indexer([parent_of[name] for name in types])[labels.best[wider]]
         sure[wider] = confidence[wider]
-    predicted[labels.unassigned] = UNASSIGNED
-    categories = dict.fromkeys([*types, *(name for level in profiles.parents for name in level), UNASSIGNED])
+    predicted[labels.unassigned] = categories.get_loc(UNASSIGNED)
     return pd.DataFrame(
         {
             "cell": experiment.data.samples.index,
-            "predicted_label": pd.Categorical(predicted, list(categories)),
+            "predicted_label": pd.Categorical.from_codes(predicted, categories),
             "best_label": pd.Categorical.from_codes(labels.best, types),
             "confidence": labels.confidence,
             **({"predicted_confidence": sure} if profiles.parents else {}),
@@ -46,10 +48,11 @@ def cell_table(labels: Labels, annotator: Annotator, experiment: Experiment) -> 
 def count_types(cells: pd.DataFrame, types: list[str]) -> list[TypeCount]:
     groups = cells.get("predicted_confidence", cells["confidence"]).groupby(cells["predicted_label"], observed=False)
     found = pd.DataFrame({"cells": groups.size(), "mean": groups.mean()}).drop(UNASSIGNED)
+    finest = set(types)
     return [
-        TypeCount(type=name, cells=count, mean_confidence=mean if count else None, coarse=name not in types)
+        TypeCount(type=name, cells=count, mean_confidence=mean if count else None, coarse=name not in finest)
         for name, count, mean in found.sort_values("cells", ascending=False, kind="stable").itertuples()
-        if count or name in types
+        if count or name in finest
     ]
 
 
@@ -129,8 +132,11 @@ def _means(data: Reference, groups: Groups) -> pd.DataFrame:
     if not len(present):
         return pd.DataFrame(columns=range(len(data.genes)), dtype=float)
     rows = np.sort(groups.at_most(ENOUGH_FOR_A_MEAN, 0))
-    counts, codes = data.matrix.take(rows), groups.codes[rows]
-    means = [np.ravel(counts[codes == code].mean(0)) for code in present]
+    codes, sums = np.searchsorted(present, groups.codes[rows]), np.zeros((len(present), len(data.genes)))
+    for span in spans(len(rows), len(data.genes)):
+        members = by_column(np.ones((len(codes[span]), 1), np.float32), codes[span], len(present))
+        sums += (members.T.tocsr() @ data.matrix.take(rows[span])).toarray()
+    means = sums / np.bincount(codes)[:, None]
     return pd.DataFrame(np.nan_to_num(means), [groups.names[code] for code in present])
 
 

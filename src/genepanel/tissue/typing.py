@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
+import torch
 
 from genepanel.assay.annotator import Annotator, Labels
 from genepanel.assay.measurement import Measurement
@@ -27,23 +28,26 @@ class Typed:
 
 
 def type_experiment(
-    experiment: Experiment, measurement: Measurement, model: TypingModel, seed: int, progress: Progress
+    experiment: Experiment,
+    measurement: Measurement,
+    model: TypingModel,
+    seed: int,
+    device: torch.device,
+    progress: Progress,
 ) -> Typed:
     progress("Fitting the platform", 0)
     rows = [experiment.rows(code) for code in range(len(experiment.samples.names))]
     profiles, several = measurement.profiles(model), len(rows) > 1
     counts = [measurement.sample(seed, own, 1 / len(rows)) for own in rows]
-    used = informative_genes(profiles.means)
-    counted = [own[:, used][own[:, used].any(1)] for own in counts]
     # A sample whose gene names are wrong must not spoil the fit for the others.
-    mismatches = [find_mismatch(profiles.means[:, used], own) if several and len(own) else None for own in counted]
+    mismatches = _mismatches(profiles.means, counts) if several else [None]
     fitted = [code for code, mismatch in enumerate(mismatches) if not mismatch] or range(len(rows))
     controls = [level for code in fitted if (level := experiment.negative_counts[code]) is not None]
     negative_counts, pooled = (
         float(np.mean(controls)) if controls else None,
         np.vstack([counts[code] for code in fitted]),
     )
-    annotator = Annotator.fit(profiles, pooled, seed, model.calibration, negative_counts or 0.0)
+    annotator = Annotator.fit(profiles, pooled, seed, model.calibration, negative_counts or 0.0, device=device)
     if mismatch := annotator.mismatch or (all(mismatches) and mismatches[0]):
         raise GenepanelError(f"{experiment.data.name} cannot be annotated, because {mismatch}.")
 
@@ -52,6 +56,12 @@ def type_experiment(
         tick = partial(progress, f"Typing {experiment.samples.names[code] if several else 'cells'}")
         positions = experiment.positions and experiment.positions[own]
         depth = float((counts[code].sum(1).mean() + 1) / (pooled.sum(1).mean() + 1)) if several else None
-        blocks = measurement.blocks(own, len(profiles.types), tick)
+        blocks = measurement.blocks(own, tick)
         parts.append(replace(annotator, mismatch=mismatches[code]).label(blocks, len(own), positions, depth))
     return Typed(annotator, Labels.joined(parts, rows), counts, mismatches, negative_counts)
+
+
+def _mismatches(means: np.ndarray, counts: list[np.ndarray]) -> list[str | None]:
+    used = informative_genes(means)
+    typing = (own.compress(used, 1) for own in counts)
+    return [find_mismatch(means[:, used], own[own.any(1)]) for own in typing]

@@ -7,7 +7,8 @@ import argparse
 import os
 import tempfile
 import warnings
-from functools import cache
+from collections.abc import Callable
+from functools import cache, partial
 from itertools import product
 from pathlib import Path
 
@@ -16,7 +17,7 @@ import h5py
 import numpy as np
 import pandas as pd
 from anndata.io import sparse_dataset, write_elem
-from harness import BENCHMARK, ONE_THREAD, print_table, timed
+from harness import BENCHMARK, ONE_THREAD, Run, print_table, timed
 from harness import genepanel as run_genepanel
 from scipy import sparse
 from typing_cases import FAMILY_OF, PAIRS, SAME_PLATFORM, SIZES, Case, baseline, judge, panel, samples
@@ -129,18 +130,41 @@ def write_tissue(path: Path, cells: int) -> None:
         write_elem(root, "var", pd.DataFrame(index=tissue.var_names[:300]))
 
 
-def scale() -> None:
-    runs = {}
+def scale(tacco: Path | None = None) -> None:
+    runs, reference = {}, BENCHMARK / "tissue/breast_xenium.reference.h5ad"
     with tempfile.TemporaryDirectory() as folder:
+        path, out = Path(folder, "tissue.h5ad"), Path(folder, "out")
+        ours = partial(
+            run_genepanel,
+            "annotate",
+            reference,
+            path,
+            "--labels",
+            "cell_type",
+            "--out",
+            out,
+            "--force",
+            "--device",
+            "cpu",
+        )
         for cells in (100_000, 1_000_000):
-            write_tissue(Path(folder, "tissue.h5ad"), cells)
-            files = BENCHMARK / "tissue/breast_xenium.reference.h5ad", Path(folder, "tissue.h5ad")
-            runs[cells] = run_genepanel("annotate", *files, "--labels", "cell_type", "--out", Path(folder, str(cells)))
+            write_tissue(path, cells)
+            if tacco and cells == 100_000:
+                against_tacco(ours, partial(timed, [tacco, Path(__file__).with_name("run_tacco.py"), reference, path]))
+            runs[cells] = ours()
     rows = [
-        [f"{n:,}", f"{r.cpu_seconds:.0f}", f"{r.cpu_seconds / runs[100_000].cpu_seconds:.1f}", f"{r.peak_gib:.2f}"]
+        [f"{n:,}", f"{r.cpu_seconds:.1f}", f"{r.cpu_seconds / runs[100_000].cpu_seconds:.1f}", f"{r.peak_gib:.2f}"]
         for n, r in runs.items()
     ]
     print_table(["cells × 300 genes", "CPU s", "ratio", "peak GiB"], rows)
+
+
+def against_tacco(ours: Callable[[], Run], theirs: Callable[[], Run], turns: int = 5) -> None:
+    """Medians on one thread, with imports. The commands take turns, after a first turn that warms the caches."""
+    seconds = np.median([[ours().cpu_seconds, theirs().cpu_seconds] for _ in range(1 + turns)][1:], axis=0)
+    print_table(
+        ["cells × 300 genes", "CPU s", "TACCO's CPU s", "ratio"], [["100,000", *seconds, seconds[0] / seconds[1]]]
+    )
 
 
 if __name__ == "__main__":
@@ -159,7 +183,7 @@ if __name__ == "__main__":
         "same-platform": same_platform,
         "faults": faults,
         "missing-types": missing_types,
-        "scale": scale,
+        "scale": lambda: scale(arguments.tacco),
     }
     for name in arguments.only or parts:
         parts[name]()

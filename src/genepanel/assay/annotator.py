@@ -22,6 +22,7 @@ from genepanel.assay.profiles import TypeProfiles, informative_genes
 from genepanel.assay.settings import TUNED, Settings
 from genepanel.assay.shortlist import Shortlist
 from genepanel.assay.verdicts import NOT_TESTED
+from genepanel.data.groups import Groups
 from genepanel.data.matrix import spans
 from genepanel.data.reference import Positions
 from genepanel.errors import GenepanelError
@@ -142,6 +143,14 @@ class Annotator:
     def types(self) -> list[str]:
         return list(dict.fromkeys(self.profiles.types))
 
+    @cached_property
+    def parents(self) -> list[Groups]:
+        """For each coarser level, from fine to coarse: the group there of each of the `types`."""
+        return [
+            Groups(list(dict.fromkeys(names)), codes[self.first_profiles])
+            for names, codes in zip(self.profiles.parents, self._levels[1:], strict=True)
+        ]
+
     def label(
         self, blocks: Iterable[np.ndarray], cells: int, positions: Positions | None = None, depth: float | None = None
     ) -> Labels:
@@ -160,12 +169,11 @@ class Annotator:
             shortlist.likelihood[:] += np.float32(platform.regime.neighbour_weight) * log_odds
 
         best, confidences = np.empty(cells, int), np.empty((len(levels), cells), np.float32)
-        first_profiles = np.unique(levels[0], return_index=True)[1]
         for span in spans(cells, 2 * levels.shape[1]):
             best[span] = shortlist[span].best(prior, levels[0])
             temperatures = self.calibrations[0].temperatures(totals[span], self.settings)
             confidences[:, span] = shortlist[span].probabilities(
-                first_profiles[best[span]], platform.composition, temperatures, levels
+                self.first_profiles[best[span]], platform.composition, temperatures, levels
             )
         too_few = totals < self.fewest_counts
         refused = np.full(cells, self.mismatch is not None)
@@ -182,6 +190,11 @@ class Annotator:
         return np.array(
             [pd.factorize(np.array(names, object))[0] for names in (self.profiles.types, *self.profiles.parents)]
         )
+
+    @cached_property
+    def first_profiles(self) -> np.ndarray:
+        """For each of the `types`."""
+        return np.unique(self._levels[0], return_index=True)[1]
 
     def _score(
         self, blocks: Iterable[np.ndarray], cells: int, depth: float

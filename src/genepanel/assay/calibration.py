@@ -10,6 +10,7 @@ from scipy.special import softmax
 from genepanel.assay.platform import Platform
 from genepanel.assay.profiles import TypeProfiles
 from genepanel.assay.settings import TUNED, Settings
+from genepanel.assay.shortlist import SHORTLISTED
 
 FOLDS, MOST_HELD_OUT = 3, 6000
 STANDARD_TOTAL = 50
@@ -34,15 +35,18 @@ class Calibration:
         assert profiles.logs is not None
         genes, kinds = profiles.logs.genes, np.unique(profiles.types, return_inverse=True)[1]
         # All other genes count only through a cell's total.
-        measured = counts[:, genes]
-        counts = sparse.hstack([measured, (counts.sum(1) - measured.sum(1)).clip(0)], "csr", np.float32)
+        typed = np.flatnonzero(codes >= 0)
+        measured, codes = counts[:, genes][typed], codes[typed]
+        counts = sparse.hstack(
+            [measured, sparse.csr_matrix((counts.sum(1)[typed] - measured.sum(1)).clip(0))], "csr", np.float32
+        )
         is_measured = np.arange(len(genes) + 1) < len(genes)
         folds = np.argsort(np.argsort(codes, kind="stable")) % FOLDS
         folds[profiles.cells[codes] < 2] = -1  # a single cell can only train
         likelihoods, scored = [], []
         for fold in range(FOLDS):
             rows = np.flatnonzero(folds == fold)[:: 1 + len(codes) // MOST_HELD_OUT]
-            trained = TypeProfiles.fit(counts[folds != fold], codes[folds != fold], profiles.types, range(len(genes)))
+            trained = TypeProfiles.fit(counts, np.where(folds == fold, -1, codes), profiles.types, range(len(genes)))
             platform = Platform.typical(trained.of_genes(is_measured), settings=settings)
             likelihoods.append(platform.log_likelihood(measured[rows].toarray()))
             scored.append(rows)
@@ -69,7 +73,8 @@ class Calibration:
         """
         distance, genes = platform.distance, platform.expected.shape[1]
         # With fewer genes than types, a type without a marker looks like an error in the efficiencies.
-        ceiling = settings.far_ceiling * min(1, genes / types) ** 0.5
+        # However large the taxonomy, only the types on a cell's shortlist compete for it.
+        ceiling = settings.far_ceiling * min(1, genes / min(types, SHORTLISTED)) ** 0.5
         doubt = max(distance, 1 / (1 + (genes / HANDFUL) ** 4))
         temperature = self.temperature ** (1 - distance) * settings.far_temperature**distance
         return Calibration(temperature, self.ceiling + doubt * (ceiling - self.ceiling))

@@ -44,7 +44,7 @@ def _find_neighbours(places: np.ndarray, sections: np.ndarray) -> tuple[np.ndarr
     groups = [g for g in np.split(placed, np.flatnonzero(np.diff(sections[placed])) + 1) if len(g) > 2 * NEIGHBOURS]
     found = [np.zeros((0, NEIGHBOURS), np.int32)]
     for group in groups:
-        tree = KDTree(places[group])
+        tree = KDTree(places[group], balanced_tree=False)
         for span in spans(len(group), 8 * NEIGHBOURS):
             found.append(group[tree.query(tree.data[span], NEIGHBOURS + 1)[1][:, 1:]].astype(np.int32))
     return np.concatenate([placed[:0], *groups]), np.vstack(found)

@@ -46,8 +46,11 @@ class Clusters:
         return cls(genes, mean, scales[:, None] * axes, centres)
 
     def assign(self, counts: np.ndarray) -> np.ndarray:
-        points = _unit((np.sqrt(as_shares(counts).compress(self.genes, 1)) - self.mean) @ self.axes)
-        return (points @ self.centres.T - np.square(self.centres).sum(1) / 2).argmax(1)
+        roots = np.sqrt(counts if self.genes.all() else counts.compress(self.genes, 1))
+        sizes = np.sqrt(counts.sum(1, keepdims=True)).clip(1e-15)
+        closeness = _unit(roots @ self.axes / sizes - self.mean @ self.axes) @ self.centres.T
+        closeness -= np.square(self.centres).sum(1) / 2
+        return closeness.argmax(1)
 
 
 def find_populations(
@@ -94,8 +97,9 @@ def _spread_out(points: np.ndarray, count: int, seed: int) -> list[int]:
     random = np.random.default_rng(seed)
     chosen, distances = [int(random.integers(len(points)))], np.full(len(points), 4.0)
     while len(chosen) < count:
-        distances = np.minimum(distances, (2 - 2 * points @ points[chosen[-1]]).clip(1e-9))
-        chosen.append(int(random.choice(len(points), p=distances / distances.sum())))
+        distances = np.minimum(distances, (2 - 2 * (points @ points[chosen[-1]])).clip(1e-9))
+        running = distances.cumsum()
+        chosen.append(int(running.searchsorted(random.random() * running[-1])))
     return chosen
 
 

@@ -44,15 +44,16 @@ class TypeProfiles:
         panel: Sequence[int],
         weights: np.ndarray | None = None,
     ) -> "TypeProfiles":
-        """`codes` gives each cell its profile, and each profile has cells. `panel` is what may be measured.
+        """`codes` gives each cell its profile, or -1 to leave it out. Each profile has cells.
 
-        `weights` says how many cells of the reference each one stands for.
+        `panel` is what may be measured. `weights` says how many cells of the reference each one stands for.
         """
-        weights = np.ones(len(codes)) if weights is None else weights
-        members = sparse.csr_matrix((np.ones(len(codes), np.float32), (codes, np.arange(len(codes)))))
-        cells, totals = np.bincount(codes), np.ravel(counts.sum(1))
+        rows = np.flatnonzero(codes >= 0)
+        codes, weights = codes[rows], np.ones(len(rows)) if weights is None else weights[rows]
+        cells, totals = np.bincount(codes), np.ravel(counts.sum(1))[rows]
         # A cell's weight grows with its counts, but levels off: neither a nearly empty cell nor a huge one sets a mean.
-        weighted = members.multiply(weights / (totals + np.median(totals) + 1e-9)).tocsr().astype(np.float32)
+        shape = len(cells), counts.shape[0]
+        weighted = sparse.csr_matrix((weights / (totals + np.median(totals) + 1e-9), (codes, rows)), shape, np.float32)
         sizes = np.bincount(codes, weights * totals) / np.bincount(codes, weights)
         means = np.empty((len(cells), counts.shape[1]), np.float32)
         for span in spans(*means.shape):
@@ -60,7 +61,8 @@ class TypeProfiles:
             means[span] = sums * (sizes[span] / sums.sum(1, dtype=float).clip(1e-30))[:, None]
 
         genes = np.array(panel, int)[informative_genes(means[:, list(panel)])]
-        logs = np.log1p(counts[:, genes].toarray())
+        logs = np.log1p(counts[:, genes][rows].toarray())
+        members = sparse.csr_matrix((np.ones(len(codes), np.float32), (codes, np.arange(len(codes)))))
         log_means = members @ logs / cells[:, None].astype(np.float32)
         balance = 1 / (cells[codes] + FEWEST_CELLS)
         residuals = np.subtract(logs, log_means[codes], out=logs)

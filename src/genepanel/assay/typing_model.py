@@ -4,11 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import sparse
 
 from genepanel.assay.calibration import Calibration
 from genepanel.assay.profiles import TypeProfiles
 from genepanel.data.groups import Groups
 from genepanel.data.profiles import Profiles
+from genepanel.data.sample import Sample
 from genepanel.data.split import Split
 from genepanel.data.values import undo_log
 from genepanel.genes.features import Genes
@@ -31,17 +33,25 @@ class TypingModel:
             return None
         types = Profiles(split, cells).groups
         rows = np.flatnonzero(types.codes >= 0)
-        values = sample.raw[np.flatnonzero(~split.held_out)[rows]]
-        if sample.values == "log":
-            values.data = undo_log(values.data, sample.log_base, cells.single_cell)
-        np.fmax(values.data, 0, out=values.data)  # a missing value becomes 0 too
-        owners, codes = _by_condition(
+        owners, own = _by_condition(
             types[rows], cells.design.conditions[rows] if cells.labels and cells.design.conditions else None
         )
-        profiles = TypeProfiles.fit(values, codes, [types.names[owner] for owner in owners], panel, cells.weights[rows])
+        # The other cells are marked, because a copy of the matrix without them could take gigabytes.
+        codes = np.full(len(sample), -1)
+        codes[np.flatnonzero(~split.held_out)[rows]] = own
+        values = _levels(sample, cells.single_cell)
+        profiles = TypeProfiles.fit(values, codes, [types.names[owner] for owner in owners], panel, sample.weights)
         parents = [[names[owner] for owner in owners] for names in cells.design.parent_names(types)]
         calibration = Calibration.fit(values, codes, profiles) if calibrated and cells.labels else None
         return cls(sample.name, sample.genes, replace(profiles, parents=parents), calibration)
+
+
+def _levels(sample: Sample, single_cell: bool) -> sparse.csr_matrix:
+    """The values on the linear scale, with 0 for any that is negative or missing."""
+    raw = sample.raw
+    data = undo_log(raw.data, sample.log_base, single_cell) if sample.values == "log" else raw.data
+    data = data if (data >= 0).all() else np.fmax(data, 0)
+    return sparse.csr_matrix((data, raw.indices, raw.indptr), raw.shape)
 
 
 def _by_condition(types: Groups, conditions: Groups | None) -> tuple[np.ndarray, np.ndarray]:

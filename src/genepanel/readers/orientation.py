@@ -1,7 +1,7 @@
 """Whether a matrix has its genes in rows or in columns."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -45,9 +45,10 @@ def orient(layer: Layer, source: str, hints: Hints) -> Layer:
     """The strongest evidence decides. Only the names can override the orientation that the format declares."""
     if hints.genes_in:
         return layer if hints.genes_in == layer.genes_in else layer.transposed()
-    evidence = _evidence(layer.features, layer.declared, hints) - _evidence(layer.samples, layer.declared, hints)
-    if len(decisive := evidence[np.abs(evidence) >= 0.5]):
-        return layer if decisive[0] > 0 else layer.transposed()
+    sides = (_evidence(axis, layer.declared, hints) for axis in (layer.features, layer.samples))
+    for for_features, for_samples in zip(*sides, strict=True):
+        if abs(for_features - for_samples) >= 0.5:
+            return layer if for_features > for_samples else layer.transposed()
     if layer.declared:
         return layer
     rows, columns = (listing(list(axis.index), 3) for axis in (layer.samples, layer.features))
@@ -57,25 +58,22 @@ def orient(layer: Layer, source: str, hints: Hints) -> Layer:
     )
 
 
-def _evidence(axis: pd.DataFrame, declared: bool, hints: Hints) -> np.ndarray:
+def _evidence(axis: pd.DataFrame, declared: bool, hints: Hints) -> Iterator[float]:
     """Evidence that this axis holds the genes, strongest first, each from -1 to 1."""
     names = as_text(axis.index[:60_000])
-    by_names = [share(names, GENE_NAME) - share(names, SAMPLE_NAME), holds_known_genes(names)]
+    by_pattern = share(names, GENE_NAME) - share(names, SAMPLE_NAME)
     if declared:
-        return np.array(by_names, float)
+        yield by_pattern
+        yield holds_known_genes(names)
+        return
     folded = [name.casefold() for name in names]
     header = column_key(str(axis.index.name or ""))
     numbered = are_row_numbers(names)
-    return np.array(
-        [
-            -any(str(column).casefold() in hints.sample_columns for column in axis),
-            bool(hints.genes) and any(loose_name(name) in hints.genes for name in names),
-            -np.mean([name in hints.metadata_cells for name in folded]) * (not numbered),
-            by_names[0],
-            (header in GENE_HEADERS) - (header in SAMPLE_HEADERS),
-            by_names[1],
-            any(name in hints.sample_columns for name in folded),
-            -numbered,
-        ],
-        float,
-    )
+    yield -any(str(column).casefold() in hints.sample_columns for column in axis)
+    yield bool(hints.genes) and any(loose_name(name) in hints.genes for name in names)
+    yield -float(np.mean([name in hints.metadata_cells for name in folded])) * (not numbered)
+    yield by_pattern
+    yield (header in GENE_HEADERS) - (header in SAMPLE_HEADERS)
+    yield holds_known_genes(names)
+    yield any(name in hints.sample_columns for name in folded)
+    yield -numbered

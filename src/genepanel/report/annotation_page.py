@@ -6,7 +6,7 @@ from statistics import median
 from genepanel.assay import verdicts
 from genepanel.errors import counted, listing
 from genepanel.report.page import Answer, Tone, render_page
-from genepanel.report.tissue_view import Tissue, viewer_data
+from genepanel.report.tissue_view import MOST_LISTED, Tissue, leading_level, viewer_data
 from genepanel.report.wording import percent
 from genepanel.run.schema import AnnotateReport
 
@@ -32,6 +32,9 @@ ADVICE = {
 
 def annotation_page(report: AnnotateReport, tissue: Tissue) -> str:
     present = {probe.verdict for probe in report.probes}
+    leading = leading_level(report)
+    by_sample = tissue.cells.groupby(["predicted_label", "sample"], observed=False).size().unstack()
+    shares = by_sample / by_sample.sum()
     return render_page(
         "annotation.html",
         report,
@@ -43,6 +46,10 @@ def annotation_page(report: AnnotateReport, tissue: Tissue) -> str:
         paragraph=_methods(report),
         citations=[],
         viewer=viewer_data(report, tissue),
+        types=tissue.types,
+        shares={one.type: shares.loc[one.type].tolist() for one in tissue.types[:MOST_LISTED]},
+        finer_levels=[] if leading is None else list(enumerate(report.levels, 1))[leading + 1 :],
+        most_listed=MOST_LISTED,
         advice={verdict: text for verdict, text in ADVICE.items() if verdict in present},
         failures=verdicts.FAILURES,
         doubtful=DOUBTFUL,
@@ -113,7 +120,12 @@ def _labels(report: AnnotateReport) -> Answer:
     doubtful = [one.type for one in found if (one.mean_confidence or 0) < DOUBTFUL]
     verdict = f"{listing(doubtful, 4)}." if doubtful else "None of the types."
     detail = "Under half of the cells with these labels are expected to be right. " * bool(doubtful)
-    detail += f"Over all cells, about {percent(confidence)} of the best labels should be right."
+    if (leading := leading_level(report)) is None:
+        detail += f"Over all cells, about {percent(confidence)} of the best labels should be right."
+    else:
+        confidence = report.levels[leading].mean_confidence
+        each = (f"{percent(one.mean_confidence)} among {len(one.types):,} types" for one in report.levels)
+        detail += f"The share of best labels that should be right, from broad to fine: {', '.join(each)}."
     if coarse := sum(one.cells for one in found if one.coarse):
         detail += f" {coarse / report.input.samples:.1%} have a broader label, because their subtype is uncertain."
     if absent := [one.type for one in report.types if not one.cells]:

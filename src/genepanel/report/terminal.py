@@ -156,6 +156,9 @@ def annotation_summary(report: AnnotateReport) -> RenderableType:
             f"{one.sample} ({one.cells:,} cells, median {one.median_counts:,.0f} counts)" for one in report.samples
         ]
         lines.append(("Samples", listing(sizes, 6)))
+    for number, level in enumerate(report.levels, 1):
+        found = [f"{one.type} ({one.cells / source.samples:.1%})" for one in level.types if one.cells]
+        lines.append((f"Level {number}", f"{len(found):,} of {len(level.types):,} types found: {listing(found, 3)}"))
     lines += [("Note", note) for note in report.notes]
     answers = zip(
         ("Did it work", "Failed probes", "Unassigned", "Do not trust"), annotation_answers(report), strict=True

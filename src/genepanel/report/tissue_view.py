@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from genepanel.data.groups import Groups
 from genepanel.data.matrix import Matrix
 from genepanel.data.reference import Positions
-from genepanel.run.schema import AnnotateReport
+from genepanel.run.schema import AnnotateReport, TypeCount
 
 MOST_CELLS, MOST_GENES, MOST_TYPES = 200_000, 2000, 100
+MOST_LISTED = 200  # types in a table or a menu
 RARE_CELLS, MOST_RARE_CELLS = 300, 50_000  # added to a random sample: for each label, and in all
 MOST_NONZEROS, MOST_VALUES, TRIAL_CELLS = 4_000_000, 60_000_000, 500
 MARKERS_PER_TYPE = 4
@@ -25,7 +25,9 @@ SECTION_GAP = 1.08
 @dataclass(frozen=True)
 class Tissue:
     cells: pd.DataFrame
-    """As cells.tsv."""
+    """As cells.tsv, but with the labels and confidence of the `leading_level` if there is one."""
+    types: list[TypeCount]
+    """Those of `cells`, the commonest first."""
     positions: Positions | None
     counts: Matrix
     matched: list[int]
@@ -36,8 +38,16 @@ class Tissue:
     """Types and unassigned populations × matched genes, as measured."""
 
 
+def leading_level(report: AnnotateReport) -> int | None:
+    """If there are too many types to show, the finest of `report.levels` that has few enough, or else the coarsest."""
+    sizes = [len(level.types) for level in report.levels]
+    if not sizes or sizes[-1] <= MOST_TYPES:
+        return None
+    return max((level for level, size in enumerate(sizes) if size <= MOST_TYPES), default=0)
+
+
 def viewer_data(report: AnnotateReport, tissue: Tissue) -> dict[str, Any]:
-    ranked = [one.type for one in report.types if not one.coarse][:MOST_TYPES]
+    ranked = [one.type for one in tissue.types if not one.coarse][:MOST_TYPES]
     types = [name for name in tissue.reference_means.index if name in ranked]
     reference = tissue.reference_means.loc[types].to_numpy()
     measured = tissue.means.reindex(types).to_numpy(float)
@@ -87,18 +97,19 @@ def _map(report: AnnotateReport, tissue: Tissue, positions: Positions, columns: 
     cells = tissue.cells.iloc[rows]
     places, sections, origins = _side_by_side(positions[rows])
     counts = _counts(tissue.counts, rows, columns)
+    named = ["predicted_label", "population", "sample", *["best_label"] * (leading_level(report) is not None)]
     return {
         "cells": len(rows),
         "placed": len(placed),
         "counted": counts.shape[0],
-        "names": {name: list(cells[name].cat.categories) for name in ("predicted_label", "population", "sample")},
-        "commonest": [one.type for one in report.types if one.cells],
+        "names": {name: list(cells[name].cat.categories) for name in named},
+        "commonest": [one.type for one in tissue.types[:MOST_LISTED] if one.cells],
         "origins": _packed(origins, "<f8"),
         "places": _packed(places, "<f4"),
         "section": _packed(sections, "<i4"),
         "confidence": _packed((100 * cells["confidence"]).round(), "u1"),
-        **{name: _packed(cells[name].cat.codes, "<i4") for name in ("predicted_label", "population", "sample")},
-        "counts": [_packed(np.ceil(counts[:, [gene]].toarray()).clip(0, 255), "u1") for gene in range(len(columns))],
+        **{name: _packed(cells[name].cat.codes, "<i4") for name in named},
+        "counts": [_packed(gene, "u1") for gene in counts.T],
     }
 
 
@@ -126,14 +137,14 @@ def _side_by_side(positions: Positions) -> tuple[np.ndarray, np.ndarray, np.ndar
     return positions.places[:, :2] - origins[sections], sections, origins
 
 
-def _counts(matrix: Matrix, rows: np.ndarray, columns: list[int]) -> sparse.csc_matrix:
-    """The counts of as many of the first rows as the page has room for."""
+def _counts(matrix: Matrix, rows: np.ndarray, columns: list[int]) -> np.ndarray:
+    """The counts of as many of the first rows as the page has room for, as bytes."""
     trial = matrix.take(np.sort(rows[:TRIAL_CELLS]))
     room = min(MOST_NONZEROS * trial.shape[0] / max(trial.nnz, 1), MOST_VALUES / len(columns))
     rows = rows[: max(TRIAL_CELLS, int(room))]
-    counts = matrix.take(np.sort(rows))[:, columns][np.argsort(np.argsort(rows))].tocsc()
-    counts.data = np.nan_to_num(counts.data)
-    return counts
+    counts = matrix.take(np.sort(rows))
+    counts.data = np.ceil(np.fmax(counts.data, 0)).clip(max=255).astype(np.uint8)
+    return counts[:, columns][np.argsort(np.argsort(rows))].toarray("F")
 
 
 def _packed(values: Any, dtype: str) -> str:

@@ -574,6 +574,14 @@ class TypeCount(BaseModel):
     """Whether this is a coarser label, for cells whose fine type is unsure."""
 
 
+class TissueLevel(BaseModel):
+    """The cells' best labels at one level of a taxonomy."""
+
+    mean_confidence: float
+    types: list[TypeCount]
+    """The commonest first."""
+
+
 class Probe(BaseModel):
     gene: str
     efficiency: float | None = None
@@ -632,6 +640,8 @@ class AnnotateReport(Record):
     too_few_counts: int
     fits_no_type: int
     types: list[TypeCount]
+    levels: list[TissueLevel] = []
+    """From coarse to fine. Empty if the reference has only one level."""
     samples: list[TissueSample] = []
     populations: list[Population] = []
     probes: list[Probe]

@@ -27,18 +27,25 @@ from genepanel.messages import Messages, Progress
 from genepanel.options import BY_CELL, AnnotateOptions, DataOptions, flag, validated
 from genepanel.output.destination import OutputFolder
 from genepanel.output.manifest import REPORT
-from genepanel.output.tsv import as_tsv
 from genepanel.readers.gene_sources import GeneSources
 from genepanel.readers.load import Data, Source, load_reference
 from genepanel.report.annotation_page import annotation_page
 from genepanel.report.tables import PAGE, frame_as_tsv, with_report
-from genepanel.report.tissue_view import Tissue
+from genepanel.report.tissue_view import Tissue, leading_level
 from genepanel.run.replay import read_again
 from genepanel.run.run import Run
 from genepanel.run.schema import AnnotateReport, MeasuredInput, Population, Probe
 from genepanel.tissue.quality import describe_samples
 from genepanel.tissue.samples import Experiment, read_experiment
-from genepanel.tissue.tables import cell_table, count_types, describe_populations, describe_probes, means_by_type
+from genepanel.tissue.tables import (
+    at_level,
+    cell_table,
+    count_types,
+    describe_levels,
+    describe_populations,
+    describe_probes,
+    means_by_type,
+)
 from genepanel.tissue.typing import type_experiment
 
 CELLS, GROUPS, POPULATIONS, SAMPLES = "cells.h5ad", "cell_groups.csv", "populations.tsv", "samples.tsv"
@@ -89,10 +96,10 @@ def annotate_tissue(
     ) as experiment:
         data = experiment.data
         model, measurement = _match(known, data, naming, run, messages)
+        del known  # a reference's cells may take gigabytes
         typed = type_experiment(experiment, measurement, model, options.seed, device, progress)
         annotator, labels = typed.annotator, typed.labels
-        cells, tissue_means = cell_table(labels, annotator, experiment), means_by_type(measurement, annotator, labels)
-        reference_means = pd.DataFrame(annotator.profiles.means).groupby(annotator.profiles.types, sort=False).mean()
+        cells, means = cell_table(labels, annotator, experiment), means_by_type(measurement, annotator, labels)
         report = AnnotateReport(
             command_line=command_line,
             options=options.model_dump(mode="json"),
@@ -106,9 +113,10 @@ def annotate_tissue(
             too_few_counts=int(labels.too_few_counts.sum()),
             fits_no_type=int((labels.unassigned & ~labels.too_few_counts).sum()),
             types=count_types(cells, annotator.types),
+            levels=describe_levels(cells, annotator),
             samples=describe_samples(experiment, typed, measurement.names, cells["predicted_label"]),
             populations=describe_populations(data, labels, annotator.types),
-            probes=describe_probes(measurement, annotator, reference_means, tissue_means),
+            probes=describe_probes(measurement, annotator, *means),
             notes=messages.notes,
             warnings=messages.warnings,
         )
@@ -119,8 +127,11 @@ def annotate_tissue(
             added = cells.drop(columns="cell")
             carried = carried_annotations(data, added, messages)
             report.notes = list(dict.fromkeys([*report.notes, *messages.notes]))
-            matched = list(measurement.probes)
-            tissue = Tissue(cells, experiment.positions, data.matrix, matched, reference_means, tissue_means)
+            shown, types = cells, report.types
+            if (level := leading_level(report)) is not None:
+                shown, types = at_level(cells, level), report.levels[level].types
+                means = means_by_type(measurement, annotator, labels, annotator.parents[-1 - level])
+            tissue = Tissue(shown, types, experiment.positions, data.matrix, list(measurement.probes), *means)
             texts = {
                 "cells.tsv": frame_as_tsv(cells),
                 "probes.tsv": frame_as_tsv(annotation.probes),
@@ -136,7 +147,7 @@ def annotate_tissue(
 
 def _viewer_files(experiment: Experiment, labels: pd.Series) -> dict[str, str]:
     """A viewer opens one sample, and knows its cells by the vendor's IDs."""
-    samples, table = experiment.samples, pd.DataFrame({"cell_id": experiment.ids, "group": labels.to_numpy()})
+    samples, table = experiment.samples, pd.DataFrame({"cell_id": experiment.ids, "group": labels.array})
     tables = {
         GROUPS: table if len(samples.names) == 1 or experiment.ids.is_unique else table.assign(sample=samples.of_each())
     }
@@ -147,7 +158,7 @@ def _viewer_files(experiment: Experiment, labels: pd.Series) -> dict[str, str]:
             f"cell_groups.{f'{code + 1}.' * numbered}{name}.csv": table[samples.codes == code]
             for code, name in enumerate(names)
         }
-    return {name: as_tsv(list(own), own.itertuples(index=False), ",") for name, own in tables.items()}
+    return {name: frame_as_tsv(own, ",") for name, own in tables.items()}
 
 
 def _stored_model(run: Run, options: AnnotateOptions) -> TypingModel | Split:

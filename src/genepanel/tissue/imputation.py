@@ -184,9 +184,8 @@ def _stand_ins(model: PanelModel, measured: Measurement, annotator: Annotator, l
     assert model.typing is not None
     profiles, probes = model.typing.profiles, zip(measured.probes.values(), annotator.probes.failed, strict=True)
     failed = {gene for genes, has_failed in probes if has_failed for gene in genes}
-    rows = np.sort(np.unique(profiles.types, return_index=True)[1])  # the first profile of each type
     return {
-        place: model.detection * profiles.means[rows, gene][labels.best]
+        place: model.detection * profiles.means[annotator.first_profiles, gene][labels.best]
         for place, gene in enumerate(model.panel.tolist())
         if gene in failed
     }

@@ -1,5 +1,7 @@
 """The tables of an annotated measurement: its cells, types, unassigned populations and probes."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
@@ -12,7 +14,7 @@ from genepanel.data.groups import Groups
 from genepanel.data.matrix import spans
 from genepanel.data.reference import Reference
 from genepanel.exports.cell_files import UNASSIGNED
-from genepanel.run.schema import Population, Probe, TypeCount
+from genepanel.run.schema import Population, Probe, TissueLevel, TypeCount
 from genepanel.tissue.samples import Experiment
 
 SURE = 0.8  # of the confidence in a coarser label, which a finer one must keep
@@ -22,13 +24,12 @@ TOP_GENES, ENRICHED = 8, 2.0
 
 def cell_table(labels: Labels, annotator: Annotator, experiment: Experiment) -> pd.DataFrame:
     """A cell whose type is unsure takes the finest label that is nearly as sure as the next coarser one."""
-    types, profiles = annotator.types, annotator.profiles
-    categories = pd.Index([*types, *(name for level in profiles.parents for name in level), UNASSIGNED]).unique()
+    types = annotator.types
+    categories = pd.Index([*types, *(name for level in annotator.parents for name in level.names), UNASSIGNED]).unique()
     predicted, sure = labels.best.copy(), labels.confidence.copy()
-    for parents, confidence in zip(profiles.parents, labels.coarser, strict=True):
-        parent_of = dict(zip(profiles.types, parents, strict=True))
+    for parents, confidence in zip(annotator.parents, labels.coarser, strict=True):
         wider = sure < SURE * confidence
-        predicted[wider] = categories.get_indexer([parent_of[name] for name in types])[labels.best[wider]]
+        predicted[wider] = categories.get_indexer(parents.of_each())[labels.best[wider]]
         sure[wider] = confidence[wider]
     predicted[labels.unassigned] = categories.get_loc(UNASSIGNED)
     return pd.DataFrame(
@@ -37,12 +38,39 @@ def cell_table(labels: Labels, annotator: Annotator, experiment: Experiment) -> 
             "predicted_label": pd.Categorical.from_codes(predicted, categories),
             "best_label": pd.Categorical.from_codes(labels.best, types),
             "confidence": labels.confidence,
-            **({"predicted_confidence": sure} if profiles.parents else {}),
+            **({"predicted_confidence": sure} if annotator.parents else {}),
             "population": pd.Categorical.from_codes(labels.populations, _population_names(labels)),
             "sample": pd.Categorical.from_codes(experiment.samples.codes, experiment.samples.names),
             **({} if experiment.ids.is_unique else {"cell_id": experiment.ids}),
+            **_level_columns(labels, annotator),
         }
     )
+
+
+def _level_columns(labels: Labels, annotator: Annotator) -> dict[str, Any]:
+    columns: dict[str, Any] = {}
+    for number, (parents, confidence) in enumerate(zip(annotator.parents[::-1], labels.coarser[::-1], strict=True), 1):
+        columns[f"level_{number}_label"] = pd.Categorical.from_codes(parents.codes[labels.best], parents.names)
+        columns[f"level_{number}_confidence"] = confidence
+    return columns
+
+
+def at_level(cells: pd.DataFrame, level: int) -> pd.DataFrame:
+    """The cell table as if this were the only level. The coarsest is 0."""
+    best = cells.get(f"level_{level + 1}_label", cells["best_label"])
+    confidence = cells.get(f"level_{level + 1}_confidence", cells["confidence"])
+    predicted = best.cat.set_categories(best.cat.categories.union([UNASSIGNED], sort=False))
+    predicted = predicted.mask(cells["predicted_label"] == UNASSIGNED, UNASSIGNED)
+    return cells.assign(predicted_label=predicted, confidence=confidence, predicted_confidence=confidence)
+
+
+def describe_levels(cells: pd.DataFrame, annotator: Annotator) -> list[TissueLevel]:
+    names = [*(parents.names for parents in annotator.parents[::-1]), annotator.types] if annotator.parents else []
+    tables = (at_level(cells, level) for level in range(len(names)))
+    return [
+        TissueLevel(mean_confidence=table["confidence"].mean(), types=count_types(table, own))
+        for table, own in zip(tables, names, strict=True)
+    ]
 
 
 def count_types(cells: pd.DataFrame, types: list[str]) -> list[TypeCount]:
@@ -56,18 +84,22 @@ def count_types(cells: pd.DataFrame, types: list[str]) -> list[TypeCount]:
     ]
 
 
-def means_by_type(measurement: Measurement, annotator: Annotator, labels: Labels) -> pd.DataFrame:
-    """A row for each type or unassigned population that has a few cells, and a column for each probe."""
-    codes = np.where(labels.populations >= 0, len(annotator.types) + labels.populations, labels.best)
+def means_by_type(
+    measurement: Measurement, annotator: Annotator, labels: Labels, parents: Groups | None = None
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Mean counts of each probe in each type, or in each of these `parents`: in the reference, and in the tissue.
+
+    The tissue has a row for each type or unassigned population that has a few cells.
+    """
+    groups = parents or Groups(annotator.types, np.arange(len(annotator.types)))
+    of_profiles = groups.of_each()[pd.Index(annotator.types).get_indexer(annotator.profiles.types)]
+    reference = pd.DataFrame(annotator.profiles.means).groupby(of_profiles, sort=False).mean()
+    codes = np.where(labels.populations >= 0, len(groups.names) + labels.populations, groups.codes[labels.best])
     types = Groups(
-        [*annotator.types, *_population_names(labels)], np.where(labels.too_few_counts | labels.refused, -1, codes)
+        [*groups.names, *_population_names(labels)], np.where(labels.too_few_counts | labels.refused, -1, codes)
     )
-    types = types.with_at_least(FEWEST_FOR_A_MEAN)
-    return (
-        _means(measurement.data, types)
-        .iloc[:, list(measurement.probes)]
-        .set_axis(range(len(measurement.probes)), axis=1)
-    )
+    tissue = _means(measurement.data, types.with_at_least(FEWEST_FOR_A_MEAN)).iloc[:, list(measurement.probes)]
+    return reference, tissue.set_axis(reference.columns, axis=1)
 
 
 def describe_populations(data: Reference, labels: Labels, types: list[str]) -> list[Population]:

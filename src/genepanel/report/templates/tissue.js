@@ -139,9 +139,10 @@ async function startMap() {
       return value.toLocaleString("en", { maximumSignificantDigits: 5 });
     });
     const label = names.population[cells.population[cell]] ?? names.predicted_label[cells.predicted_label[cell]];
+    const finest = names.best_label ? `, best fine type ${names.best_label[cells.best_label[cell]]}` : "";
     const from = names.sample.length > 1 ? `, sample ${names.sample[cells.sample[cell]]}` : "";
     byId("pointed").textContent =
-      `Nearest cell: x ${atX}, y ${atY}${from}, ${label}, confidence ${cells.confidence[cell]}%`;
+      `Nearest cell: x ${atX}, y ${atY}${from}, ${label}, confidence ${cells.confidence[cell]}%${finest}`;
   });
   map.fit(shown);
   await redraw();

@@ -1,4 +1,4 @@
-"""annotate on real tissue and on a reference's own cells: labels, confidence, planted faults, and a million cells.
+"""annotate on real tissue and on a reference's own cells: labels, confidence, planted faults, and large inputs.
 
 Each data set is scored with the constants that were chosen without its family. --tune chooses them again.
 """
@@ -20,6 +20,7 @@ from anndata.io import sparse_dataset, write_elem
 from harness import BENCHMARK, ONE_THREAD, Run, print_table, timed
 from harness import genepanel as run_genepanel
 from scipy import sparse
+from taxonomy import LEVELS, Taxonomy
 from typing_cases import FAMILY_OF, PAIRS, SAME_PLATFORM, SIZES, Case, baseline, judge, panel, samples
 from typing_tuning import left_out_settings, tune
 
@@ -133,20 +134,14 @@ def write_tissue(path: Path, cells: int) -> None:
 def scale(tacco: Path | None = None) -> None:
     runs, reference = {}, BENCHMARK / "tissue/breast_xenium.reference.h5ad"
     with tempfile.TemporaryDirectory() as folder:
-        path, out = Path(folder, "tissue.h5ad"), Path(folder, "out")
-        ours = partial(
-            run_genepanel,
-            "annotate",
-            reference,
-            path,
-            "--labels",
-            "cell_type",
-            "--out",
-            out,
-            "--force",
-            "--device",
-            "cpu",
-        )
+        path = Path(folder, "tissue.h5ad")
+
+        def ours() -> Run:
+            with tempfile.TemporaryDirectory() as out:
+                return run_genepanel(
+                    "annotate", reference, path, "--labels", "cell_type", "--device", "cpu", "--out", out
+                )
+
         for cells in (100_000, 1_000_000):
             write_tissue(path, cells)
             if tacco and cells == 100_000:
@@ -167,12 +162,43 @@ def against_tacco(ours: Callable[[], Run], theirs: Callable[[], Run], turns: int
     )
 
 
+def whole_brain(folder: Path | None = None) -> None:
+    """5,000 simulated types, and 500,000 cells × 500 genes in four samples, which are the quarters of a section."""
+    taxonomy = Taxonomy([34, 338, 1200, 5000], 20_000)
+    genes = [taxonomy.genes[gene] for gene in np.argsort(-np.sqrt(taxonomy.profiles).std(0))[:500]]
+    with tempfile.TemporaryDirectory() as scratch:
+        reference, path, out = ((folder or Path(scratch)) / name for name in ("t5000.h5ad", "brain.h5ad", "brain"))
+        if not reference.exists():
+            taxonomy.write(reference, 500_000)
+        cells = taxonomy.tissue(genes, 500_000)
+        truth = cells.obs
+        cells.obs = pd.DataFrame({"sample": pd.Categorical((cells.obsm["spatial"] > 50) @ [1, 2])}, truth.index)
+        cells.write_h5ad(path)
+        del cells
+        labels = [word for level in LEVELS for word in ("--labels", level)]
+        run = run_genepanel("annotate", reference, path, *labels, "--samples", "sample", "--out", out, "--force")
+        found, page = pd.read_csv(out / "cells.tsv", sep="\t"), (out / "report.html").stat().st_size
+    columns = [*((f"level_{n}_label", f"level_{n}_confidence") for n in (1, 2, 3)), ("best_label", "confidence")]
+    rows = [
+        [level, np.mean(found[label].to_numpy() == truth[level].to_numpy()), found[confidence].mean()]
+        for level, (label, confidence) in zip(LEVELS, columns, strict=True)
+    ]
+    print_table(["level", "right", "mean confidence"], rows)
+    unassigned = np.mean(found["predicted_label"] == "unassigned")
+    print_table(
+        ["CPU s", "peak GiB", "page MiB", "unassigned"], [[run.cpu_seconds, run.peak_gib, page / 2**20, unassigned]]
+    )
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=["tissue", "same-platform", "faults", "missing-types", "scale"])
+    parser.add_argument(
+        "--only", nargs="+", choices=["tissue", "same-platform", "faults", "missing-types", "scale", "whole-brain"]
+    )
     parser.add_argument("--tacco", type=Path, help="the python of an environment with tacco 0.5")
     parser.add_argument("--tune", type=int, metavar="TRIALS", help="first choose the constants; 20 trials were used")
     parser.add_argument("--shipped", action="store_true", help="score with the shipped constants, which saw all data")
+    parser.add_argument("--keep", type=Path, help="a folder for the files of whole-brain, whose reference takes 7 GB")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", genepanel.GenepanelWarning)
     if arguments.tune:
@@ -184,6 +210,7 @@ if __name__ == "__main__":
         "faults": faults,
         "missing-types": missing_types,
         "scale": lambda: scale(arguments.tacco),
+        "whole-brain": lambda: whole_brain(arguments.keep),
     }
     for name in arguments.only or parts:
         parts[name]()

@@ -104,8 +104,7 @@ def gene_folds(means: np.ndarray, counts: Tensor) -> list[GeneFold]:
     """A type's markers go to different folds, so the rest still identify it."""
 
     def columns(mask: np.ndarray) -> Tensor:
-        places = torch.from_numpy(np.flatnonzero(mask)).to(counts.device)
-        return counts.gather(1, places.expand(len(counts), -1))  # quicker than indexing
+        return counts.index_select(1, torch.from_numpy(np.flatnonzero(mask)).to(counts.device))
 
     folds = np.argsort(np.argsort(means.argmax(0), kind="stable")) % GENE_FOLDS
     masks = (folds == fold for fold in np.unique(folds))

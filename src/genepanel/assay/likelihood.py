@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import softplus
 
 from genepanel.data.matrix import spans
 
@@ -66,7 +67,8 @@ class NegativeBinomial:
             for span in spans(len(rows), len(weights)):
                 own = (values[span] @ weights.T).sub_(offsets)
                 if len(weights) > self.profiles:
-                    own = torch.logaddexp(own[:, : self.profiles], own[:, self.profiles :])
+                    typical, heavy = own[:, : self.profiles], own[:, self.profiles :]
+                    own = softplus(heavy - typical).add_(typical)  # logaddexp, which is slow on short rows
                 result.index_copy_(0, rows[span], own)
         return result
 

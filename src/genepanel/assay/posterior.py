@@ -3,12 +3,11 @@
 from dataclasses import dataclass
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from genepanel.assay.likelihood import on_device
 
-NEGLIGIBLE = 1e-18  # smaller probabilities lead to subnormal numbers, which are slow to multiply
+LOWEST_LOG_ODDS = -50.0  # lower ones lead to subnormal numbers, which are slow to compute with
 
 
 @dataclass(frozen=True)
@@ -21,7 +20,9 @@ class Posterior:
     @classmethod
     def of(cls, likelihood: Tensor, composition: np.ndarray) -> "Posterior":
         log_odds = likelihood + on_device(np.log(composition), likelihood.device)
-        probabilities = torch.threshold_(log_odds.softmax(1), NEGLIGIBLE, 0)
+        # A softmax in place. Torch's own is slow on short rows, and needs a copy.
+        odds = log_odds.sub_(log_odds.amax(1, keepdim=True)).clamp_(min=LOWEST_LOG_ODDS).exp_()
+        probabilities = odds.div_(odds.sum(1, keepdim=True))
         return cls(probabilities, probabilities.sum(0).cpu().numpy().astype(float))
 
     def type_means(self, values: Tensor) -> np.ndarray:

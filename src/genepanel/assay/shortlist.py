@@ -13,9 +13,9 @@ from torch import Tensor
 
 from genepanel.assay.likelihood import on_device
 from genepanel.assay.platform import Platform
+from genepanel.assay.posterior import LOWEST_LOG_ODDS
 
 SHORTLISTED = 64
-LOWEST_LOG_ODDS = -60.0  # exp is slow where it underflows
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,6 @@ from pathlib import Path
 from statistics import median, median_high
 from typing import IO
 
-from bs4 import UnicodeDammit
 from xopen import xopen
 
 from genepanel.errors import GenepanelError
@@ -95,6 +94,8 @@ def parse_tables(content: bytes, name: str) -> Sequence[Table]:
 
 def decode(content: bytes, name: str) -> str:
     """Text in the encoding of its byte-order mark, or else in the first of ENCODINGS that fits."""
+    from bs4 import UnicodeDammit  # slow to import, and an h5ad file does not need it
+
     for signature, refusal in UNREADABLE.items():
         if signature.match(content):
             raise GenepanelError(f"{name} {refusal}")

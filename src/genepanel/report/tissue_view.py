@@ -1,13 +1,14 @@
 """The data that the tissue viewer carries inside its page. Its size is bounded for any tissue."""
 
 import base64
+import io
 import math
-import zlib
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from xopen import xopen
 
 from genepanel.data.groups import Groups
 from genepanel.data.matrix import Matrix
@@ -148,7 +149,10 @@ def _counts(matrix: Matrix, rows: np.ndarray, columns: list[int]) -> np.ndarray:
 
 
 def _packed(values: Any, dtype: str) -> str:
-    return base64.b64encode(zlib.compress(np.asarray(values).astype(dtype).tobytes(), 1)).decode()
+    packed = io.BytesIO()
+    with xopen(packed, "wb", compresslevel=1, threads=0, format="gz") as file:  # several times quicker than zlib
+        file.write(np.asarray(values, dtype).tobytes())
+    return base64.b64encode(packed.getvalue()).decode()
 
 
 def _rounded(values: np.ndarray) -> list[float | None]:

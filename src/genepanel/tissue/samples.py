@@ -1,4 +1,4 @@
-"""The samples of an experiment as one table of cells, with counts that stay on disk."""
+"""The samples of an experiment as one table of cells, whose counts stay on disk if they are many."""
 
 import re
 import tempfile
@@ -15,7 +15,7 @@ import pandas as pd
 from genepanel.assay.measurement import negative_counts
 from genepanel.cleanup import cleaning_up
 from genepanel.data.groups import Groups
-from genepanel.data.matrix import ColumnSubset, RowStack, StoredMatrix
+from genepanel.data.matrix import ColumnSubset, MemoryMatrix, RowStack, StoredMatrix
 from genepanel.data.reference import Positions, Reference
 from genepanel.data.values import DESCRIPTIONS
 from genepanel.errors import GenepanelError, UsageError, counted, listing
@@ -31,6 +31,7 @@ from genepanel.readers.load import Source, load_reference
 
 GENERIC_FOLDER = re.compile(r"outs?|outputs?|flat|.*_matrix|binned_outputs|square_\d+um|analysis_outputs")
 SHARED_GENES = 0.5  # of the smaller panel
+MOST_IN_MEMORY = 50_000_000  # cells × genes
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,10 @@ def read_experiment(
             parts.append(part)
         experiment = parts[0] if len(parts) == 1 else _joined(parts, messages)
         names = unique_names(experiment.ids, experiment.samples, messages)
-        yield replace(experiment, data=replace(experiment.data, samples=experiment.data.samples.set_axis(names)))
+        data = replace(experiment.data, samples=experiment.data.samples.set_axis(names))
+        if data.matrix.on_disk and len(names) * len(data.genes) <= MOST_IN_MEMORY:  # they are read several times
+            data = replace(data, matrix=MemoryMatrix(data.matrix.take(np.arange(len(names)))))
+        yield replace(experiment, data=data)
 
 
 @contextmanager

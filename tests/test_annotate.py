@@ -9,10 +9,13 @@ import h5py
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from planted import annotated, evaluate, planted_counts
+from pretend_gpu import PretendGpu
 from scipy import sparse
 
 import genepanel
+from genepanel import compute
 from genepanel.data import matrix
 from genepanel.genes.features import Genes
 from genepanel.genes.matching import GeneIndex
@@ -51,6 +54,19 @@ def annotate(reference, measured, **options):
 
 def right(result, measured, column="best_label"):
     return result.cells[column].to_numpy(str) == measured.obs["truth"].to_numpy(str)
+
+
+def test_a_gpu_does_the_matrix_products_and_gives_the_same_labels(reference, monkeypatch, request):
+    measured = tissue()
+    measured.obs["sample"] = np.repeat(["first", "second"], 450)
+    measured.obsm["spatial"] = np.random.default_rng(0).random((900, 2))
+    expected = annotate(reference, measured, samples="sample", device="cpu", threads=1).cells
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: True)
+    request.addfinalizer(compute.resolve_device.cache_clear)
+    with PretendGpu() as gpu:
+        found = annotate(reference, measured, samples="sample", device="mps").cells
+    assert gpu.products > 100
+    pd.testing.assert_frame_equal(found, expected, atol=1e-4)
 
 
 def test_the_folder_and_the_page(cli, run, monkeypatch):

@@ -105,7 +105,7 @@ class Annotator:
         probes = judge_probes(profiles, counts, platform, posteriors, nonspecific, settings)
         if mismatch:
             probes.verdicts[:] = NOT_TESTED
-        if (used & probes.failed).any() and counts.any(0)[used & ~probes.failed].any():
+        if (used & probes.failed).any() and counts.sum(0)[used & ~probes.failed].any():
             used &= ~probes.failed
             counts, typing = _with_counts(counts, used)
             platform = Platform.fit(profiles.of_genes(used), typing, nonspecific, settings, device)

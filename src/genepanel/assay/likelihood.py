@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import softplus
 
 from genepanel.data.matrix import spans
 
@@ -20,7 +19,7 @@ def as_shares(values: np.ndarray) -> np.ndarray:
 
 def on_device(values: np.ndarray, device: torch.device) -> Tensor:
     """As float32, with each row in one piece. On the CPU it may share the array's memory."""
-    return torch.from_numpy(np.require(values, np.float32, "CW")).to(device)
+    return torch.from_numpy(np.require(values, np.float32, ["C", "W"])).to(device)
 
 
 @dataclass(frozen=True)
@@ -68,8 +67,9 @@ class NegativeBinomial:
                 own = (values[span] @ weights.T).sub_(offsets)
                 if len(weights) > self.profiles:
                     typical, heavy = own[:, : self.profiles], own[:, self.profiles :]
-                    own = softplus(heavy - typical).add_(typical)  # logaddexp, which is slow on short rows
-                result.index_copy_(0, rows[span], own)
+                    # This is logaddexp, which is slow on short rows.
+                    own = torch.nn.functional.softplus(heavy - typical).add_(typical)
+                result[rows[span]] = own
         return result
 
     def _terms_for(self, total: float) -> tuple[Tensor, Tensor]:

@@ -79,6 +79,6 @@ class Shortlist:
 
 
 def by_column(values: np.ndarray, columns: np.ndarray, width: int) -> sparse.csr_matrix:
-    """N × `width`, from N × K values and their columns. It shares their memory."""
+    """N × `width`, from N × K values and their columns."""
     starts = np.arange(len(values) + 1) * values.shape[1]
-    return sparse.csr_matrix((values.ravel(), columns.ravel(), starts), (len(values), width))
+    return sparse.csr_matrix((values.ravel(), columns.ravel(), starts), (len(values), width), copy=True)

@@ -201,7 +201,7 @@ def _inputs(
 ) -> Iterator[tuple[torch.Tensor, np.ndarray]]:
     """A block of cells at a time, with a flag for those that have too few counts."""
     cells = data.matrix.shape[0]
-    for span in spans(cells, len(columns)):
+    for span in spans(cells, max(len(columns), len(model.types))):
         progress("Imputing", span.start / cells)
         values = data.matrix.take(np.arange(span.start, span.stop))[:, columns].toarray()
         if (bad := (~np.isfinite(values) | ((values < 0) & (model.values == "counts"))).any(0)).any():

@@ -40,7 +40,7 @@ def type_experiment(
     profiles, several = measurement.profiles(model), len(rows) > 1
     counts = [measurement.sample(seed, own, 1 / len(rows)) for own in rows]
     # A sample whose gene names are wrong must not spoil the fit for the others.
-    mismatches = _mismatches(profiles.means, counts) if several else [None]
+    mismatches: list[str | None] = _mismatches(profiles.means, counts) if several else [None]
     fitted = [code for code, mismatch in enumerate(mismatches) if not mismatch] or range(len(rows))
     controls = [level for code in fitted if (level := experiment.negative_counts[code]) is not None]
     negative_counts, pooled = (

@@ -61,23 +61,26 @@ class NegativeBinomial:
     def log_likelihood(self, counts: CountsBySize) -> Tensor:
         """N × T, given each cell's total, and up to a constant for each cell."""
         result = self.shares.new_empty((counts.cells, self.profiles))
+        self._add_terms([total for total, _, _ in counts.groups if total not in self._terms])
         for total, rows, values in counts.groups:
-            weights, offsets = self._terms_for(total)
-            for span in spans(len(rows), len(weights)):
-                own = (values[span] @ weights.T).sub_(offsets)
-                if len(weights) > self.profiles:
-                    typical, heavy = own[:, : self.profiles], own[:, self.profiles :]
+            for span in spans(rows.shape[0], self.shares.shape[0]):
+                own = torch.nn.functional.linear(values[span], *self._terms[total])
+                if own.shape[1] > self.profiles:
+                    typical, heavy = own.chunk(2, 1)
                     # This is logaddexp, which is slow on short rows.
                     own = torch.nn.functional.softplus(heavy - typical).add_(typical)
-                result[rows[span]] = own
+                result.index_put_((rows[span],), own)
         return result
 
-    def _terms_for(self, total: float) -> tuple[Tensor, Tensor]:
-        if total not in self._terms:
-            scaled = self.dispersion * total * self.shares
+    def _add_terms(self, totals: list[float]) -> None:
+        """For each total, the weights of the counts and a constant."""
+        for span in spans(len(totals), self.shares.numel()):
+            scaled = (
+                on_device(self.dispersion * np.array(totals[span]), self.shares.device)[:, None, None] * self.shares
+            )
             logs = scaled.log1p()
-            self._terms[total] = scaled.log_().sub_(logs), logs.sum(1) / self.dispersion
-        return self._terms[total]
+            terms = zip(scaled.log_().sub_(logs).unbind(), (logs.sum(2) / -self.dispersion).unbind(), strict=True)
+            self._terms.update(zip(totals[span], terms, strict=True))
 
 
 def mean_log1p(means: np.ndarray) -> np.ndarray:

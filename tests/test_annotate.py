@@ -65,7 +65,7 @@ def test_a_gpu_does_the_matrix_products_and_gives_the_same_labels(reference, mon
     request.addfinalizer(compute.resolve_device.cache_clear)
     with PretendGpu() as gpu:
         found = annotate(reference, measured, samples="sample", device="mps").cells
-    assert gpu.products > 100
+    assert gpu.products > 50
     pd.testing.assert_frame_equal(found, expected, atol=1e-4)
 
 

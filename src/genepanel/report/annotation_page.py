@@ -127,7 +127,8 @@ def _labels(report: AnnotateReport) -> Answer:
         each = (f"{percent(one.mean_confidence)} among {len(one.types):,} types" for one in report.levels)
         detail += f"The share of best labels that should be right, from broad to fine: {', '.join(each)}."
     if coarse := sum(one.cells for one in found if one.coarse):
-        detail += f" {coarse / report.input.samples:.1%} of the cells have a broader label, because their subtype is uncertain."
+        share = coarse / report.input.samples
+        detail += f" {share:.1%} of the cells have a broader label, because their subtype is uncertain."
     if absent := [one.type for one in (report.types if leading is None else report.levels[-1].types) if not one.cells]:
         detail += f" Not found: {listing(absent, 5)}."
     detail += " A type that the reference lacks may get the name of a similar one."

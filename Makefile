@@ -27,7 +27,7 @@ test: install
 # Every method and command on the GPU, compared with the CPU. The torch that pip installs must support CUDA.
 test-cuda: install
 	$(BIN)/pytest -k cuda
-	$(BIN)/python benchmarks/cuda.py
+	$(BIN)/python benchmarks/gpu.py
 
 # The rest are for a release. They run the main commands with other versions, and outside the checkout.
 test-newest:

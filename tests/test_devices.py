@@ -98,6 +98,8 @@ def test_a_callers_precision_is_overruled_and_given_back(request):
 
 
 def test_folds_side_by_side_give_what_they_give_in_turn():
-    one, two = (genepanel.select(planted_counts(), 4, labels="cell_type", trials=3, threads=n) for n in (1, 2))
+    one, two = (
+        genepanel.select(planted_counts(), 4, labels="cell_type", trials=3, threads=n, device="cpu") for n in (1, 2)
+    )
     assert one.report.folds.panels == two.report.folds.panels
     assert one.table.equals(two.table)

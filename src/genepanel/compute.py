@@ -9,7 +9,7 @@ import torch
 from threadpoolctl import threadpool_limits
 
 from genepanel.errors import GenepanelError
-from genepanel.options import MachineOptions
+from genepanel.options import MachineOptions, SearchOptions
 
 
 @cache
@@ -43,9 +43,8 @@ def computing(options: MachineOptions) -> Iterator[torch.device]:
         with limited_to(options.threads), _full_precision():
             yield device
     except torch.cuda.OutOfMemoryError as error:
-        raise GenepanelError(
-            "the GPU ran out of memory. Lower --trials or --max-candidates, or use --device cpu."
-        ) from error
+        remedy = "Lower --trials or --max-candidates, or use" if isinstance(options, SearchOptions) else "Use"
+        raise GenepanelError(f"the GPU ran out of memory. {remedy} --device cpu.") from error
 
 
 @contextmanager

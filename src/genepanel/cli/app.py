@@ -7,6 +7,7 @@ import os
 import platform
 import signal
 import sys
+import threading
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
@@ -66,7 +67,16 @@ def _stop(number: int, _: object) -> None:
     os._exit(128 + number)
 
 
+def _leave(succeeded: threading.Event) -> None:
+    """Skip taking the libraries apart, which costs as much as the search for a small panel."""
+    if succeeded.is_set():
+        for stream in filter(None, (sys.stdout, sys.stderr)):
+            stream.flush()
+        os._exit(0)
+
+
 def main() -> None:
+    atexit.register(_leave, succeeded := threading.Event())  # first, so that it runs after all other handlers
     for number in STOP_SIGNALS:
         if signal.getsignal(number) is not signal.SIG_IGN:  # as Ctrl-C is in a background job
             signal.signal(number, _stop)
@@ -75,10 +85,14 @@ def main() -> None:
         sys.stdout = os.fdopen(os.dup(1), "w", encoding=sys.stdout.encoding, errors=sys.stdout.errors)
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
         atexit.register(sys.stdout.flush)
-    # Importing torch makes a million lasting objects. Tracing them at start and exit costs a second.
+    # Importing torch makes a million lasting objects. Tracing them at start costs half a second.
     gc.set_threshold(2_000_000)
-    atexit.register(gc.freeze)
     if platform.libc_ver()[0] == "glibc":  # which hands freed arrays back at once, and faults each page in again
         for parameter, size in MALLOC_SETTINGS:
             ctypes.CDLL(None).mallopt(parameter, size)
-    app(prog_name="genepanel")
+    try:
+        app(prog_name="genepanel")
+    except SystemExit as ending:
+        if not ending.code:
+            succeeded.set()
+        raise

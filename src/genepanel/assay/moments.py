@@ -141,7 +141,9 @@ def _beyond_chance(means: np.ndarray, errors: np.ndarray) -> np.ndarray:
     """A mean falls back to the median type's if, among so many genes, its difference could be chance."""
     centre = quantiles_by_gene(means, [0.5])[0].astype(means.dtype)
     threshold = math.log(means.shape[1]) * errors
-    return centre + (means - centre) * (1 - np.square(threshold / (np.square(means - centre) + 1e-30))).clip(0)
+    return centre + (means - centre) * (
+        1 - np.square(threshold / (np.maximum(np.square(means - centre), threshold) + 1e-30))
+    )
 
 
 def _unit_residuals(values: Expression, groups: Groups) -> np.ndarray:

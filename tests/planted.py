@@ -92,7 +92,7 @@ def select(data, report=False, **options):
 
 def evaluate(*arguments, **options):
     with warnings.catch_warnings(action="ignore", category=genepanel.GenepanelWarning):
-        return genepanel.evaluate(*arguments, **{"threads": 1} | options)
+        return genepanel.evaluate(*arguments, **{"device": "cpu", "threads": 1} | options)
 
 
 def balanced_model(reference, fresh, genes):

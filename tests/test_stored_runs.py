@@ -16,6 +16,7 @@ from genepanel.run.run import read_run
 
 V1 = Path(__file__).with_name("stored") / "v1"
 V2, V2_RUNS = V1.with_name("v2"), ["levels", "unlabelled"]
+V3 = V1.with_name("v3")  # made from the reference of version 2
 LAYOUTS = {"merlin": "merlin.csv", "rounds": "rounds.tsv"}
 
 
@@ -37,7 +38,7 @@ def test_version_1_imputes_scores_and_mends(cli):
     assert json.loads(Path("mended/report.json").read_text())["schema_version"] == 3
 
 
-@pytest.mark.parametrize("run", [V1 / "run", *(V2 / run for run in V2_RUNS)], ids=["1", *V2_RUNS])
+@pytest.mark.parametrize("run", [V1 / "run", *(V2 / run for run in V2_RUNS), V3 / "revised"], ids=["1", *V2_RUNS, "3"])
 def test_no_stored_figure_is_lost(run):
     def is_within(old, new):
         if isinstance(old, dict):
@@ -169,11 +170,11 @@ def test_version_1_annotates_by_its_reference(cli):
     assert "with --labels in its place" in cli("annotate", "run", "moved.csv", "--out", "out", status=1).stderr
 
 
-@pytest.mark.parametrize("run", V2_RUNS)
-def test_version_2_keeps_its_codebook_without_its_reference(cli, run):
-    shutil.copytree(V2 / run, run)
+@pytest.mark.parametrize(("stored", "run"), [*((V2, run) for run in V2_RUNS), (V3, "revised")], ids=[*V2_RUNS, "3"])
+def test_later_versions_keep_their_codebook_without_their_reference(cli, stored, run):
+    shutil.copytree(stored / run, run)
     for layout, suffix in {"merlin": "csv", "rounds": "tsv", "starfish": "json"}.items():
-        assert cli("export", run, "--format", layout).stdout == (V2 / f"{run}-{layout}.{suffix}").read_text()
+        assert cli("export", run, "--format", layout).stdout == (stored / f"{run}-{layout}.{suffix}").read_text()
 
 
 @pytest.mark.parametrize("run", V2_RUNS)
@@ -195,3 +196,21 @@ def test_version_2_annotates_without_its_reference(cli):
     shutil.copytree(V2 / "levels", "run")
     cells = genepanel.annotate("run", V2 / "reference.csv").cells
     assert (cells["predicted_label"].to_numpy() == pd.read_csv(V2 / "reference.csv")["cell_type"]).mean() > 0.95
+
+
+def test_version_3_imputes_annotates_scores_and_is_revised_again(cli):
+    shutil.copytree(V3, ".", dirs_exist_ok=True)
+    shutil.copy(V2 / "reference.csv", ".")
+    expected = pd.read_csv("uncorrected.csv", index_col=0)
+    imputed = genepanel.impute("revised", "reference.csv", correct_efficiency=False)[:8]
+    found = imputed.to_df().join(imputed.obs["confidence"])
+    np.testing.assert_allclose(found, expected.drop(columns="predicted_label"), atol=1e-3)
+    assert list(imputed.obs["predicted_label"]) == list(expected["predicted_label"])
+    cells = genepanel.annotate("revised", "reference.csv").cells
+    assert (cells["best_label"].to_numpy() == pd.read_csv("reference.csv")["cell_type"]).mean() > 0.95
+    stored, rescored = read_run(Path("revised")).report, json.loads(cli("evaluate", "revised", "--json").stdout)
+    assert rescored["panels"][0]["imputation"]["loss"] == pytest.approx(stored.imputation.loss, abs=0.02)
+    cli("revise", "revised", "--drop", "NKG7", "--out", "again")
+    books = Path("revised-merlin.csv").read_text(), cli("export", "again", "--format", "merlin").stdout
+    before, after = ({row for row in book.splitlines() if not row.startswith("Blank")} for book in books)
+    assert [row.partition(",")[0] for row in before ^ after] == ["NKG7"]

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from genepanel.api.select import select
     from genepanel.estimator import PanelSelector
 
-__version__ = "0.3.0.dev0"
+__version__ = "0.3.0"
 __all__ = [
     "GenepanelError",
     "GenepanelWarning",

@@ -1,6 +1,6 @@
 """From the table of scores to the nested figures of report.json."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import compress
 from statistics import fmean
 
@@ -32,6 +32,7 @@ from genepanel.scoring.scorer import CEILING, CLUSTERS, PanelKey, View
 from genepanel.scoring.table import CONDITION, POOLED, ScoreTable
 
 MOST_CONFUSED, FOUND_WELL = 10, 0.8
+STILL_RISING = 0.05  # in balanced accuracy, between the last two points of a curve
 FEWEST_IN_PILOT = 10  # cells of a type that is scored there
 MEASURED_ENOUGH = 0.8  # of a panel, for the pilot to give its forecast
 
@@ -82,8 +83,8 @@ def _found_well(confusions: Confusions) -> set[str]:
     return set(compress(confusions.names, found)) - {OTHERS}
 
 
-def ceiling(table: ScoreTable, panels: Iterable[PanelScores]) -> Ceiling | None:
-    """The score with all genes, unless a panel scored higher."""
+def ceiling(table: ScoreTable, panels: Sequence[PanelScores]) -> Ceiling | None:
+    """The score with all genes, unless a panel scored higher. None if that panel's curve still rises at its end."""
     draws = [own for (key, _, metric), own in table.draws.items() if (key, metric) == (CEILING, "balanced_accuracy")]
     if not draws:
         return None
@@ -91,7 +92,10 @@ def ceiling(table: ScoreTable, panels: Iterable[PanelScores]) -> Ceiling | None:
     for point in (point for one in panels for point in one.curve):
         if point.balanced_accuracy is not None and point.balanced_accuracy_interval:
             found.append(Ceiling(balanced_accuracy=point.balanced_accuracy, interval=point.balanced_accuracy_interval))
-    return max(found, key=lambda one: one.balanced_accuracy)
+    best = max(found, key=lambda one: one.balanced_accuracy)
+    ends = ([point.balanced_accuracy or 0 for point in one.curve[-2:]] for one in panels if len(one.curve) > 1)
+    rising = any(last == best.balanced_accuracy and last - before > STILL_RISING for before, last in ends)
+    return None if rising else best
 
 
 def _forecast(table: ScoreTable, key: PanelKey, in_situ: bool) -> Forecast | None:

@@ -36,9 +36,10 @@ test-newest:
 	.venv-newest/bin/pytest --numprocesses 2 $(MAIN_FILES)
 
 test-lowest:
-	$(PYTHON) -m venv .venv-lowest
-	.venv-lowest/bin/pip install --quiet uv $(TEST_TOOLS)
+	$(PYTHON) -m venv --clear .venv-lowest
+	.venv-lowest/bin/pip install --quiet uv
 	.venv-lowest/bin/uv pip install --quiet --python .venv-lowest --resolution lowest-direct --editable .
+	.venv-lowest/bin/uv pip install --quiet --python .venv-lowest $(TEST_TOOLS)
 	.venv-lowest/bin/pytest --numprocesses 2 -W default $(MAIN_FILES)
 
 test-installed:

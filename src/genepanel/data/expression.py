@@ -16,7 +16,7 @@ from genepanel.data.matrix import PIECES, spans
 DENSE_ENOUGH = 0.2  # above this share of stored values, a dense product is faster
 MOST_HELD_TWICE = 40_000_000  # stored values
 MOST_PRECISE = 1000  # groups. The moments of more are kept in float32, to halve their memory.
-COLUMNS_AT_ONCE = 128  # of a product, so that they fit the processor's cache
+COLUMNS_AT_ONCE = 64  # of a product, so that they fit the processor's cache
 
 
 @dataclass(frozen=True)

@@ -78,7 +78,8 @@ class Regression:
     @classmethod
     def of(cls, split: Split, inputs: Tensor, known: PanelValues) -> "Regression":
         """`known` is the expression of the genes that are measured."""
-        targets = split.sketched[~split.held_out] - known.train @ split.sketch.columns[known.genes]
+        targets = split.sketched[~split.held_out]
+        targets -= known.train @ split.sketch.columns[known.genes]
         root = torch.from_numpy(np.sqrt(_relative(split.train.weights))).to(inputs.device)
         right = torch.from_numpy(targets).to(inputs.device).mul_(root)
         in_turn = [slice(fold, None, TUNING_FOLDS) for fold in range(TUNING_FOLDS)]

@@ -24,6 +24,7 @@ from genepanel.seeds import derive_seed
 
 STRUCTURE_COMPONENTS = 50
 BASELINE_SHARES = (0.2, 0.5)
+ENOUGH_BY_GENE = 3000  # test cells
 CURVE_UNITS = 96  # a curve takes a dozen fits in every fold
 
 View = Literal["reference", "assayed", "simulated tissue"]
@@ -92,7 +93,8 @@ class Scorer:
         for view in self.views:
             outcome, imputation = self._start(key, view), fits.imputation(view, panel)
             outcome.ratios = {"loss": imputation.loss(), "linear_loss": imputation.linear_loss()}
-            if by_gene:
+            # The report and the model use single genes only from the last view. For the other, fewer cells will do.
+            if by_gene and (view == self.views[-1] or self.fold * len(outcome.rows) < ENOUGH_BY_GENE):
                 outcome.gene_sums = gene_sums(imputation)
             if structure and len(outcome.rows) >= 4 and (view == "reference" or key.role == "panel"):
                 outcome.ratios |= self._structure.compare(imputation.inputs.distances_kept())

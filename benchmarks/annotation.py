@@ -100,7 +100,7 @@ def faults() -> None:
             try:
                 annotate(name, shifted)
             except genepanel.GenepanelError as error:
-                rows[-1][-1] += "one column over" in str(error)
+                rows[-1][-1] += "shifted" in str(error)
     print_table(["pair", "found of 6 planted", "fewest", "others that fail", "shifted headers caught of 2"], rows)
 
 

@@ -78,9 +78,9 @@ def test_the_loss_of_part_of_a_panel_is_that_of_the_saved_imputer(recipe):
     np.testing.assert_allclose(totals, (truth**2).sum(1), rtol=1e-5)
 
 
-@pytest.mark.parametrize("k", [5, 60])
-def test_the_loss_from_a_sketch_of_many_genes_is_that_of_all_of_them(k):
-    values = factor_model(cells=500, genes=900, factors=80, noise=2) * np.geomspace(6, 1, 900)
+@pytest.mark.parametrize(("k", "factors", "noise"), [(5, 80, 2), (60, 80, 2), (200, 150, 0.3)])
+def test_the_loss_from_a_sketch_of_many_genes_is_that_of_all_of_them(k, factors, noise):
+    values = factor_model(cells=500, genes=900, factors=factors, noise=noise) * np.geomspace(6, 1, 900)
     split, genes = split_of(annotated(values)), list(range(k))
     assert split.sketch.columns.shape[1] < 200
     known = PanelValues.of(split, genes, corrected=True)
@@ -215,6 +215,12 @@ def test_gains_add_up_to_the_linear_fit_and_a_copy_gains_nothing():
     explained = np.square(x[:, [4, 1, 2]] @ np.linalg.lstsq(x[:, [4, 1, 2]], x)[0]).sum() / np.square(x).sum()
     assert gains[1] == 0
     assert gains.sum() == pytest.approx(explained, rel=1e-4)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_more_genes_than_cells_explain_all_and_no_more(seed):
+    cells = split_of(planted_counts(40, 600, seed=seed)).train
+    assert linear_gains(cells, list(range(100))).sum() == pytest.approx(1, abs=1e-3)
 
 
 def test_markers_are_named_and_noise_is_not():

@@ -37,17 +37,18 @@ class Sketch:
     def components(self, sketched: np.ndarray) -> np.ndarray:
         return sketched @ self.axes if len(self.axes) <= MOST_EXACT else sketched[:, : self.axes.shape[1]]
 
-    def metric_without(self, genes: list[int]) -> np.ndarray:
-        """A matrix M such that z M zᵀ is the squared length of a row that lacks these genes and has the sketch z.
+    def coordinates_without(self, genes: list[int]) -> np.ndarray:
+        """Turns the sketch of a row that lacks these genes into coordinates with about the same squared length.
 
-        The length is exact along what is left of the axes. The random combinations measure only the remainder.
+        The first `exact` lie along what is left of the axes. The random combinations measure only the remainder.
         """
-        metric = np.eye(self.columns.shape[1])
-        if len(self.axes) > MOST_EXACT:
-            count = self.axes.shape[1]
+        change = np.eye(self.columns.shape[1])
+        if (count := self.exact) < len(change):
             gram, overlaps = np.hsplit(self.of_axes_without(genes).astype(float), [count])
             inverse = np.linalg.inv(gram + 1e-4 * np.eye(count))  # a panel may hold nearly all of an axis
-            remainder = np.vstack([-inverse @ overlaps, np.eye(RANDOM_COLUMNS)])
-            metric = remainder @ remainder.T
-            metric[:count, :count] += inverse
-        return metric.astype(np.float32)
+            change[:count] = np.hstack([np.linalg.cholesky((inverse + inverse.T) / 2), -inverse @ overlaps])
+        return change.astype(np.float32)
+
+    @property
+    def exact(self) -> int:
+        return len(self.axes) if len(self.axes) <= MOST_EXACT else self.axes.shape[1]

@@ -72,8 +72,8 @@ class Regression:
     grams: Tensor
     crosses: Tensor
     cells: int
-    metric: np.ndarray
-    """Gives the squared length of a row of Z."""
+    coordinates: np.ndarray
+    """Turns a row of Z into coordinates with the length of the genes that it stands for."""
 
     @classmethod
     def of(cls, split: Split, inputs: Tensor, known: PanelValues) -> "Regression":
@@ -87,7 +87,7 @@ class Regression:
         for rows in _donor_folds(split, slice(None)) or in_turn:
             grams.append(gram_of(left := inputs[rows] * root[rows]))
             crosses.append(left.T @ right[rows])
-        return cls(torch.stack(grams), torch.stack(crosses), len(inputs), split.sketch.metric_without(known.genes))
+        return cls(torch.stack(grams), torch.stack(crosses), len(inputs), split.sketch.coordinates_without(known.genes))
 
     def part(self, inputs: PanelInputs, genes: list[int], sketch: Sketch) -> "Regression":
         """From these genes alone. The inputs must be the expression itself, as the others then join Z."""
@@ -95,21 +95,21 @@ class Regression:
         returned[places] = 0
         rows = self.grams[:, places]
         crosses = self.crosses[:, places] + rows @ torch.from_numpy(returned).to(rows)
-        return Regression(rows[:, :, places], crosses, self.cells, sketch.metric_without(genes))
+        return Regression(rows[:, :, places], crosses, self.cells, sketch.coordinates_without(genes))
 
     @cached_property
     def ridge(self) -> float:
         """One for all the genes left out. The held-out error has one minimum, so the search only goes downhill."""
-        gram, cross = self.grams.sum(0), self.crosses.sum(0)
+        crosses = self.crosses @ torch.from_numpy(self.coordinates).to(self.crosses.device)
+        gram, cross = self.grams.sum(0), crosses.sum(0)
         tried = ceil(TUNING_FOLDS * ENOUGH_TO_TUNE / self.cells)
-        held_grams, held_crosses = self.grams[:tried], self.crosses[:tried]
-        metric = torch.from_numpy(self.metric).to(gram.device)
+        held_grams, held_crosses = self.grams[:tried], crosses[:tried]
         ridges = np.unique((self.cells * LINE_RIDGES).clip(least_ridge(gram)))
 
         @cache
         def error(place: int) -> float:
             coefficients = solve_ridge(gram - held_grams, cross - held_crosses, ridges[place])
-            return float(precise((held_grams @ coefficients - 2 * held_crosses) @ metric * coefficients).sum())
+            return float(precise((held_grams @ coefficients - 2 * held_crosses) * coefficients).sum())
 
         place = int(np.searchsorted(ridges, USUAL_RIDGE * self.cells))
         for step in (1, -1):

@@ -1,6 +1,6 @@
 """The imputation loss of panels on one fold, without ever forming a prediction of every gene.
 
-Each cell's squared length over the genes left out is exact. How far the prediction lowers it is read from the sketch.
+A cell's error is read from the sketch. Its random part is corrected by how far it misjudges the cell's own length.
 """
 
 from dataclasses import dataclass
@@ -49,9 +49,10 @@ class Imputation:
             left_out = np.delete(np.arange(len(profiles)), self.inputs.genes)
             return self._loss(weights @ (profiles[left_out].T @ self.split.sketch.columns[left_out]))
         if (corrections := self._corrections) is None:
-            return self.linear_loss()
+            return self.linear_loss
         return self._loss(self._line + corrections @ self.split.sketch.of_axes_without(self.inputs.genes))
 
+    @cached_property
     def linear_loss(self) -> Ratio:
         return self._loss(self._line)
 
@@ -77,12 +78,24 @@ class Imputation:
         return (self.inputs.test @ self.regression.solve(self.regression.crosses.sum(0))).cpu().numpy()
 
     @cached_property
-    def _truth(self) -> np.ndarray:
-        """The sketch of the genes left out."""
-        return self.split.sketched[self.split.held_out] - self.known @ self.split.sketch.columns[self.inputs.genes]
+    def _truth(self) -> tuple[np.ndarray, np.ndarray]:
+        """The sketch of the genes left out, and for each cell the true remainder over that in the sketch."""
+        truth = self.split.sketched[self.split.held_out] - self.known @ self.split.sketch.columns[self.inputs.genes]
+        exact, remainder = self._squared_lengths(truth)
+        true_remainder = (self._totals - np.einsum("ng,ng->n", self.known, self.known) - exact).clip(0)
+        rounding = 1e-6 * self._totals + 1e-30
+        return truth, (true_remainder + rounding) / (remainder + rounding)
+
+    @property
+    def _totals(self) -> np.ndarray:
+        return self.split.test.once("row squares", self.split.test.expression.row_squares)
+
+    def _squared_lengths(self, sketched: np.ndarray) -> list[np.ndarray]:
+        """Of each row: in the exact coordinates, and in the random ones."""
+        parts = np.hsplit(sketched @ self.regression.coordinates, [self.split.sketch.exact])
+        return [np.einsum("nc,nc->n", part, part) for part in parts]
 
     def _loss(self, prediction: np.ndarray) -> Ratio:
-        cells = self.split.test
-        totals = cells.once("row squares", cells.expression.row_squares)
-        change = np.einsum("nc,nc->n", (prediction - 2 * self._truth) @ self.regression.metric, prediction)
-        return (totals - np.einsum("ng,ng->n", self.known, self.known) + change).clip(0), totals
+        truth, correction = self._truth
+        exact, remainder = self._squared_lengths(prediction - truth)
+        return exact + correction * remainder, self._totals

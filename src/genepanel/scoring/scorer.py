@@ -92,7 +92,7 @@ class Scorer:
         fits, outcomes = longest.holding(panel), []
         for view in self.views:
             outcome, imputation = self._start(key, view), fits.imputation(view, panel)
-            outcome.ratios = {"loss": imputation.loss(), "linear_loss": imputation.linear_loss()}
+            outcome.ratios = {"loss": imputation.loss(), "linear_loss": imputation.linear_loss}
             # The report and the model use single genes only from the last view. For the other, fewer cells will do.
             if by_gene and (view == self.views[-1] or self.fold * len(outcome.rows) < ENOUGH_BY_GENE):
                 outcome.gene_sums = gene_sums(imputation)

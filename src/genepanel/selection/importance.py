@@ -31,13 +31,10 @@ def linear_gains(cells: Cells, panel: list[int]) -> np.ndarray:
     gram = gram_of(torch.from_numpy(cells.centred.columns(panel)).double())
     lengths = gram.diagonal()
     # The factor orthogonalises the genes in their order. A copy of earlier genes is left with only the ridge.
-    factor = torch.linalg.cholesky(gram + torch.diag(1e-10 * lengths + 1e-30))
+    factor = torch.linalg.cholesky(gram + torch.diag(1e-7 * lengths + 1e-30))
+    whitened = torch.linalg.solve_triangular(factor, torch.from_numpy(cells.products(panel)).double(), upper=False)
     adds = (factor.diagonal().square() > 1e-6 * lengths) & (lengths > 0)
-    overlaps = torch.from_numpy(cells.products(panel)).double() * adds[:, None]
-    whitened = torch.linalg.solve_triangular(
-        torch.where(adds[:, None], factor * adds, torch.eye(len(panel))), overlaps, upper=False
-    )
-    return whitened.square().sum(1).numpy() / cells.moments.squares.sum()
+    return (whitened.square().sum(1) * adds).numpy() / cells.moments.squares.sum()
 
 
 def gene_importances(problem: Problem, panel: list[int], backups: list[list[int]]) -> list[Importance]:

@@ -106,7 +106,7 @@ class Pilot:
         return TypedPilot(self, profiles, types, self.genes[annotator.probes.failed], moments, clusters)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class TypedPilot:
     pilot: Pilot
     profiles: TypeProfiles

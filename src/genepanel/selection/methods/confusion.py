@@ -9,6 +9,7 @@ Shapes: T groups, P pairs of them, G genes in the pool.
 
 from collections.abc import Generator
 from dataclasses import dataclass
+from itertools import chain
 from math import ceil
 
 import numpy as np
@@ -65,7 +66,8 @@ class Confusion:
     def __init__(self, problem: Problem, pairs: TypePairs, allowance: Allowance, k: int) -> None:
         columns = np.union1d(problem.candidates, problem.included)
         # A search and the genes that extend its panel start from the same.
-        key = columns.tobytes(), pairs.groups.codes.tobytes(), pairs.within_type.tobytes(), allowance, id(problem.pilot)
+        arrays = columns, pairs.groups.codes, pairs.conditions, pairs.within_type, *chain(*pairs.levels)
+        key = *(array.tobytes() for array in arrays), allowance, problem.pilot
         moments, rivals, usefulness = problem.cells.once(key, lambda: _contrasts(problem, columns, pairs, allowance))
         spread = np.sqrt(moments.variances)
         candidates, included = (np.searchsorted(columns, own) for own in (problem.candidates, problem.included))

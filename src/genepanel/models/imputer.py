@@ -28,7 +28,7 @@ UNITS_PER_GENE, UNIT_SPREAD = 32, 2.0
 MOST_CURVED = 200  # inputs. Beside more, the units add nothing that can be measured.
 TUNING_FOLDS, ENOUGH_TO_TUNE = 4, 700  # only as many folds are tried as hold this many cells
 LINE_RIDGES, UNIT_RIDGES = np.logspace(-6, 3, 19), torch.logspace(-4, 3, 8)  # times the number of cells
-USUAL_RIDGE = 0.09
+USUAL_RIDGE = 0.003  # times the numbers of cells and inputs
 # Table 5 of the RAE paper, which does give a minibatch of 264
 PAPER_SINGLE_CELL = Schedule((100,) * 4, 1e-3, 264, patience=5, most_checks=2000)
 PAPER_MICROARRAY = Schedule((500,) * 2, 1e-3, 256, patience=5, most_checks=2000)
@@ -111,7 +111,7 @@ class Regression:
             coefficients = solve_ridge(gram - held_grams, cross - held_crosses, ridges[place])
             return float(precise((held_grams @ coefficients - 2 * held_crosses) * coefficients).sum())
 
-        place = int(np.searchsorted(ridges, USUAL_RIDGE * self.cells))
+        place = int(np.searchsorted(ridges, USUAL_RIDGE * self.cells * len(gram)).clip(max=len(ridges) - 1))
         for step in (1, -1):
             while 0 <= place + step < len(ridges) and error(place + step) < error(place):
                 place += step

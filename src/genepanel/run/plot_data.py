@@ -12,7 +12,7 @@ from genepanel.data.split import Cells
 from genepanel.run.tsne import tsne
 
 MOST_DRAWN_TYPES = 160
-MOST_DOTTED, FEWEST_DOTTED, MOST_DOTS = 500, 50, 5000  # genes, and genes × groups
+MOST_DOTTED, FEWEST_DOTTED, MOST_DOTS = 200, 50, 5000  # genes, and genes × groups
 EMBEDDED_CELLS, FEWEST_TO_EMBED = 600, 100
 EMBEDDED_DIMENSIONS = 30
 

@@ -21,9 +21,10 @@ def gene_sums(imputation: Imputation) -> np.ndarray:
     size, mean = truth.sizes[0], truth.means[0]
     # The prediction is never formed. Its squares come from a root of the weights' Gram matrix, in which the large
     # weights of collinear genes have already cancelled.
-    precise = weights * np.sqrt(cells.weights)[:, None]
-    gram = precise.T @ precise
-    root = np.linalg.cholesky(gram + np.diag(1e-10 * gram.diagonal() + 1e-30))
+    root = (weights * np.sqrt(cells.weights)[:, None]).T
+    if len(weights) > len(root):
+        gram = root @ root.T
+        root = np.linalg.cholesky(gram + np.diag(1e-10 * gram.diagonal() + 1e-30))
     rotated = profiles @ root.astype(np.float32)
     guess, guess_squared = profiles @ weighted.sum(0), np.einsum("gp,gp->g", rotated, rotated)
     product = np.einsum("gp,gp->g", cells.expression.transposed_times(weighted), profiles)

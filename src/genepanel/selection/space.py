@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 import torch
+from scipy import linalg
 
 from genepanel.assay.settings import OTHER_PLATFORM, SAME_PLATFORM
 from genepanel.compute import generator, resolve_device
@@ -15,6 +16,7 @@ from genepanel.errors import GenepanelError, listing
 from genepanel.genes.lists import GeneList
 from genepanel.limits import free_memory
 from genepanel.messages import Messages
+from genepanel.models.linalg import gram_of, on_host
 from genepanel.options import SearchOptions
 from genepanel.seeds import derive_seed
 from genepanel.selection.constraints import Constraints, ProbeSites, resolve_constraints
@@ -255,5 +257,5 @@ def _rank(problem: Problem) -> int:
     """The matrix rank of the candidates, up to a little over the number to be chosen."""
     values = replace(problem).standardised  # on a copy, which does not keep it
     probe = torch.randn(values.shape[1], problem.k + 8, generator=generator(problem.seed)).to(values.device)
-    singular = torch.linalg.svdvals((values @ probe).cpu().double())
-    return int((singular > 1e-5 * singular[0]).sum())
+    squares = linalg.eigvalsh(gram_of(on_host(values @ probe)).numpy())
+    return int((squares > 1e-10 * squares[-1]).sum())

@@ -38,6 +38,9 @@ def test_a_large_taxonomy_is_scored_at_every_level_in_a_page_that_stays_short(at
     assert ours[0] > 0.97
     assert ours[2] > 1.5 * random[2]
     assert len(json.loads(Path("run/report.json").read_text())["classification"]["recall"]) == 1100
+    peaks = np.max(list(run.report.mean_counts.values()), 0)
+    assert len(run.report.mean_counts) <= 170
+    assert peaks == pytest.approx([gene.peak_expression for gene in run.report.genes])
     page = Path("run/report.html").read_text()
     assert "The table shows the 200 types with the lowest recall. All 1,100" in page
     assert "Confusion and recall, by supertype" in page

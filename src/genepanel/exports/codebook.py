@@ -28,6 +28,7 @@ ORBITS = {
 POWER = 8  # a sum of such powers is a smooth approximation of the largest load
 MOST_MOVED, MOST_PARTNERS, PASSES = 200, 600, 4
 RANDOM_DRAWS = 100
+MOST_BALANCED, MOST_CROWDED = 1000, 100  # types
 
 Word = tuple[int, ...]
 
@@ -83,6 +84,13 @@ def _doubled(half: int) -> list[Word]:
     for a, b in combinations(range(half), 2):  # the rounds of a round-robin tournament
         matchings[(a + (a if b == odd else b)) % odd].append((a, b))
     return words + [(a, b, c + half, d + half) for pairs in matchings for (a, b), (c, d) in product(pairs, repeat=2)]
+
+
+def types_to_balance(expression: np.ndarray) -> np.ndarray:
+    """Rows of types × genes. Of very many types, it takes each gene's highest and the most crowded."""
+    if len(expression) <= MOST_BALANCED:
+        return np.arange(len(expression))
+    return np.union1d(expression.argmax(0), np.argsort(-expression.sum(1), kind="stable")[:MOST_CROWDED])
 
 
 def peak(expression: np.ndarray, words: np.ndarray) -> float:

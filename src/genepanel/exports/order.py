@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from genepanel.errors import GenepanelError, UsageError, counted, listing
+from genepanel.exports.codebook import types_to_balance
 from genepanel.genes.features import Genes as Features
 from genepanel.genes.lists import GeneList
 from genepanel.genes.matching import GeneIndex, warn_of_prose, warn_of_wrong_ids
@@ -155,7 +156,8 @@ def _look_up(listed: GeneList, data: Data, options: ExportOptions, naming: GeneS
     ]
     if genes.nomenclature:
         ordered = _renamed(ordered, _records(ordered, columns, genes), genes.nomenclature, messages)
-    return Order(ordered, counts_of(profiles, columns) if profiles and balanced else None, genes.nomenclature)
+    counts = counts_of(profiles, columns) if profiles and balanced else None
+    return Order(ordered, None if counts is None else counts[types_to_balance(counts)], genes.nomenclature)
 
 
 def _records(ordered: Sequence[OrderedGene], columns: Sequence[int | None], genes: Features) -> list[GeneRecord]:

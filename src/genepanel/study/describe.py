@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from genepanel.errors import counted, listing
+from genepanel.exports.codebook import types_to_balance
 from genepanel.genes.features import Genes
 from genepanel.models.panel_model import PanelModel
 from genepanel.run.plot_data import drawn_level
@@ -107,7 +108,8 @@ def complete(
     report.genes_to_add = list(sample.genes.names[extend(space, panel, GENES_TO_ADD)])
     if split.cells.counts:
         counts = np.pad(space.profiles.by_state.counts[:, panel], ((0, 0), (0, len(space.constraints.unscored))))
-        report.mean_counts = dict(zip(space.profiles.by_state.groups.names, counts.tolist(), strict=True))
+        names = space.profiles.by_state.groups.names
+        report.mean_counts = {names[row]: counts[row].tolist() for row in types_to_balance(counts)}
         report.loads = _loads(space, panel)
     report.stock, report.gene_sets = describe_stock(space), _describe_sets(space, panel)
     report.probe_sites = dict(sites.genes) if (sites := space.constraints.sites) else {}

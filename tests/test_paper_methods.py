@@ -191,3 +191,11 @@ def test_caps_are_reported():
     run = select(annotated(factor_model()), k=3, method="rsr", set=["max_genes=10", "rsr.max-cells=50"])
     assert "used 50 of 200 cells" in run.report.notes[0]
     assert "only the 10 most variable" in run.report.notes[1]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_aefs_never_ranks_by_weights_that_have_all_vanished(seed):
+    random = np.random.default_rng(seed)
+    loud, quiet = random.normal(size=(2, 200, 1))
+    values = np.hstack([np.tile(5 * loud, 4), np.tile(quiet, 2)]) + 0.05 * random.normal(size=(200, 6))
+    assert select(annotated(values), k=2, method="aefs", include=["gene0"]).panel[1] in ("gene4", "gene5")

@@ -15,6 +15,7 @@ from genepanel.selection.problem import Problem
 from genepanel.selection.protocol import highest
 
 RATE, BATCH = 0.01, 128
+VANISHED = 1e-3  # of the largest weight under any penalty
 TUNING_SIZES = (5, 10, 20, 40)
 
 
@@ -54,5 +55,7 @@ def best_on_validation(problem: Problem, norms: Tensor, seed: int) -> int:
         return 0
     sizes = {max(1, min(size, norms.shape[1] // 2)) for size in TUNING_SIZES}
     judge = Reconstruction(problem, max(sizes), seed)
-    losses = [sum(judge.validation_loss(highest(scores, size)) for size in sorted(sizes)) for scores in norms]
-    return losses.index(min(losses))
+    # A penalty that sets every weight to zero ranks by jitter, and could win by luck.
+    largest = norms.amax(1).cpu()
+    usable = (largest >= VANISHED * largest.max()).nonzero()[:, 0].tolist()
+    return min(usable, key=lambda c: sum(judge.validation_loss(highest(norms[c], size)) for size in sorted(sizes)))

@@ -149,7 +149,8 @@ class Expression:
         sums, plain = np.zeros((2, count, self.shape[1])), (weights == 1).all()
         for span, block in self._sparse_blocks(PIECES):
             lengths, values = np.diff(block.indptr), block.data.astype(np.float64)
-            weighted, factor = values if plain else values * np.repeat(weights[span], lengths), values
+            weighted = values if plain else values * np.repeat(weights[span], lengths)
+            factor = values
             if len(self.offsets) > 1:
                 offsets = _at(self.offsets, self.groups[span], block.indptr, block.indices)
                 factor = values + 2 * (offsets + self._shifts[block.indices])

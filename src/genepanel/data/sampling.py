@@ -100,10 +100,8 @@ def draw_sample(
     probabilities, states = np.zeros(len(parts)), design.states
     groupings = {"batches": batches.codes if batches else None, "labels": states.codes if states else None}
     needed = cells_for_many_types(design)
-    size, each = (
-        max(size, round(ROOM * needed)),
-        needed / max(1, int(np.count_nonzero(states.sizes()))) if states else 0,
-    )
+    size = max(size, round(ROOM * needed))
+    each = needed / max(1, int(np.count_nonzero(states.sizes()))) if states else 0
     for part in (TRAIN, VALIDATION, TEST):
         rows = np.flatnonzero((parts == part) & (survey.values > 0))
         if not len(rows):

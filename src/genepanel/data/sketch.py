@@ -21,7 +21,7 @@ class Sketch:
     @cached_property
     def columns(self) -> np.ndarray:
         """Genes × combinations. They are only a way to compute, and so take no seed."""
-        if len(self.axes) <= MOST_EXACT:
+        if self._keeps_genes:
             return np.eye(len(self.axes), dtype=np.float32)
         signs = np.random.default_rng(0).integers(2, size=(len(self.axes), RANDOM_COLUMNS), dtype=np.int8)
         return np.hstack([self.axes, (2 * signs - 1) * np.float32(RANDOM_COLUMNS**-0.5)])
@@ -35,7 +35,7 @@ class Sketch:
         return self.of_axes - self.axes[genes].T @ self.columns[genes]
 
     def components(self, sketched: np.ndarray) -> np.ndarray:
-        return sketched @ self.axes if len(self.axes) <= MOST_EXACT else sketched[:, : self.axes.shape[1]]
+        return sketched @ self.axes if self._keeps_genes else sketched[:, : self.exact]
 
     def coordinates_without(self, genes: list[int]) -> np.ndarray:
         """Turns the sketch of a row that lacks these genes into coordinates with about the same squared length.
@@ -51,4 +51,9 @@ class Sketch:
 
     @property
     def exact(self) -> int:
-        return len(self.axes) if len(self.axes) <= MOST_EXACT else self.axes.shape[1]
+        """How many of the combinations are not random."""
+        return len(self.axes) if self._keeps_genes else self.axes.shape[1]
+
+    @property
+    def _keeps_genes(self) -> bool:
+        return len(self.axes) <= MOST_EXACT

@@ -50,7 +50,7 @@ def drawn_level(design: Design) -> str:
 
 
 def plot_data(profiles: Profiles, sample: Sample, panel: list[int], included: int = 0) -> PlotData:
-    """If the panel is too long, the dot plot shows its first genes, after as many of the `included` as it must skip."""
+    """The dot plot of a long panel shows its first genes. It skips `included` genes to make room for chosen ones."""
     design = profiles.cells.design
     groups = design.levels[drawn_level(design)].present() if profiles.kind == "type" else None
     groups = groups if groups and groups.names else profiles.groups

@@ -16,7 +16,8 @@ from genepanel.selection.constraints import Preferences
 from genepanel.selection.feasibility import Limits
 from genepanel.selection.pilot import TypedPilot
 
-MOST_GIVEN = MOST_LABEL_COLUMNS = 256
+MOST_GIVEN = 256
+MOST_LABEL_COLUMNS = 256
 RARE_TYPE_POWER = -0.35
 
 

@@ -24,10 +24,8 @@ def top_markers(cells: Cells, genes: np.ndarray, k: int) -> list[int]:
         types = types[targets[types]]
     rankings = []
     for span in spans(len(types), PIECES * len(genes)):
-        size, means, squares = (
-            sizes[types[span]],
-            *(own[types[span]][:, genes] for own in (moments.means, moments.squares)),
-        )
+        size = sizes[types[span]]
+        means, squares = (own[types[span]][:, genes] for own in (moments.means, moments.squares))
         others = (total - size).clip(1)
         rest = (all_sums - size * means) / others
         rest_variances = ((all_squares - squares - size * means**2) / others - rest**2).clip(0)

@@ -108,21 +108,24 @@ class Confusion:
 
         Only the pairs of that screen are followed, on the host, so that a step takes no pass over the pool.
         """
-        left, pooled = self.latest, np.flatnonzero([gene in self.places for gene in shortlist])
+        left, pooled = self.latest, [place for place, gene in enumerate(shortlist) if gene in self.places]
         places = self.problem.tensor(np.array([self.places[shortlist[place]] for place in pooled], int))
         basis = left.basis[:, places]
         covariance = (self.covariance[places][:, places] - basis.T @ basis).cpu()
         differences = _differences(left.means[:, places], self.first[self.worst], self.second[self.worst]).cpu()
-        weights, distances, gains = self.worst_weights.cpu(), left.distances[self.worst].cpu(), np.zeros(len(shortlist))
+        weights, distances = self.worst_weights.cpu(), left.distances[self.worst].cpu()
+        gains = np.zeros(len(shortlist))
         while True:
             variances = covariance.diagonal().clamp_min(LEAST_VARIANCE)
             gains[pooled] = _gains(weights, distances, differences.square().div_(variances)).numpy()
-            while not len(taken := np.flatnonzero(pooled == (yield gains))):
-                pass
-            own, slopes = differences[:, taken[0]].clone(), covariance[taken[0]] / variances[taken[0]]
-            distances = distances + own.square() / variances[taken[0]]
+            place = yield gains
+            while place not in pooled:  # a gene outside the pool changes no gain
+                place = yield gains
+            taken = pooled.index(place)
+            own, slopes = differences[:, taken].clone(), covariance[taken] / variances[taken]
+            distances = distances + own.square() / variances[taken]
             differences.addr_(own, slopes, alpha=-1)
-            covariance.addr_(slopes, slopes, alpha=-float(variances[taken[0]]))
+            covariance.addr_(slopes, slopes, alpha=-float(variances[taken]))
 
     def _most_confused(self, left: _Remainder) -> tuple[Tensor, Tensor]:
         """Pairs and their weights. Among many groups they are a sample, in which each stands for several."""
